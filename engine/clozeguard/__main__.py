@@ -1,0 +1,3 @@
+from clozeguard.cli.main import main
+
+main()

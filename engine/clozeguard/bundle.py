@@ -1,0 +1,168 @@
+"""The bundle: a folder of graphs and tokenizers, and the manifest that vouches for them."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, TypeVar
+
+import msgspec
+from tokenizers import Tokenizer
+
+from clozeguard.errors import BundleError
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+VICTIM_TOKENIZER = "victim.tokenizer.json"
+MLM_TOKENIZER = "mlm.tokenizer.json"
+
+_EXPORT_AGAIN = "Copy the bundle again, or rebuild it with 'clozeguard export'."
+
+Record = TypeVar("Record")
+
+
+class Source(msgspec.Struct, frozen=True):
+    name: str
+    revision: str | None
+    fingerprint: str
+    """SHA-256 of the source model's weights and tokenizer."""
+
+
+class VictimSpec(msgspec.Struct, frozen=True):
+    source: Source
+    labels: list[str]
+    head: Literal["softmax"]
+    max_tokens: int
+    truncation_side: Literal["left", "right"]
+
+
+class MlmSpec(msgspec.Struct, frozen=True):
+    source: Source
+    max_tokens: int
+    vocabulary_size: int
+    prefix_ids: list[int]
+    suffix_ids: list[int]
+    mask_id: int
+    mask_takes_space_before: bool
+    mask_takes_space_after: bool
+
+
+class Graphs(msgspec.Struct, frozen=True):
+    """The file of each graph."""
+
+    label: str
+    """The classifier at full precision."""
+    gradient: str
+    mlm: str
+    victim: str
+    """The classifier at the bundle's precision, for refills."""
+
+
+class Manifest(msgspec.Struct, frozen=True):
+    format_version: int
+    precision: str
+    victim: VictimSpec
+    mlm: MlmSpec
+    graphs: Graphs
+    limits: dict[str, int]
+    fused_nodes: dict[str, dict[str, int]]
+    parity: dict[str, float]
+    files: dict[str, str]
+    """The SHA-256 of every file that export wrote."""
+
+
+class _Versioned(msgspec.Struct):
+    format_version: int
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, folder: str | os.PathLike[str]) -> "Bundle":
+        """Read the manifest. `verify` checks the other files."""
+        path = Path(folder)
+        if not path.is_dir():
+            raise BundleError(f"{path} is not a folder. Make a bundle with 'clozeguard export'.")
+        return cls(path, read_record(path / MANIFEST, Manifest, FORMAT_VERSION, _EXPORT_AGAIN))
+
+    def verify(self) -> None:
+        """Check every hash: a weights file full of zeros would load without complaint."""
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(self._verify_file, self.manifest.files))
+
+    @property
+    def digest(self) -> str:
+        """Identifies the exact graphs, weights and tokenizers."""
+        return json_digest(self.manifest.files)
+
+    def path(self, name: str) -> Path:
+        if name not in self.manifest.files:
+            raise BundleError(f"{self.folder / MANIFEST} has no hash for {name}. {_EXPORT_AGAIN}")
+        return self.folder / name
+
+    def tokenizer(self, name: str) -> Tokenizer:
+        tokenizer: Tokenizer = Tokenizer.from_file(str(self.path(name)))
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        return tokenizer
+
+    def _verify_file(self, name: str) -> None:
+        path = self.folder / name
+        try:
+            digest = file_digest(path)
+        except OSError as error:
+            raise _unreadable(path, error, _EXPORT_AGAIN) from error
+        if digest != self.manifest.files[name]:
+            raise BundleError(f"{path} is damaged: its SHA-256 has changed. {_EXPORT_AGAIN}")
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def json_digest(value: Mapping[str, object] | Iterable[object]) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def read_record(path: Path, record_type: type[Record], newest_version: int, cure: str) -> Record:
+    """Read a JSON file that carries a `format_version`."""
+    try:
+        content = path.read_text(encoding="utf-8-sig")
+        version = msgspec.json.decode(content, type=_Versioned).format_version
+        if version > newest_version:
+            raise BundleError(
+                f"{path} has format {version}, and this clozeguard reads up to {newest_version}. "
+                "Upgrade clozeguard."
+            )
+        return msgspec.json.decode(content, type=record_type)
+    except BundleError:
+        raise
+    except OSError as error:
+        raise _unreadable(path, error, cure) from error
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise BundleError(f"{path} is damaged: {error}. {cure}") from error
+
+
+def write_record(path: Path, record: object) -> None:
+    """Write JSON beside `path` and rename it, so that a crash leaves the earlier file whole."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with draft.open("wb") as file:
+            file.write(msgspec.json.format(msgspec.json.encode(record)) + b"\n")
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        draft.unlink(missing_ok=True)
+        raise BundleError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def _unreadable(path: Path, error: OSError, cure: str) -> BundleError:
+    return BundleError(f"Cannot read {path}: {error.strerror}. {cure}")

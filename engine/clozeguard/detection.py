@@ -1,0 +1,65 @@
+"""What the detector says about one text."""
+
+from dataclasses import asdict, dataclass
+from enum import StrEnum
+from typing import Any
+
+
+class Verdict(StrEnum):
+    CLEAN = "clean"
+    ADVERSARIAL = "adversarial"
+    UNCHECKED = "unchecked"
+
+
+class Reason(StrEnum):
+    """Why a text is unchecked."""
+
+    EMPTY = "empty"
+    TOO_LONG = "too_long"
+    INVALID_TEXT = "invalid_text"
+    UNCALIBRATED = "uncalibrated"
+    DEADLINE = "deadline"
+    MODEL_ERROR = "model_error"
+
+
+@dataclass(frozen=True)
+class Keyword:
+    """A word that was masked. `text[start:end]` is the word."""
+
+    word: str
+    start: int
+    end: int
+    importance: float | None
+    """The norm of the word's gradient. None at r = 1, where nothing is ranked."""
+    refills: tuple[str, ...]
+    refill_labels: tuple[str, ...]
+    """The classifier's label for the text with each refill in the word's place."""
+    flips: int
+
+
+@dataclass(frozen=True)
+class Queries:
+    """Rows sent to each graph."""
+
+    victim: int = 0
+    mlm: int = 0
+    gradient: int = 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Detection:
+    verdict: Verdict
+    reason: Reason | None = None
+    label: str | None = None
+    confidence: float | None = None
+    score: float | None = None
+    threshold: float | None = None
+    word_count: int = 0
+    """The words that the classifier read: n in the score's flips / (n * k)."""
+    keywords: tuple[Keyword, ...] = ()
+    queries: Queries = Queries()
+    truncated: bool = False
+
+    def to_dict(self) -> dict[str, Any]:
+        """The fields, ready for `json.dumps`."""
+        return asdict(self)

@@ -1,0 +1,27 @@
+"""Errors that name a cause the user can fix. Each also inherits the fitting built-in."""
+
+
+class ClozeguardError(Exception):
+    """Base of every error that clozeguard raises on purpose."""
+
+
+class BundleError(ClozeguardError, OSError):
+    """A bundle is missing, damaged, too new, or cannot be written."""
+
+
+class InputError(ClozeguardError, ValueError):
+    """A setting or an input file cannot be used."""
+
+
+class ExportError(ClozeguardError, RuntimeError):
+    """A model cannot be turned into a faithful bundle."""
+
+
+class MissingExtraError(ClozeguardError, ImportError):
+    """An optional dependency is not installed."""
+
+    def __init__(self, module: str | None, extra: str) -> None:
+        super().__init__(
+            f"{module} is not installed. It comes with the '{extra}' extra: "
+            f"run pip install '.[{extra}]' in a clone of clozeguard."
+        )

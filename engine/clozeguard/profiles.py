@@ -1,0 +1,31 @@
+"""Named settings of the one pipeline."""
+
+from dataclasses import dataclass
+from numbers import Integral, Real
+
+from clozeguard.errors import InputError
+
+
+@dataclass(frozen=True)
+class Settings:
+    r: float
+    """The share of words that are masked."""
+    k: int
+    """Refills for each mask."""
+
+
+PROFILES = {"mlmd": Settings(r=1.0, k=3), "gradmlmd": Settings(r=0.3, k=3)}
+DEFAULT_PROFILE = "gradmlmd"
+
+
+def resolve_settings(profile: str, r: float | None = None, k: int | None = None) -> Settings:
+    """A profile's settings, with r or k replaced where given."""
+    if profile not in PROFILES:
+        raise InputError(f"There is no profile {profile!r}. Choose from: {', '.join(PROFILES)}.")
+    r = PROFILES[profile].r if r is None else r
+    k = PROFILES[profile].k if k is None else k
+    if not (isinstance(r, Real) and 0 < r <= 1):
+        raise InputError(f"r must be above 0 and at most 1, not {r!r}.")
+    if not (isinstance(k, Integral) and k >= 1):
+        raise InputError(f"k must be a whole number from 1 up, not {k!r}.")
+    return Settings(float(r), int(k))

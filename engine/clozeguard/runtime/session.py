@@ -1,0 +1,61 @@
+"""Opens onnxruntime sessions that behave well inside someone else's process."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from clozeguard.errors import BundleError, InputError, MissingExtraError
+
+DEVICES = ("auto", "cpu")
+
+_FATAL_ONLY = 4
+
+
+def import_onnxruntime() -> Any:
+    # Read once, when the library is loaded.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    try:
+        import onnxruntime
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(error.name, "cpu") from error
+    # For a host that imported onnxruntime before us.
+    onnxruntime.disable_telemetry_events()
+    return onnxruntime
+
+
+def check_runtime(device: str, threads: int | None) -> None:
+    if device not in DEVICES:
+        raise InputError(f"Device {device!r} is not supported. Choose from: {', '.join(DEVICES)}.")
+    if threads is not None and not (isinstance(threads, int) and threads >= 1):
+        raise InputError(f"threads must be a whole number from 1 up, not {threads!r}.")
+    import_onnxruntime()
+
+
+def open_session(path: Path, threads: int | None) -> Any:
+    onnxruntime = import_onnxruntime()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads or 0
+    options.log_severity_level = _FATAL_ONLY
+    # Shapes change with every text, so a plan for each would only hold memory.
+    options.enable_mem_pattern = False
+    # The sessions take turns, and one's idle threads would spin on the cores the next one needs.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    try:
+        return onnxruntime.InferenceSession(
+            path,
+            options,
+            providers=["CPUExecutionProvider"],
+            # On a CPU the fused operator is slower than Add and LayerNormalization.
+            disabled_optimizers=["SkipLayerNormFusion"],
+        )
+    except Exception as error:  # onnxruntime's errors share no narrower base.
+        cause = " ".join(str(error).split())
+        raise BundleError(
+            f"onnxruntime {onnxruntime.__version__} cannot load {path}: {cause}"
+        ) from error
+
+
+def new_run_options() -> Any:
+    options = import_onnxruntime().RunOptions()
+    options.log_severity_level = _FATAL_ONLY
+    return options

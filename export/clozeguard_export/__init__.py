@@ -1,0 +1,1 @@
+"""Offline tools that make and calibrate a bundle."""

@@ -1,0 +1,1 @@
+"""Writes the ONNX graphs of a bundle, node by node, from a model's weights."""

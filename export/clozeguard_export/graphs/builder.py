@@ -1,0 +1,117 @@
+"""A small writer of ONNX graphs whose large tensors share one weights file."""
+
+import hashlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+from numpy.typing import NDArray
+from onnx import TensorProto, helper, numpy_helper
+
+Array = NDArray[Any]
+Operand = str | Array | torch.Tensor | float | list[int]
+
+_OPSET = 18
+_IR_VERSION = 9
+_RUNTIME_DOMAIN = "com.microsoft"
+_RUNTIME_OPERATORS = {"BiasGelu", "MatMulIntegerToFloat", "MultiHeadAttention"}
+_FUSED_OPERATORS = _RUNTIME_OPERATORS | {"LayerNormalization"}
+# Page-aligned tensors are mapped, not read, so unused embedding rows cost no memory.
+_ALIGNMENT = 4096
+_INLINE_BYTES = 16384
+
+
+class WeightsFile:
+    """Stores each distinct tensor once, however many graphs use it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._offsets: dict[str, int] = {}
+        path.write_bytes(b"")
+
+    def tensor(self, name: str, array: Array) -> TensorProto:
+        if array.nbytes <= _INLINE_BYTES:
+            return numpy_helper.from_array(array, name)
+        if name not in self._offsets:
+            with self.path.open("ab") as file:
+                file.write(bytes(-file.tell() % _ALIGNMENT))
+                self._offsets[name] = file.tell()
+                file.write(array.data)
+        tensor = TensorProto(
+            name=name,
+            dims=array.shape,
+            data_type=helper.np_dtype_to_tensor_dtype(array.dtype),
+            data_location=TensorProto.EXTERNAL,
+        )
+        place = {"location": self.path.name, "offset": self._offsets[name], "length": array.nbytes}
+        for key, value in place.items():
+            tensor.external_data.add(key=key, value=str(value))
+        return tensor
+
+
+class GraphBuilder:
+    """Collects nodes. An operand is the name of a value, or a constant."""
+
+    def __init__(self, weights: WeightsFile) -> None:
+        self._weights = weights
+        self._nodes: list[onnx.NodeProto] = []
+        self._constants: dict[str, TensorProto] = {}
+        self._inputs: list[onnx.ValueInfoProto] = []
+        self._outputs: list[onnx.ValueInfoProto] = []
+
+    def input(self, name: str, element_type: int, shape: list[str | int]) -> str:
+        self._inputs.append(helper.make_tensor_value_info(name, element_type, shape))
+        return name
+
+    def output(self, name: str, value: str, element_type: int, shape: list[str | int]) -> None:
+        self._nodes.append(helper.make_node("Identity", [value], [name]))
+        self._outputs.append(helper.make_tensor_value_info(name, element_type, shape))
+
+    def op(self, operator: str, *operands: Operand, **attributes: Any) -> str:
+        return self.op_with_outputs(operator, [True], *operands, **attributes)[0]
+
+    def op_with_outputs(
+        self, operator: str, wanted: list[bool], *operands: Operand, **attributes: Any
+    ) -> list[str]:
+        """Add a node and return those of its outputs that are wanted."""
+        name = f"{operator}_{len(self._nodes)}"
+        outputs = [f"{name}.{index}" if want else "" for index, want in enumerate(wanted)]
+        inputs = [self._name(operand) for operand in operands]
+        domain = _RUNTIME_DOMAIN if operator in _RUNTIME_OPERATORS else None
+        self._nodes.append(
+            helper.make_node(operator, inputs, outputs, name, domain=domain, **attributes)
+        )
+        return [output for output in outputs if output]
+
+    def save(self, path: Path) -> None:
+        graph = helper.make_graph(
+            self._nodes, path.stem, self._inputs, self._outputs, list(self._constants.values())
+        )
+        opsets = [helper.make_opsetid("", _OPSET), helper.make_opsetid(_RUNTIME_DOMAIN, 1)]
+        model = helper.make_model(
+            graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="clozeguard"
+        )
+        path.write_bytes(model.SerializeToString())
+
+    def _name(self, operand: Operand) -> str:
+        if isinstance(operand, str):
+            return operand
+        if isinstance(operand, torch.Tensor):
+            operand = operand.detach().numpy()
+        dtype = np.float32 if isinstance(operand, float) else None
+        array = np.asarray(operand, dtype=dtype, order="C")
+        digest = hashlib.sha256(f"{array.dtype}{array.shape}".encode())
+        digest.update(array.data)
+        name = digest.hexdigest()[:24]
+        if name not in self._constants:
+            self._constants[name] = self._weights.tensor(name, array)
+        return name
+
+
+def count_fused(path: Path) -> dict[str, int]:
+    """Count the fused operators in a saved graph."""
+    graph = onnx.load(path, load_external_data=False).graph
+    fused = [node.op_type for node in graph.node if node.op_type in _FUSED_OPERATORS]
+    return {operator: fused.count(operator) for operator in sorted(set(fused))}

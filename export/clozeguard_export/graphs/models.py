@@ -1,0 +1,55 @@
+"""The three kinds of graph: classify, classify and rank, fill a mask."""
+
+from onnx import TensorProto
+
+from clozeguard_export.architectures import Classifier, Filler
+from clozeguard_export.graphs.backward import BackwardWriter, activation_slope, margin_gradient
+from clozeguard_export.graphs.builder import GraphBuilder
+from clozeguard_export.graphs.encoder import EncoderWriter, layer_norm
+from clozeguard_export.graphs.products import FloatProducts, Products
+
+
+def write_classifier(graph: GraphBuilder, classifier: Classifier, products: Products) -> None:
+    """Output `logits`."""
+    _write_logits(EncoderWriter(graph, classifier.encoder, products), classifier)
+
+
+def write_gradient(graph: GraphBuilder, classifier: Classifier, products: Products) -> None:
+    """Output fp32 `logits`, and `importance`: the norm of each token's gradient.
+
+    Only the backward pass uses `products`, since the label must be the classifier's own.
+    """
+    forward = EncoderWriter(graph, classifier.encoder, FloatProducts())
+    pooled, logits = _write_logits(forward, classifier)
+    to_logits = margin_gradient(graph, logits, classifier.output.out_features)
+    to_pooled = graph.op("MatMul", to_logits, classifier.output.weight)
+    to_dense = graph.op("Mul", to_pooled, activation_slope(graph, classifier.activation, pooled))
+    to_hidden = graph.op("MatMul", to_dense, classifier.dense.weight)
+    to_embeddings = BackwardWriter(forward, products).write(to_hidden)
+    importance = graph.op("ReduceL2", to_embeddings, [-1], keepdims=0)
+    graph.output("importance", importance, TensorProto.FLOAT, ["rows", "tokens"])
+
+
+def write_filler(graph: GraphBuilder, filler: Filler, products: Products) -> None:
+    """Output `top_ids` and `top_logits`: the k best tokens at each row's `mask_position`."""
+    writer = EncoderWriter(graph, filler.encoder, products)
+    hidden = writer.write(graph.input("mask_position", TensorProto.INT64, ["rows"]))
+    dense = graph.op("MatMul", hidden, filler.dense.weight.T)
+    activated = graph.op("BiasGelu", dense, filler.dense.bias)
+    hidden = layer_norm(graph, activated, filler.norm)
+    [logits] = products.multiply(graph, hidden, products.dense(filler.decoder))
+    top_logits, top_ids = graph.op_with_outputs(
+        "TopK", [True, True], logits.with_bias(graph), graph.input("k", TensorProto.INT64, [1])
+    )
+    graph.output("top_ids", top_ids, TensorProto.INT64, ["rows", "k"])
+    graph.output("top_logits", top_logits, TensorProto.FLOAT, ["rows", "k"])
+
+
+def _write_logits(writer: EncoderWriter, classifier: Classifier) -> tuple[str, str]:
+    graph, products = writer.graph, FloatProducts()
+    [dense] = products.multiply(graph, writer.write(), products.dense(classifier.dense))
+    pooled = graph.op(classifier.activation, dense.with_bias(graph))
+    [output] = products.multiply(graph, pooled, products.dense(classifier.output))
+    logits = output.with_bias(graph)
+    graph.output("logits", logits, TensorProto.FLOAT, ["rows", classifier.output.out_features])
+    return pooled, logits

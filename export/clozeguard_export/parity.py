@@ -1,0 +1,133 @@
+"""Checks a bundle, as the engine runs it, against the PyTorch models that it came from."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from clozeguard.bundle import Bundle
+from clozeguard.errors import ExportError
+from clozeguard.masked_model import MaskedModel
+from clozeguard.profiles import PROFILES
+from clozeguard.scoring import top_keywords
+from clozeguard.victim import Reading, Victim
+from clozeguard_export.samples import PARITY_TEXTS
+from clozeguard_export.sources import Pretrained
+
+_SETTINGS = PROFILES["gradmlmd"]
+
+
+@dataclass(frozen=True)
+class Limit:
+    meaning: str
+    is_ceiling: bool
+    bounds: dict[str, float]
+
+    def allows(self, figure: float, precision: str) -> bool:
+        # Written so that NaN passes neither way.
+        bound = self.bounds[precision]
+        return figure <= bound if self.is_ceiling else figure >= bound
+
+    def describe(self, precision: str) -> str:
+        return f"{'at most' if self.is_ceiling else 'at least'} {self.bounds[precision]:g}"
+
+
+LIMITS = {
+    "label_logit_error": Limit(
+        "Largest logit error behind the label", True, {"fp32": 1e-3, "int8": 1e-3}
+    ),
+    "refill_logit_error": Limit(
+        "Relative logit error on refills", True, {"fp32": 1e-3, "int8": 0.1}
+    ),
+    "importance_error": Limit(
+        "Relative error of word importance", True, {"fp32": 1e-3, "int8": 0.1}
+    ),
+    # Loose, since words of almost equal importance may swap places harmlessly.
+    "keyword_overlap": Limit("Same top 30% of words", False, {"fp32": 0.9, "int8": 0.7}),
+    "top_k_overlap": Limit("Same top 3 refills", False, {"fp32": 0.98, "int8": 0.75}),
+}
+
+
+def measure_parity(bundle: Bundle, victim: Pretrained, mlm: Pretrained) -> dict[str, float]:
+    engine = Victim(bundle, ranks_words=True)
+    readings = [reading for text in PARITY_TEXTS if (reading := engine.read(text)).words]
+    max_tokens = bundle.manifest.victim.max_tokens
+    expected = [_answer(victim, reading, max_tokens) for reading in readings]
+    logits = np.stack([logits for logits, _ in expected])
+    importances = [importances for _, importances in expected]
+
+    answers = engine.answer(readings)
+    labelled = answers + Victim(bundle, ranks_words=False).answer(readings)
+    label_logits = np.stack([answer.logits for answer in labelled])
+    refill_logits = np.stack(engine.classify([reading.ids for reading in readings]))
+    ours = [answer.importances or [] for answer in answers]
+    return {
+        "label_logit_error": float(np.abs(label_logits - np.tile(logits, (2, 1))).max()),
+        "refill_logit_error": _relative_error(refill_logits, logits),
+        "importance_error": _relative_error(np.concatenate(ours), np.concatenate(importances)),
+        "keyword_overlap": float(np.mean(list(map(_keyword_overlap, ours, importances)))),
+        "top_k_overlap": float(np.mean(list(_refill_overlaps(bundle, mlm, readings, importances)))),
+    }
+
+
+def check_parity(figures: dict[str, float], precision: str) -> None:
+    failures = [
+        f"{name} is {figures[name]:.3g} and must be {limit.describe(precision)}"
+        for name, limit in LIMITS.items()
+        if not limit.allows(figures[name], precision)
+    ]
+    if failures:
+        cure = " Try --precision fp32." if precision == "int8" else ""
+        raise ExportError(
+            f"The graphs do not match PyTorch, so no bundle was written: {'; '.join(failures)}.{cure}"
+        )
+
+
+def _answer(
+    victim: Pretrained, reading: Reading, max_tokens: int
+) -> tuple[np.ndarray, list[float]]:
+    """Logits and word importances by autograd."""
+    embedded: list[Tensor] = []
+
+    def keep(_module: object, _inputs: object, output: Tensor) -> None:
+        embedded.append(output.requires_grad_())
+
+    ids = victim.tokenizer(reading.text, truncation=True, max_length=max_tokens).input_ids
+    with victim.model.get_input_embeddings().register_forward_hook(keep):
+        logits = victim.model(torch.tensor([ids])).logits[0]
+    own = torch.arange(len(logits)) == logits.argmax()
+    [gradient] = torch.autograd.grad(logits[~own].logsumexp(0) - logits[own].sum(), embedded)
+    importances = [float(gradient[0, word.tokens].norm()) for word in reading.words]
+    return logits.detach().numpy(), importances
+
+
+def _refill_overlaps(
+    bundle: Bundle, mlm: Pretrained, readings: list[Reading], importances: list[list[float]]
+) -> Iterator[float]:
+    engine, tokenizer = MaskedModel(bundle, _SETTINGS.k), mlm.tokenizer
+    for reading, weights in zip(readings, importances, strict=True):
+        contexts = [reading.around(reading.words[i]) for i in top_keywords(weights, _SETTINGS.r)]
+        clozes = [engine.mask(before, after) for before, after in contexts]
+        for (before, after), cloze, refills in zip(
+            contexts, clozes, engine.refill(clozes), strict=True
+        ):
+            # The model's own tokenizer places the mask, unless the text needs a window.
+            ids = tokenizer(before + tokenizer.mask_token + after).input_ids
+            if len(ids) > bundle.manifest.mlm.max_tokens:
+                ids = list(cloze.ids)
+            logits = mlm.model(torch.tensor([ids])).logits[0, ids.index(tokenizer.mask_token_id)]
+            best = logits.topk(_SETTINGS.k).indices.tolist()
+            expected = {tokenizer.decode([token]).replace(" ", "") for token in best}
+            yield len(expected.intersection(refills)) / len(expected) if refills else math.nan
+
+
+def _keyword_overlap(ours: list[float], expected: list[float]) -> float:
+    chosen = set(top_keywords(expected, _SETTINGS.r))
+    return len(chosen.intersection(top_keywords(ours, _SETTINGS.r))) / len(chosen)
+
+
+def _relative_error(ours: np.ndarray, expected: np.ndarray) -> float:
+    return float(np.linalg.norm(ours - expected) / np.linalg.norm(expected))
