@@ -1,0 +1,1 @@
+"""Measures clozeguard against PyTorch."""

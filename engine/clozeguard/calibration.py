@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 
 from clozeguard.bundle import Bundle, read_record, write_record
-from clozeguard.profiles import Settings
+from clozeguard.profiles import PROFILES, Settings
 
 FORMAT_VERSION = 1
 FOLDER = "calibrations"
@@ -45,3 +45,7 @@ def load_calibration(bundle: Bundle, settings: Settings) -> Calibration | None:
 
 def _path(bundle: Bundle, settings: Settings) -> Path:
     return bundle.folder / FOLDER / f"flips-r{settings.r}-k{settings.k}.json"
+
+
+def calibrated_profiles(bundle: Bundle) -> list[str]:
+    return [name for name, settings in PROFILES.items() if load_calibration(bundle, settings)]

@@ -17,7 +17,7 @@ from clozeguard.victim import Reading, Victim
 from clozeguard.words import reason_to_refuse
 
 # Texts examined together. More would hold more rows in memory, and be no faster.
-_GROUP_SIZE = 16
+GROUP_SIZE = 16
 
 
 class Detector:
@@ -91,7 +91,7 @@ class Detector:
         if isinstance(texts, str):
             raise InputError("Expected several texts. For a single one, call detect.")
         remaining = iter(texts)
-        while group := list(islice(remaining, _GROUP_SIZE)):
+        while group := list(islice(remaining, GROUP_SIZE)):
             yield from self._detect_group(group, Deadline())
 
     def _detect_group(self, texts: list[str], deadline: Deadline) -> list[Detection]:

@@ -1,0 +1,126 @@
+"""The contestants of a benchmark. Each runs in a process of its own, for its own peak memory."""
+
+import multiprocessing
+import resource
+import sys
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, ProcessPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from clozeguard import Detector, InputError, Queries
+from clozeguard.bundle import Bundle
+from clozeguard.profiles import PROFILES, Settings
+
+TORCH = "torch"
+
+
+@dataclass(frozen=True)
+class Arm:
+    runtime: str
+    """`torch`, or the precision of the engine's bundle."""
+    method: str
+    settings: Settings
+
+    @property
+    def name(self) -> str:
+        return f"{self.runtime}-{self.method}"
+
+
+_METHODS = {**PROFILES, "gradmlmd-k1": Settings(PROFILES["gradmlmd"].r, k=1)}
+
+
+def all_arms(precision: str) -> list[Arm]:
+    """From the baseline to the fastest, so that each step shows what one change buys."""
+    steps = [(runtime, method) for method in PROFILES for runtime in (TORCH, "fp32", precision)]
+    steps.append((precision, "gradmlmd-k1"))
+    return [Arm(runtime, method, _METHODS[method]) for runtime, method in dict.fromkeys(steps)]
+
+
+@dataclass(frozen=True)
+class Call:
+    seconds: float
+    score: float
+    queries: Queries
+    stage_seconds: dict[str, float] = field(default_factory=dict)
+
+
+class Worker:
+    """An arm, loaded in another process."""
+
+    def __init__(self, process: Executor, arm: Arm, bundle: Path, threads: int | None) -> None:
+        self._process = process
+        started = time.perf_counter()
+        process.submit(_load, arm, bundle, threads).result()
+        self.start_up_seconds = time.perf_counter() - started
+
+    def call(self, text: str) -> Call:
+        return self._process.submit(_call, text).result()
+
+    def peak_memory_bytes(self) -> int:
+        return self._process.submit(_peak_memory_bytes).result()
+
+
+@contextmanager
+def running(arm: Arm, bundle: Path, threads: int | None) -> Iterator[Worker]:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        yield Worker(process, arm, bundle, threads)
+
+
+# Set once, in the worker's process.
+_run: Callable[[str], Call]
+
+
+def _load(arm: Arm, bundle: Path, threads: int | None) -> None:
+    global _run
+    _run = (_load_reference if arm.runtime == TORCH else _load_engine)(arm, bundle, threads)
+
+
+def _call(text: str) -> Call:
+    return _run(text)
+
+
+def _load_engine(arm: Arm, bundle: Path, threads: int | None) -> Callable[[str], Call]:
+    detector = Detector.load(bundle, r=arm.settings.r, k=arm.settings.k, threads=threads)
+
+    def run(text: str) -> Call:
+        before, started = detector.stage_seconds, time.perf_counter()
+        detection = detector.detect(text)
+        seconds = time.perf_counter() - started
+        if detection.score is None:
+            raise InputError(f"A text cannot be timed, as it is unchecked: {detection.reason}.")
+        stages = {stage: total - before[stage] for stage, total in detector.stage_seconds.items()}
+        return Call(seconds, detection.score, detection.queries, stages)
+
+    return run
+
+
+def _load_reference(arm: Arm, bundle: Path, threads: int | None) -> Callable[[str], Call]:
+    import torch
+
+    from clozeguard_bench.reference import Reference
+
+    if threads:
+        torch.set_num_threads(threads)
+    manifest, r, k = Bundle.open(bundle).manifest, arm.settings.r, arm.settings.k
+    victim, mlm = manifest.victim.source, manifest.mlm.source
+    try:
+        reference = Reference(victim.name, mlm.name, victim.revision, mlm.revision)
+    except OSError as error:
+        raise InputError(f"The PyTorch arms need the bundle's source models: {error}") from error
+
+    def run(text: str) -> Call:
+        started = time.perf_counter()
+        outcome = reference.mlmd(text, k) if r == 1 else reference.gradmlmd(text, r, k)
+        seconds = time.perf_counter() - started
+        queries = Queries(outcome.victim_queries, outcome.mlm_queries, outcome.gradient_queries)
+        return Call(seconds, outcome.score, queries)
+
+    return run
+
+
+def _peak_memory_bytes() -> int:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak if sys.platform == "darwin" else peak * 1024

@@ -1,0 +1,105 @@
+"""`clozeguard bench`."""
+
+import json
+import random
+from importlib.util import find_spec
+from pathlib import Path
+from statistics import mean
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import typer
+
+from clozeguard import InputError, MissingExtraError
+from clozeguard.bundle import Bundle, write_record
+from clozeguard.cli import options
+from clozeguard.cli.terminal import console, warn, with_progress
+from clozeguard.default_bundle import export_in_subprocess, open_bundle
+from clozeguard.records import read_texts
+from clozeguard.runtime.session import check_runtime
+from clozeguard.words import reason_to_refuse
+from clozeguard_bench.arms import TORCH, Arm, all_arms
+from clozeguard_bench.environment import result_header
+from clozeguard_bench.latency import time_arms
+from clozeguard_bench.tables import latency_table, stage_table
+
+
+def bench(
+    input_file: Annotated[Path, typer.Option("--input", "-i", help="A text or JSONL file.")],
+    bundle: options.BundleOption = None,
+    limit: Annotated[int, typer.Option(min=1, help="Time a random sample of this size.")] = 40,
+    seed: Annotated[int, typer.Option(help="Chooses the sample.")] = 0,
+    arm_names: Annotated[
+        list[str] | None,
+        typer.Option("--arm", help="Run only these, such as int8-gradmlmd. The first is 1x."),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not tables.")] = False,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Also write the JSON here.")
+    ] = None,
+    threads: options.ThreadsOption = None,
+    column: options.ColumnOption = "text",
+    file_format: options.FormatOption = None,
+) -> None:
+    """Time the engine beside PyTorch MLMD and GradMLMD, interleaved in one run."""
+    check_runtime("auto", threads)
+    if output and (output.is_dir() or not output.parent.is_dir()):
+        raise InputError(f"Cannot write {output}: name a file in a folder that exists.")
+    texts = _sample(read_texts(input_file, column, file_format), limit, seed)
+    opened = open_bundle(bundle)
+    arms = _choose_arms(opened, arm_names)
+
+    with TemporaryDirectory() as scratch:
+        bundles = {arm: _bundle_for(arm, opened, Path(scratch, "fp32")) for arm in arms}
+        warn(f"Starting {len(arms)} arms")
+        summaries = time_arms(bundles, with_progress(texts, len(texts), "Timing"), threads)
+    result = {
+        **result_header(opened),
+        "threads": threads,
+        "input": {
+            "file": input_file.name,
+            "texts": len(texts),
+            "seed": seed,
+            "mean_words": mean(len(text.split()) for text in texts),
+        },
+        "arms": summaries,
+    }
+    if as_json:
+        print(json.dumps(result))
+    else:
+        console().print(latency_table(summaries), stage_table(summaries), soft_wrap=False)
+    if output:
+        write_record(output, result)
+
+
+def _sample(texts: list[str], limit: int, seed: int) -> list[str]:
+    usable = [text for text in texts if not reason_to_refuse(text)]
+    if not usable:
+        raise InputError("The engine would refuse every text in the file.")
+    if len(usable) < len(texts):
+        warn(f"Left out {len(texts) - len(usable)} texts that the engine would refuse.")
+    return random.Random(seed).sample(usable, min(limit, len(usable)))
+
+
+def _choose_arms(bundle: Bundle, names: list[str] | None) -> list[Arm]:
+    known = {arm.name: arm for arm in all_arms(bundle.manifest.precision)}
+    if unknown := [name for name in names or [] if name not in known]:
+        raise InputError(f"There is no arm {unknown[0]!r}. Choose from: {', '.join(known)}.")
+    arms = [known[name] for name in names or known]
+    if any(arm.runtime != bundle.manifest.precision for arm in arms):
+        # Not imported: a worker's peak memory starts from its parent's.
+        for module in ("torch", "transformers"):
+            if not find_spec(module):
+                raise MissingExtraError(module, "bench")
+    return arms
+
+
+def _bundle_for(arm: Arm, bundle: Bundle, fp32_folder: Path) -> Path:
+    """The given bundle, or for an fp32 arm of an int8 one, a twin that is exported once."""
+    if arm.runtime in (TORCH, bundle.manifest.precision):
+        return bundle.folder
+    if not fp32_folder.exists():
+        warn("Exporting the same models in fp32")
+        victim, mlm = bundle.manifest.victim.source.name, bundle.manifest.mlm.source.name
+        export_in_subprocess([victim, "--mlm", mlm, "--precision", "fp32", "-o", str(fp32_folder)])
+    return fp32_folder

@@ -1,0 +1,140 @@
+"""MLMD and GradMLMD in PyTorch. They share no code with the engine, or parity would be empty."""
+
+import re
+from dataclasses import dataclass
+from decimal import ROUND_CEILING, Decimal
+from typing import Any
+
+import torch
+import transformers
+from torch import Tensor
+
+_VICTIM_BATCH = 100
+_TOKENS_A_BATCH = 4096
+
+
+@dataclass(frozen=True)
+class Outcome:
+    score: float
+    victim_queries: int
+    mlm_queries: int
+    gradient_queries: int
+
+
+class Reference:
+    def __init__(
+        self,
+        victim: str,
+        mlm: str,
+        victim_revision: str | None = None,
+        mlm_revision: str | None = None,
+    ) -> None:
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        self._victim, self._victim_tokenizer = _load(
+            transformers.AutoModelForSequenceClassification, victim, victim_revision
+        )
+        self._mlm, self._mlm_tokenizer = _load(transformers.AutoModelForMaskedLM, mlm, mlm_revision)
+
+    @torch.inference_mode()
+    def mlmd(self, text: str, k: int = 3) -> Outcome:
+        """As its authors run it: one mask a call, then every refill in batches of 100."""
+        sides = [side for side, _ in self._words(text)]
+        rebuilt = []
+        for before, after in sides:
+            encoded = self._encode_masked([(before, after)])
+            logits = self._mlm(**encoded).logits[encoded.input_ids == self._mask_id][0]
+            rebuilt += [before + refill + after for refill in self._top_tokens(logits, k)]
+        label, *labels = self._labels([text, *rebuilt], _VICTIM_BATCH)
+        flips = sum(other != label for other in labels)
+        return Outcome(flips / (len(sides) * k), 1 + len(rebuilt), len(sides), 0)
+
+    def gradmlmd(self, text: str, r: float = 0.3, k: int = 3) -> Outcome:
+        """Well batched: a batch a stage, the vocabulary only at masks, and no repeated query."""
+        words = self._words(text)
+        label, gradient = self._label_and_gradient(text)
+        count = int((Decimal(str(r)) * len(words)).to_integral_value(ROUND_CEILING))
+        ranked = sorted(words, key=lambda word: -float(gradient[word[1]].norm()))
+        sides = [side for side, _ in ranked[:count]]
+        batch = max(1, _TOKENS_A_BATCH // len(gradient))
+        with torch.inference_mode():
+            logits = torch.cat(
+                [self._logits_at_masks(sides[at : at + batch]) for at in range(0, count, batch)]
+            )
+            rebuilt = [
+                before + refill + after
+                for (before, after), row in zip(sides, logits, strict=True)
+                for refill in self._top_tokens(row, k)
+            ]
+            distinct = sorted(set(rebuilt) - {text})
+            labels = dict(zip(distinct, self._labels(distinct, batch), strict=True))
+        flips = sum(labels.get(candidate, label) != label for candidate in rebuilt)
+        return Outcome(flips / (len(words) * k), len(distinct), count, 1)
+
+    @property
+    def _mask_id(self) -> int:
+        return int(self._mlm_tokenizer.mask_token_id)
+
+    def _words(self, text: str) -> list[tuple[tuple[str, str], list[int]]]:
+        """For each word that the victim reads: the text on either side, and its token indices."""
+        encoded = self._victim_tokenizer(text, truncation=True)
+        found = []
+        for match in re.finditer(r"\S+", text):
+            tokens = {encoded.char_to_token(index) for index in range(*match.span())} - {None}
+            if tokens:
+                found.append((match, sorted(tokens)))
+        truncated = bool(encoded.encodings[0].overflowing)
+        first, last = (found[0][0].start(), found[-1][0].end()) if truncated else (0, len(text))
+        return [((text[first : m.start()], text[m.end() : last]), tokens) for m, tokens in found]
+
+    def _label_and_gradient(self, text: str) -> tuple[int, Tensor]:
+        ids = self._victim_tokenizer(text, truncation=True, return_tensors="pt").input_ids
+        embeddings = self._victim.get_input_embeddings()(ids).requires_grad_()
+        logits = self._victim(inputs_embeds=embeddings).logits
+        label = logits.argmax(-1)
+        # In float64, so that 1 - p survives on a confident text.
+        torch.nn.functional.cross_entropy(logits.double(), label).backward()
+        return int(label), embeddings.grad[0]
+
+    def _encode_masked(self, sides: list[tuple[str, str]]) -> Any:
+        tokenizer = self._mlm_tokenizer
+        texts = [before + tokenizer.mask_token + after for before, after in sides]
+        rows = []
+        for ids in tokenizer(texts).input_ids:
+            # Plain truncation would cut off a late mask.
+            room, inner = tokenizer.model_max_length - 2, ids[1:-1]
+            start = max(0, min(inner.index(self._mask_id) - (room - 1) // 2, len(inner) - room))
+            rows.append([ids[0], *inner[start : start + room], ids[-1]])
+        return tokenizer.pad({"input_ids": rows}, return_tensors="pt")
+
+    def _logits_at_masks(self, sides: list[tuple[str, str]]) -> Tensor:
+        encoded = self._encode_masked(sides)
+        is_mask = encoded.input_ids == self._mask_id
+        first_masks = (torch.arange(len(sides)), is_mask.int().argmax(1))
+        decoder = self._mlm.get_output_embeddings()
+        with decoder.register_forward_pre_hook(lambda _, inputs: inputs[0][first_masks]):
+            logits: Tensor = self._mlm(**encoded).logits
+        return logits
+
+    def _top_tokens(self, logits: Tensor, k: int) -> list[str]:
+        best = logits.topk(k).indices.tolist()
+        return [self._mlm_tokenizer.decode([token]).replace(" ", "") for token in best]
+
+    def _labels(self, texts: list[str], batch: int) -> list[int]:
+        labels = []
+        for at in range(0, len(texts), batch):
+            encoded = self._victim_tokenizer(
+                texts[at : at + batch], padding=True, truncation=True, return_tensors="pt"
+            )
+            logits = self._victim(encoded.input_ids, attention_mask=encoded.attention_mask).logits
+            labels += logits.argmax(-1).tolist()
+        return labels
+
+
+def _load(auto_class: Any, name: str, revision: str | None) -> tuple[Any, Any]:
+    model = auto_class.from_pretrained(name, revision=revision, dtype=torch.float32)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name, revision=revision)
+    positions = model.base_model.embeddings.position_embeddings
+    window = positions.num_embeddings - (positions.padding_idx + 1 if positions.padding_idx else 0)
+    tokenizer.model_max_length = min(tokenizer.model_max_length, window)
+    return model.eval().requires_grad_(False), tokenizer

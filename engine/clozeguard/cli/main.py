@@ -1,0 +1,35 @@
+"""Finds the subcommand, and turns our errors into one line."""
+
+import sys
+from importlib import import_module
+
+import typer
+
+from clozeguard.cli.terminal import warn
+from clozeguard.errors import ClozeguardError
+
+# By name, since the engine does not import the packages above it. These modules are light:
+# each imports its heavy dependencies only when it runs.
+_COMMANDS = {
+    "detect": "clozeguard.cli.detect",
+    "export": "clozeguard_export.cli.export",
+    "calibrate": "clozeguard_export.cli.calibrate",
+    "bench": "clozeguard_bench.cli",
+}
+
+
+def main() -> None:
+    app = typer.Typer(
+        help="Detect word-level adversarial attacks on a text classifier.",
+        no_args_is_help=True,
+        add_completion=False,
+        # A traceback with local variables would print users' text.
+        pretty_exceptions_enable=False,
+    )
+    for name, module in _COMMANDS.items():
+        app.command(name)(getattr(import_module(module), name))
+    try:
+        app(prog_name="clozeguard")
+    except ClozeguardError as error:
+        warn(f"Error: {error}")
+        sys.exit(1)

@@ -1,0 +1,42 @@
+"""Options that several commands share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from clozeguard.errors import MissingExtraError
+from clozeguard.profiles import PROFILES
+from clozeguard.records import Format
+from clozeguard.runtime.session import DEVICES
+
+BundleOption = Annotated[
+    Path | None,
+    typer.Option("--bundle", help="Bundle folder. The default one is built on first need."),
+]
+ProfileOption = Annotated[str, typer.Option("--profile", help=f"One of: {', '.join(PROFILES)}.")]
+DeviceOption = Annotated[str, typer.Option("--device", help=f"One of: {', '.join(DEVICES)}.")]
+RateOption = Annotated[
+    float | None, typer.Option("--r", "-r", help="Share of words to mask, if not the profile's.")
+]
+RefillsOption = Annotated[
+    int | None, typer.Option("--k", "-k", help="Refills for each mask, if not the profile's.")
+]
+ThreadsOption = Annotated[
+    int | None, typer.Option("--threads", help="CPU threads. By default, one for each core.")
+]
+ColumnOption = Annotated[str, typer.Option("--column", help="The JSONL field that holds the text.")]
+FormatOption = Annotated[
+    Format | None, typer.Option("--format", help="By default, by the file's extension.")
+]
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Wrap the imports that an extra provides."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(error.name, extra) from error

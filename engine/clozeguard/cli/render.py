@@ -1,0 +1,63 @@
+"""A detection, for people."""
+
+from rich.text import Text
+
+from clozeguard.cli.terminal import printable
+from clozeguard.detection import Detection, Keyword, Reason, Verdict
+from clozeguard.words import MAX_CHARACTERS
+
+_COLOURS = {Verdict.CLEAN: "green", Verdict.ADVERSARIAL: "red", Verdict.UNCHECKED: "yellow"}
+_EXPLANATIONS = {
+    Reason.EMPTY: "there is no word to read",
+    Reason.TOO_LONG: f"over {MAX_CHARACTERS:,} characters",
+    Reason.INVALID_TEXT: "not valid text",
+    Reason.UNCALIBRATED: "run 'clozeguard calibrate' for this bundle, r and k",
+    Reason.DEADLINE: "the time ran out",
+    Reason.MODEL_ERROR: "a model gave NaN or infinity",
+}
+_SHOWN_OF_REFUSED_TEXT = 80
+
+
+def render(text: str, detection: Detection) -> Text:
+    """The verdict and label, the text with its suspect words marked, and their refills."""
+    suspects = [keyword for keyword in detection.keywords if keyword.flips]
+    if detection.reason is Reason.TOO_LONG:
+        text = text[:_SHOWN_OF_REFUSED_TEXT] + "..."
+    lines = [_headline(detection), _highlighted(text, suspects)]
+    lines += [_refills(keyword, detection.label) for keyword in suspects]
+    return Text("\n").join(lines) + "\n"
+
+
+def _headline(detection: Detection) -> Text:
+    parts = []
+    if detection.reason:
+        parts.append(f"{detection.reason}: {_EXPLANATIONS[detection.reason]}")
+    if detection.label is not None:
+        parts.append(f"label {printable(detection.label)} ({detection.confidence:.1%})")
+    if detection.score is not None:
+        limit = "" if detection.threshold is None else f", threshold {detection.threshold:.3f}"
+        parts.append(f"score {detection.score:.3f}{limit}")
+    if detection.truncated:
+        parts.append(f"the classifier read only {detection.word_count} words")
+    verdict = (detection.verdict.upper(), f"bold {_COLOURS[detection.verdict]}")
+    return Text.assemble(verdict, "  ", "  ".join(parts))
+
+
+def _highlighted(text: str, suspects: list[Keyword]) -> Text:
+    line, shown = Text("  "), 0
+    for keyword in sorted(suspects, key=lambda keyword: keyword.start):
+        line.append(printable(text[shown : keyword.start]))
+        # Brackets too, so that the mark survives a pipe.
+        line.append(f"[{printable(keyword.word)}]", "bold red")
+        shown = keyword.end
+    return line.append(printable(text[shown:]))
+
+
+def _refills(keyword: Keyword, label: str | None) -> Text:
+    refills = [
+        Text(printable(refill))
+        if refill_label == label
+        else Text(printable(f"{refill} ({refill_label})"), "bold")
+        for refill, refill_label in zip(keyword.refills, keyword.refill_labels, strict=True)
+    ]
+    return Text.assemble("    ", (printable(keyword.word), "red"), " -> ", Text(", ").join(refills))

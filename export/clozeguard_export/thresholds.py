@@ -1,0 +1,61 @@
+"""Chooses a threshold from scores. A text is flagged when its score is above it."""
+
+import math
+from collections.abc import Sequence
+from fractions import Fraction
+
+import numpy as np
+
+from clozeguard.errors import InputError
+
+_Z_95 = 1.96
+
+
+def share_flagged(scores: Sequence[float], threshold: float) -> float:
+    return float(np.mean(np.asarray(scores) > threshold))
+
+
+def f1_score(clean: Sequence[float], attacked: Sequence[float], threshold: float) -> float:
+    caught = np.count_nonzero(np.asarray(attacked) > threshold)
+    false_alarms = np.count_nonzero(np.asarray(clean) > threshold)
+    return float(2 * caught / (caught + false_alarms + len(attacked)))
+
+
+def best_f1_threshold(clean: Sequence[float], attacked: Sequence[float]) -> float:
+    """Eq. 4. Of equally good thresholds it takes the highest, which raises fewest alarms."""
+    candidates = sorted({0.0, *clean, *attacked}, reverse=True)
+    return max(candidates, key=lambda threshold: f1_score(clean, attacked, threshold))
+
+
+def check_enough_texts(count: int, rate: float) -> None:
+    if not 0 < rate < 1:
+        raise InputError(f"The false-alarm rate must be between 0 and 1, such as 0.05, not {rate}.")
+    needed = math.ceil(1 / Fraction(str(rate))) - 1
+    if count < needed:
+        raise InputError(
+            f"{count} distinct clean texts are too few for a false-alarm rate of {rate:g}. "
+            f"It takes at least {needed}, and about {comfortable_count(rate)} to be steady."
+        )
+
+
+def comfortable_count(rate: float) -> int:
+    """Texts enough to expect ten false alarms among them."""
+    return math.ceil(10 / Fraction(str(rate)))
+
+
+def false_alarm_threshold(clean: Sequence[float], rate: float) -> float:
+    """The lowest threshold that a new text like these exceeds with probability at most `rate`.
+
+    This is the split-conformal quantile: the new text counts as one more in the ranking.
+    """
+    check_enough_texts(len(clean), rate)
+    rank = math.ceil((len(clean) + 1) * (1 - Fraction(str(rate))))
+    return sorted(clean)[rank - 1]
+
+
+def wilson_interval(share: float, count: int) -> tuple[float, float]:
+    """The 95% interval of a share measured on `count` texts."""
+    weight = _Z_95**2 / count
+    centre = (share + weight / 2) / (1 + weight)
+    reach = math.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
+    return max(0.0, centre - reach), min(1.0, centre + reach)
