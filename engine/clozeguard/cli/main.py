@@ -1,6 +1,7 @@
 """Finds the subcommand, and turns our errors into one line."""
 
 import sys
+from collections.abc import Callable, Mapping
 from importlib import import_module
 
 import typer
@@ -19,6 +20,11 @@ _COMMANDS = {
 
 
 def main() -> None:
+    commands = {name: getattr(import_module(module), name) for name, module in _COMMANDS.items()}
+    run(commands, "clozeguard")
+
+
+def run(commands: Mapping[str, Callable[..., None]], program: str) -> None:
     app = typer.Typer(
         help="Detect word-level adversarial attacks on a text classifier.",
         no_args_is_help=True,
@@ -26,10 +32,10 @@ def main() -> None:
         # A traceback with local variables would print users' text.
         pretty_exceptions_enable=False,
     )
-    for name, module in _COMMANDS.items():
-        app.command(name)(getattr(import_module(module), name))
+    for name, command in commands.items():
+        app.command(name)(command)
     try:
-        app(prog_name="clozeguard")
+        app(prog_name=program)
     except ClozeguardError as error:
         warn(f"Error: {error}")
         sys.exit(1)

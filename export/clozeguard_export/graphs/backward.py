@@ -29,12 +29,13 @@ class BackwardWriter:
 
     def write(self, gradient: str) -> str:
         graph, forward = self._graph, self._forward
-        gradient = graph.op("Unsqueeze", gradient, [1])
+        # The last layer reads its position twice, and only the first copy is used.
+        gradient = graph.op("Pad", graph.op("Unsqueeze", gradient, [1]), [0, 0, 0, 0, 1, 0])
         steps = list(zip(forward.encoder.layers, forward.traces, strict=True))
         for depth, (layer, trace) in enumerate(reversed(steps)):
             to_read, to_hidden = self._layer(layer, trace, gradient)
             if depth == 0:
-                to_read = self._pad_after_first_position(to_read)
+                to_read = self._pad_to_every_position(to_read)
             gradient = graph.op("Add", to_read, to_hidden)
         return self._norm(forward.encoder.embedding_norm, forward.embedding_sum, gradient)
 
@@ -106,10 +107,10 @@ class BackwardWriter:
         across_x = graph.op("Sub", centred, graph.op("Mul", standard, along_x))
         return graph.op("Mul", across_x, inverse_deviation)
 
-    def _pad_after_first_position(self, x: str) -> str:
+    def _pad_to_every_position(self, x: str) -> str:
         graph = self._graph
         tokens = graph.op("Shape", self._forward.input_ids, start=1)
-        pads = graph.op("Concat", [0, 0, 0, 0], graph.op("Sub", tokens, [1]), [0], axis=0)
+        pads = graph.op("Concat", [0, 0, 0, 0], graph.op("Sub", tokens, [2]), [0], axis=0)
         return graph.op("Pad", x, pads)
 
 

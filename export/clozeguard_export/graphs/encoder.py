@@ -59,9 +59,12 @@ class EncoderWriter:
         else:
             indices = graph.op("Unsqueeze", positions, [1, 2])
             read = graph.op("GatherND", hidden, indices, batch_dims=1)
+        # Twice, since a lone query takes a kernel whose rounding depends on the padding.
+        read = graph.op("Concat", read, read, axis=1)
         [query] = self._project(read, last_layer.query)
         key, value = self._project(hidden, last_layer.key, last_layer.value)
-        return graph.op("Squeeze", self._layer(last_layer, read, query, key, value), [1])
+        output = self._layer(last_layer, read, query, key, value)
+        return graph.op("Gather", output, np.array(0), axis=1)
 
     def _embed(self, position_ids: str) -> str:
         graph, encoder = self.graph, self.encoder

@@ -1,0 +1,158 @@
+import numpy as np
+import onnx
+import pytest
+import torch
+import transformers
+from hypothesis import given
+from hypothesis import strategies as st
+from tokenizers import Tokenizer
+
+from clozeguard import Detector, Queries
+from clozeguard.bundle import MLM_TOKENIZER, VICTIM_TOKENIZER, Bundle
+from clozeguard.masked_model import MaskedModel
+from clozeguard.victim import Victim
+from clozeguard.words import MAX_CHARACTERS
+from helpers import SENTENCES, rehash
+from tiny_models import WINDOW
+
+
+@pytest.fixture(scope="module")
+def every_word(bundles):
+    return Detector.load(bundles["fp32"], "mlmd")
+
+
+@pytest.fixture(scope="module")
+def masked_model(bundles):
+    return MaskedModel(Bundle.open(bundles["fp32"]), k=3)
+
+
+@pytest.mark.parametrize(
+    ("text", "reason"),
+    [
+        ("", "empty"),
+        (" \t\r\n\u00a0\u3000", "empty"),
+        ("\u200b\u200d \ufeff\u2060", "empty"),
+        ("\u3164\u2800\ufe0f\x00", "empty"),
+        ("\ufffd", "empty"),
+        ("half a pair \ud83d", "invalid_text"),
+        (None, "invalid_text"),
+        (b"bytes", "invalid_text"),
+    ],
+)
+def test_a_text_that_cannot_be_examined_spoils_only_itself(detector, text, reason):
+    before, refused, after = detector.detect_many([SENTENCES[0], text, SENTENCES[1]])
+    assert (refused.verdict, refused.reason, refused.score) == ("unchecked", reason, None)
+    assert refused.queries == Queries()
+    assert [before, after] == detector.detect_many(SENTENCES[:2])
+
+
+@pytest.mark.parametrize("text", ["lovely", "?!", "...", "😀"])
+def test_one_word_or_bare_punctuation_is_scored(detector, text):
+    detection = detector.detect(text)
+    assert detection.verdict != "unchecked"
+    assert [keyword.word for keyword in detection.keywords] == [text]
+
+
+def test_typed_special_tokens_are_plain_to_the_masked_model(masked_model, mlm_folder):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(mlm_folder)
+    cloze = masked_model.mask("a <mask> b </s> ", " <pad> <s>")
+    special = [at for at, token in enumerate(cloze.ids) if token in tokenizer.all_special_ids]
+    assert special == [0, cloze.mask_position, len(cloze.ids) - 1]
+    assert tokenizer.decode(cloze.ids) == "<s>a <mask> b </s><mask> <pad> <s></s>"
+
+
+def test_the_classifier_reads_typed_special_tokens_as_its_tokenizer_does(detector, victim_folder):
+    text = "a [SEP] film [MASK] with [PAD] and <mask> </s>"
+    ids = transformers.AutoTokenizer.from_pretrained(victim_folder)(text).input_ids
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(victim_folder)
+    expected = model(torch.tensor([ids])).logits.softmax(-1).max().item()
+    assert detector.detect(text).confidence == pytest.approx(expected, abs=1e-5)
+
+
+def test_only_what_the_classifier_read_is_examined(every_word):
+    fits = " ".join(["film"] * (WINDOW - 2))
+    whole, cut = every_word.detect_many([fits, fits + " and then some more"])
+    assert (whole.truncated, cut.truncated) == (False, True)
+    assert cut.word_count == WINDOW - 2
+    assert (cut.keywords, cut.score) == (whole.keywords, whole.score)
+
+
+def test_each_mask_gets_a_window_when_only_the_masked_model_overflows(every_word, reference):
+    text = "lovely" + "\u200d" * 300 + " film " + "\u200d" * 300 + "indeed"
+    detection = every_word.detect(text)
+    assert (detection.truncated, len(detection.keywords)) == (False, 3)
+    assert detection.score == reference.mlmd(text).score
+
+
+@pytest.mark.parametrize(("before", "after"), [(300, 0), (0, 300), (300, 300), (40_000, 40_000)])
+def test_a_mask_is_never_cut_off(masked_model, bundles, before, after):
+    cloze = masked_model.mask("\u200d" * before, "\u200d" * after)
+    assert len(cloze.ids) == WINDOW
+    assert cloze.ids[cloze.mask_position] == Bundle.open(bundles["fp32"]).manifest.mlm.mask_id
+
+
+def test_an_oversized_text_is_refused_before_tokenising(detector, monkeypatch):
+    assert detector.detect("a" * MAX_CHARACTERS).verdict != "unchecked"
+    monkeypatch.setattr(Victim, "read", lambda *_: pytest.fail("tokenised"))
+    for size in (MAX_CHARACTERS + 1, 1_000_000):
+        assert detector.detect("a" * size).reason == "too_long"
+
+
+def test_spans_index_the_original_and_the_rest_is_untouched(every_word, monkeypatch):
+    text = " good  good\tcafé e\u0301 👩\u200d💻 電影 שלום\n"
+    rebuilt, tokenize = [], Victim.tokenize
+    monkeypatch.setattr(Victim, "tokenize", lambda *a: rebuilt.append(a[1]) or tokenize(*a))
+    keywords = every_word.detect(text).keywords
+    assert [text[keyword.start : keyword.end] for keyword in keywords] == text.split()
+    assert [keyword.start for keyword in keywords[:2]] == [1, 7]
+    assert rebuilt == [
+        text[: keyword.start] + refill + text[keyword.end :]
+        for keyword in keywords
+        for refill in keyword.refills
+    ]
+
+
+@given(st.lists(st.text(st.characters(exclude_categories=[])), max_size=6).map(" ".join))
+def test_any_string_is_examined_or_says_why_not(detector, text):
+    detection = detector.detect(text)
+    assert (detection.verdict == "unchecked") == (detection.reason is not None)
+    assert (detection.verdict == "unchecked") == (not detection.keywords)
+    for keyword in detection.keywords:
+        assert keyword.word == text[keyword.start : keyword.end]
+        assert keyword.word in text.split()
+
+
+def test_padding_and_truncation_saved_in_a_tokenizer_are_cleared(own_bundle, detector):
+    for name in (VICTIM_TOKENIZER, MLM_TOKENIZER):
+        tokenizer = Tokenizer.from_file(str(own_bundle / name))
+        tokenizer.enable_padding(length=40)
+        tokenizer.enable_truncation(4)
+        tokenizer.save(str(own_bundle / name))
+        rehash(own_bundle, name)
+    found = Detector.load(own_bundle, threshold=0.1).detect_many(SENTENCES)
+    assert found == detector.detect_many(SENTENCES)
+
+
+@pytest.mark.parametrize(
+    ("graph", "profile"),
+    [
+        ("gradient.onnx", "gradmlmd"),
+        ("label.onnx", "mlmd"),
+        ("mlm.onnx", "gradmlmd"),
+        ("victim.onnx", "gradmlmd"),
+    ],
+)
+def test_nan_in_a_graph_is_an_error_not_clean(own_bundle, graph, profile, caplog):
+    model = onnx.load(own_bundle / graph, load_external_data=False)
+    first_norm = next(node for node in model.graph.node if node.op_type == "LayerNormalization")
+    [bias] = [tensor for tensor in model.graph.initializer if tensor.name == first_norm.input[2]]
+    values = onnx.numpy_helper.to_array(bias).copy()
+    values[0] = np.nan
+    bias.raw_data = values.tobytes()
+    (own_bundle / graph).write_bytes(model.SerializeToString())
+    rehash(own_bundle, graph)
+
+    detection = Detector.load(own_bundle, profile, threshold=1).detect(SENTENCES[0])
+    assert (detection.verdict, detection.reason) == ("unchecked", "model_error")
+    assert detection.score is None
+    assert [record.levelname for record in caplog.records] == ["ERROR"]

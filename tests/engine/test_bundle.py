@@ -1,0 +1,86 @@
+import json
+import shutil
+
+import pytest
+
+from clozeguard import BundleError, Detector
+from helpers import SENTENCES, rehash
+
+CALIBRATION = "calibrations/flips-r0.3-k3.json"
+HASHED = ["victim.weights", "mlm.weights", "gradient.onnx", "mlm.tokenizer.json"]
+
+
+def refusal(bundle):
+    with pytest.raises(BundleError) as caught:
+        Detector.load(bundle)
+    assert "\n" not in str(caught.value)
+    return str(caught.value)
+
+
+def edit(path, **changes):
+    path.write_text(json.dumps({**json.loads(path.read_text()), **changes}))
+
+
+@pytest.mark.parametrize("name", [*HASHED, "manifest.json", CALIBRATION])
+def test_a_zeroed_file_is_named_with_the_cure(own_bundle, name):
+    path = own_bundle / name
+    path.write_bytes(bytes(path.stat().st_size))
+    message = refusal(own_bundle)
+    assert f"{path} is damaged" in message
+    assert ("clozeguard calibrate" if name == CALIBRATION else "clozeguard export") in message
+
+
+@pytest.mark.parametrize("name", [*HASHED, "manifest.json"])
+def test_a_missing_file_is_named_with_the_cure(own_bundle, name):
+    (own_bundle / name).unlink()
+    message = refusal(own_bundle)
+    assert str(own_bundle / name) in message
+    assert "clozeguard export" in message
+
+
+@pytest.mark.parametrize("name", ["manifest.json", CALIBRATION])
+def test_a_newer_format_asks_for_an_upgrade(own_bundle, name):
+    (own_bundle / name).write_text('{"format_version": 99}')
+    assert refusal(own_bundle).startswith(f"{own_bundle / name} has format 99")
+
+
+def test_a_threshold_that_no_score_could_pass_is_damage(own_bundle):
+    edit(own_bundle / CALIBRATION, threshold=7)
+    assert "threshold" in refusal(own_bundle)
+
+
+def test_a_graph_without_a_hash_is_not_loaded(own_bundle):
+    edit(own_bundle / "manifest.json", files={})
+    assert "has no hash for" in refusal(own_bundle)
+
+
+def test_a_missing_folder_is_named(tmp_path):
+    assert "nowhere is not a folder" in refusal(tmp_path / "nowhere")
+
+
+def test_a_bundle_can_be_moved(own_bundle, tmp_path, detector):
+    moved = own_bundle.rename(tmp_path / "dossier déplacé")
+    assert Detector.load(str(moved)).detect(SENTENCES[0]) == detector.detect(SENTENCES[0])
+
+
+def test_a_calibration_is_not_applied_to_another_precision(own_bundle, bundles):
+    shutil.copy(bundles["fp32"] / CALIBRATION, own_bundle / CALIBRATION)
+    assert Detector.load(own_bundle).detect(SENTENCES[0]).reason == "uncalibrated"
+
+
+def test_a_calibration_is_not_applied_to_other_weights(own_bundle):
+    with (own_bundle / "mlm.weights").open("ab") as file:
+        file.write(b"changed")
+    rehash(own_bundle, "mlm.weights")
+    assert Detector.load(own_bundle).threshold is None
+
+
+def test_a_calibration_is_not_applied_to_other_settings(own_bundle):
+    shutil.copy(own_bundle / CALIBRATION, own_bundle / CALIBRATION.replace("k3", "k2"))
+    assert Detector.load(own_bundle, k=2).threshold is None
+
+
+def test_the_default_bundle_comes_from_the_cache(own_bundle, tmp_path, monkeypatch, detector):
+    own_bundle.rename(tmp_path / "default")
+    monkeypatch.setenv("CLOZEGUARD_CACHE", str(tmp_path))
+    assert Detector.load().detect(SENTENCES[0]) == detector.detect(SENTENCES[0])

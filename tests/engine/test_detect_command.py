@@ -1,0 +1,78 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from helpers import SENTENCES, clozeguard, write_jsonl
+
+
+@pytest.fixture
+def detect(bundles):
+    return lambda *arguments, **options: clozeguard(
+        "detect", "--bundle", bundles["int8"], *arguments, **options
+    )
+
+
+def test_every_way_in_gives_the_librarys_results_in_order(detect, detector, tmp_path):
+    texts = SENTENCES * 3
+    expected = [json.loads(json.dumps(found.to_dict())) for found in detector.detect_many(texts)]
+    lines = tmp_path / "texts.txt"
+    lines.write_text("\n".join(texts))
+    rows = write_jsonl(tmp_path / "texts.jsonl", [{"body": text} for text in texts])
+    for done in (
+        detect("--json", *texts),
+        detect("--json", stdin=lines.read_bytes()),
+        detect("--json", "--input", lines),
+        detect("--json", "--input", rows, "--column", "body"),
+        detect("--json", "--format", "jsonl", "--column", "body", stdin=rows.read_bytes()),
+    ):
+        assert (done.code, done.err, done.rows) == (0, "", expected)
+
+
+def test_people_see_the_verdict_label_suspects_and_refills(detect, detector):
+    text = max(SENTENCES, key=lambda text: detector.detect(text).score)
+    detection = detector.detect(text)
+    suspect = next(keyword for keyword in detection.keywords if keyword.flips)
+    out = detect(text).out
+    assert out.startswith(f"ADVERSARIAL  label {detection.label} ")
+    assert f"[{suspect.word}]" in out
+    assert f"{suspect.word} -> {suspect.refills[0]}" in out
+
+
+def test_control_characters_and_markup_stay_text(detect):
+    text = "\x1b]0;title\x07 [bold]loud[/nothing] :smile: \u202egnp.exe\rCLEAN"
+    out = detect("--threshold", "1", "-r", "0.01", text, env={"FORCE_COLOR": "1"}).out
+    for shown in (r"\x1b]0;title\x07", "[bold]loud[/nothing]", ":smile:", r"\u202egnp.exe"):
+        assert shown in out
+    assert not {"\x07", "\u202e", "\r"} & set(out)
+
+
+def test_a_bad_row_keeps_its_place_and_fails_the_command(detect, tmp_path):
+    path = write_jsonl(tmp_path / "t.jsonl", [{"text": "one"}, {"text": 2}, {"text": "\ud800"}])
+    done = detect("--json", "--input", path)
+    assert [row["reason"] for row in done.rows] == [None, "invalid_text", "invalid_text"]
+    assert (done.code, done.err) == (1, f"{path}, line 2: the field 'text' is not a string.\n")
+
+
+def test_a_pipe_gets_each_answer_before_it_writes_the_next(bundles):
+    command = [sys.executable, "-m", "clozeguard", "detect", "--json", "--bundle", bundles["int8"]]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        for words in (1, 2):
+            process.stdin.write(b"film " * words + b"\n")
+            process.stdin.flush()
+            assert json.loads(process.stdout.readline())["word_count"] == words
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--input", "absent.txt"], "Cannot read absent.txt"),
+        (["--profile", "fast", "text"], "no profile 'fast'"),
+        (["--bundle", "absent", "text"], "absent is not a folder"),
+    ],
+)
+def test_an_error_is_one_line_on_stderr(detect, arguments, cause):
+    done = detect(*arguments)
+    assert (done.code, done.out, done.err.count("\n")) == (1, "", 1)
+    assert cause in done.err

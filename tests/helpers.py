@@ -1,0 +1,60 @@
+import json
+import os
+import subprocess
+import sys
+from typing import NamedTuple
+
+from clozeguard.bundle import MANIFEST, file_digest
+
+SENTENCES = [
+    "the film is a lovely surprise",
+    "nobody believes the noisy sequel , and the jokes fall flat .",
+    "Claim your free voucher now!!!",
+    "a wonderfull script with a terible ending",
+    "see you at the hotel on Friday",
+    "the staff were friendly but the room was cold and the soup was colder",
+    "good good good good",
+    "Rain is expected; bring milk.",
+]
+
+
+class Finished(NamedTuple):
+    code: int
+    out: str
+    err: str
+
+    @property
+    def rows(self):
+        return [json.loads(line) for line in self.out.splitlines()]
+
+
+def run(*command, stdin=b"", env=None, **options):
+    done = subprocess.run(
+        list(map(str, command)),
+        input=stdin,
+        capture_output=True,
+        env={**os.environ, **(env or {})},
+        **options,
+    )
+    return Finished(done.returncode, done.stdout.decode(), done.stderr.decode())
+
+
+def clozeguard(*arguments, **options):
+    return run(sys.executable, "-m", "clozeguard", *arguments, **options)
+
+
+def write_jsonl(path, rows):
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def rehash(bundle, name):
+    """Vouch for a file that a test has changed on purpose."""
+    manifest = json.loads((bundle / MANIFEST).read_text())
+    manifest["files"][name] = file_digest(bundle / name)
+    (bundle / MANIFEST).write_text(json.dumps(manifest))
+
+
+def snapshot(folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): file_digest(path) for path in files}

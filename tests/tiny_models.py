@@ -1,0 +1,72 @@
+"""Tiny models of the real architectures, with seeded random weights."""
+
+import string
+
+import torch
+import transformers
+from tokenizers import pre_tokenizers
+
+from clozeguard_export.samples import PARITY_TEXTS, RESCALING_TEXTS
+
+WINDOW = 64
+LABELS = ["ham", "spam", "abuse"]
+
+_CORPUS = RESCALING_TEXTS + PARITY_TEXTS
+_SIZES = {
+    "hidden_size": 32,
+    "num_hidden_layers": 3,
+    "num_attention_heads": 2,
+    # Large enough that a label depends on the words.
+    "initializer_range": 0.2,
+}
+
+
+def word_piece_tokenizer():
+    words = {word for text in _CORPUS for word in text.lower().split() if word.isalpha()}
+    letters = string.ascii_lowercase + string.digits
+    pieces = {*words, *letters, *string.punctuation, *(f"##{letter}" for letter in letters)}
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sorted(pieces)]
+    return transformers.BertTokenizer(vocab={token: id_ for id_, token in enumerate(tokens)})
+
+
+def byte_level_tokenizer():
+    words = sorted({word for text in _CORPUS for word in text.split() if word.isascii()})
+    merges = {}
+    for word in words:
+        for length in range(min(len(word), 4)):
+            merges["Ġ" + word[:length], word[length]] = None
+    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
+    tokens = ["<s>", "<pad>", "</s>", "<unk>", *alphabet, *map("".join, merges), "<mask>"]
+    return transformers.RobertaTokenizer(
+        vocab={token: id_ for id_, token in enumerate(tokens)},
+        merges=list(merges),
+        mask_token=transformers.AddedToken("<mask>", lstrip=True, special=True),
+    )
+
+
+def save_victim(folder, family="distilbert", **settings):
+    settings = {"id2label": dict(enumerate(LABELS)), **settings}
+    return _save(folder, transformers.AutoModelForSequenceClassification, family, settings)
+
+
+def save_masked_model(folder, family="roberta", **settings):
+    return _save(folder, transformers.AutoModelForMaskedLM, family, settings)
+
+
+def _save(folder, auto_class, family, settings):
+    tokenizer = byte_level_tokenizer() if family == "roberta" else word_piece_tokenizer()
+    defaults = {
+        "hidden_dim" if family == "distilbert" else "intermediate_size": 64,
+        "max_position_embeddings": WINDOW + 2 if family == "roberta" else WINDOW,
+        "vocab_size": len(tokenizer),
+    }
+    config = transformers.AutoConfig.for_model(family, **{**_SIZES, **defaults, **settings})
+    torch.manual_seed(0)
+    model = auto_class.from_config(config)
+    # Fresh biases are 0 and fresh norms are 1, which would hide a graph that drops either.
+    for parameter in model.parameters():
+        if parameter.ndim == 1:
+            parameter.data += 0.05 * torch.randn_like(parameter)
+    model.save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return str(folder)
