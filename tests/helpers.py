@@ -4,7 +4,9 @@ import subprocess
 import sys
 from typing import NamedTuple
 
-from clozeguard.bundle import MANIFEST, file_digest
+from clozeguard.bundle import MANIFEST, Bundle, file_digest
+from clozeguard.calibration import calibration_path
+from clozeguard.profiles import Settings
 
 SENTENCES = [
     "the film is a lovely surprise",
@@ -53,6 +55,10 @@ def rehash(bundle, name):
     manifest = json.loads((bundle / MANIFEST).read_text())
     manifest["files"][name] = file_digest(bundle / name)
     (bundle / MANIFEST).write_text(json.dumps(manifest))
+
+
+def calibration_file(bundle, k=3):
+    return calibration_path(Bundle.open(bundle), Settings(0.3, k))
 
 
 def snapshot(folder):

@@ -65,7 +65,7 @@ def summarise(calls: Sequence[Call], baseline: Sequence[Call]) -> dict[str, Any]
 
 
 def _milliseconds(calls: Sequence[Call]) -> np.ndarray:
-    return np.array([call.seconds for call in calls]) * 1000
+    return np.array([call.seconds * 1000 for call in calls])
 
 
 def _mean_by_key(rows: Sequence[Mapping[str, float]]) -> dict[str, float]:

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -99,7 +98,7 @@ class Bundle:
     @property
     def digest(self) -> str:
         """Identifies the exact graphs, weights and tokenizers."""
-        return json_digest(self.manifest.files)
+        return hashlib.sha256(json.dumps(self.manifest.files, sort_keys=True).encode()).hexdigest()
 
     def path(self, name: str) -> Path:
         if name not in self.manifest.files:
@@ -127,10 +126,6 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def json_digest(value: Mapping[str, object] | Iterable[object]) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
-
-
 def read_record(path: Path, record_type: type[Record], newest_version: int, cure: str) -> Record:
     """Read a JSON file that carries a `format_version`."""
     try:
@@ -154,6 +149,7 @@ def write_record(path: Path, record: object) -> None:
     """Write JSON beside `path` and rename it, so that a crash leaves the earlier file whole."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
+        path.parent.mkdir(exist_ok=True)
         with draft.open("wb") as file:
             file.write(msgspec.json.format(msgspec.json.encode(record)) + b"\n")
             file.flush()

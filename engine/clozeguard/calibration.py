@@ -26,8 +26,7 @@ class Calibration(msgspec.Struct, frozen=True):
 def save_calibration(
     bundle: Bundle, settings: Settings, threshold: float, method: str, figures: dict[str, float]
 ) -> Path:
-    path = _path(bundle, settings)
-    path.parent.mkdir(exist_ok=True)
+    path = calibration_path(bundle, settings)
     fitted_for = (bundle.digest, bundle.manifest.precision, settings)
     write_record(path, Calibration(FORMAT_VERSION, *fitted_for, threshold, method, figures))
     return path
@@ -35,7 +34,7 @@ def save_calibration(
 
 def load_calibration(bundle: Bundle, settings: Settings) -> Calibration | None:
     """The calibration fitted for exactly these weights, this precision and these settings."""
-    path = _path(bundle, settings)
+    path = calibration_path(bundle, settings)
     if not path.exists():
         return None
     found = read_record(path, Calibration, FORMAT_VERSION, "Run 'clozeguard calibrate' again.")
@@ -43,8 +42,10 @@ def load_calibration(bundle: Bundle, settings: Settings) -> Calibration | None:
     return found if fitted_for == (bundle.digest, bundle.manifest.precision, settings) else None
 
 
-def _path(bundle: Bundle, settings: Settings) -> Path:
-    return bundle.folder / FOLDER / f"flips-r{settings.r}-k{settings.k}.json"
+def calibration_path(bundle: Bundle, settings: Settings) -> Path:
+    # Named by the weights too, so that a new export neither hides nor replaces an older fit.
+    name = f"flips-r{settings.r}-k{settings.k}-{bundle.digest[:12]}.json"
+    return bundle.folder / FOLDER / name
 
 
 def calibrated_profiles(bundle: Bundle) -> list[str]:

@@ -31,7 +31,7 @@ def open_bundle(folder: str | os.PathLike[str] | None) -> Bundle:
 
 def export_in_subprocess(arguments: Sequence[str]) -> None:
     """Run `clozeguard export`, keeping PyTorch out of this process and its text off stdout."""
-    command = [sys.executable, "-m", "clozeguard", "export", *arguments]
+    command = [sys.executable, "-P", "-m", "clozeguard", "export", *arguments]
     if subprocess.run(command, stdin=subprocess.DEVNULL, stdout=_STDERR).returncode:
         raise ExportError("The bundle could not be built. The cause is printed above.")
 

@@ -82,7 +82,7 @@ def check_parity(figures: dict[str, float], precision: str) -> None:
     if failures:
         cure = " Try --precision fp32." if precision == "int8" else ""
         raise ExportError(
-            f"The graphs do not match PyTorch, so no bundle was written: {'; '.join(failures)}.{cure}"
+            f"The graphs do not match PyTorch: {'; '.join(failures)}. Nothing was written.{cure}"
         )
 
 

@@ -4,9 +4,9 @@ import shutil
 import pytest
 
 from clozeguard import BundleError, Detector
-from helpers import SENTENCES, rehash
+from helpers import SENTENCES, calibration_file, rehash
 
-CALIBRATION = "calibrations/flips-r0.3-k3.json"
+CALIBRATION = "the calibration"
 HASHED = ["victim.weights", "mlm.weights", "gradient.onnx", "mlm.tokenizer.json"]
 
 
@@ -17,13 +17,17 @@ def refusal(bundle):
     return str(caught.value)
 
 
+def locate(bundle, name):
+    return calibration_file(bundle) if name == CALIBRATION else bundle / name
+
+
 def edit(path, **changes):
     path.write_text(json.dumps({**json.loads(path.read_text()), **changes}))
 
 
 @pytest.mark.parametrize("name", [*HASHED, "manifest.json", CALIBRATION])
 def test_a_zeroed_file_is_named_with_the_cure(own_bundle, name):
-    path = own_bundle / name
+    path = locate(own_bundle, name)
     path.write_bytes(bytes(path.stat().st_size))
     message = refusal(own_bundle)
     assert f"{path} is damaged" in message
@@ -40,12 +44,13 @@ def test_a_missing_file_is_named_with_the_cure(own_bundle, name):
 
 @pytest.mark.parametrize("name", ["manifest.json", CALIBRATION])
 def test_a_newer_format_asks_for_an_upgrade(own_bundle, name):
-    (own_bundle / name).write_text('{"format_version": 99}')
-    assert refusal(own_bundle).startswith(f"{own_bundle / name} has format 99")
+    path = locate(own_bundle, name)
+    path.write_text('{"format_version": 99}')
+    assert refusal(own_bundle).startswith(f"{path} has format 99")
 
 
 def test_a_threshold_that_no_score_could_pass_is_damage(own_bundle):
-    edit(own_bundle / CALIBRATION, threshold=7)
+    edit(calibration_file(own_bundle), threshold=7)
     assert "threshold" in refusal(own_bundle)
 
 
@@ -64,19 +69,21 @@ def test_a_bundle_can_be_moved(own_bundle, tmp_path, detector):
 
 
 def test_a_calibration_is_not_applied_to_another_precision(own_bundle, bundles):
-    shutil.copy(bundles["fp32"] / CALIBRATION, own_bundle / CALIBRATION)
+    shutil.copy(calibration_file(bundles["fp32"]), calibration_file(own_bundle))
     assert Detector.load(own_bundle).detect(SENTENCES[0]).reason == "uncalibrated"
 
 
 def test_a_calibration_is_not_applied_to_other_weights(own_bundle):
+    fitted = calibration_file(own_bundle)
     with (own_bundle / "mlm.weights").open("ab") as file:
         file.write(b"changed")
     rehash(own_bundle, "mlm.weights")
+    fitted.rename(calibration_file(own_bundle))
     assert Detector.load(own_bundle).threshold is None
 
 
 def test_a_calibration_is_not_applied_to_other_settings(own_bundle):
-    shutil.copy(own_bundle / CALIBRATION, own_bundle / CALIBRATION.replace("k3", "k2"))
+    shutil.copy(calibration_file(own_bundle), calibration_file(own_bundle, k=2))
     assert Detector.load(own_bundle, k=2).threshold is None
 
 

@@ -11,7 +11,7 @@ from clozeguard.bundle import Bundle
 from clozeguard.calibration import save_calibration
 from clozeguard.profiles import PROFILES
 from clozeguard_export import thresholds
-from helpers import SENTENCES, clozeguard, run, snapshot, write_jsonl
+from helpers import SENTENCES, calibration_file, clozeguard, run, snapshot, write_jsonl
 
 CLEAN = [f"{first} {second}" for first, second in product(SENTENCES[:5], SENTENCES)]
 scores = st.lists(st.integers(0, 20).map(lambda flips: flips / 20), min_size=1, max_size=60)
@@ -49,7 +49,7 @@ def test_wilson_interval_of_a_known_case():
 
 
 def test_clean_text_alone_sets_the_rate_and_mends_a_damaged_calibration(own_bundle, tmp_path):
-    (own_bundle / "calibrations/flips-r0.3-k3.json").write_text("{")
+    calibration_file(own_bundle).write_text("{")
     path = tmp_path / "clean.txt"
     path.write_text("\n".join([*CLEAN, "\u200b"]))
     done = clozeguard("calibrate", "--bundle", own_bundle, "--clean", path, "--fpr", "0.2")

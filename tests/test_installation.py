@@ -1,0 +1,69 @@
+"""The package as a deployer gets it: built, installed with [cpu] alone, away from the checkout."""
+
+import sys
+from pathlib import Path
+
+import pytest
+
+from helpers import SENTENCES, run
+
+pytestmark = pytest.mark.slow
+
+CHECKOUT = Path(__file__).parent.parent
+
+
+def succeed(*command):
+    done = run(*command)
+    assert done.code == 0, done.out + done.err
+
+
+@pytest.fixture(scope="module")
+def venv(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("lean")
+    succeed(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", folder, CHECKOUT)
+    [wheel] = folder.glob("*.whl")
+    succeed(sys.executable, "-m", "venv", folder / "venv")
+    pins = CHECKOUT / "requirements-dev.txt"
+    succeed(folder / "venv/bin/pip", "install", "--constraint", pins, f"{wheel}[cpu]")
+    return folder / "venv"
+
+
+@pytest.fixture
+def installed(venv, tmp_path):
+    cache = {"CLOZEGUARD_CACHE": str(tmp_path / "cache")}
+    return lambda *arguments: run(venv / "bin/clozeguard", *arguments, cwd=tmp_path, env=cache)
+
+
+def test_it_detects_without_pytorch(venv, installed, bundles, detector):
+    assert not list(venv.glob("lib/*/site-packages/torch"))
+    done = installed("detect", "--bundle", bundles["int8"], "--json", *SENTENCES)
+    assert [(row["verdict"], row["score"]) for row in done.rows] == [
+        (found.verdict, found.score) for found in detector.detect_many(SENTENCES)
+    ]
+
+
+def test_it_calibrates_without_pytorch(installed, own_bundle, tmp_path):
+    (tmp_path / "clean.txt").write_text("\n".join(SENTENCES))
+    done = installed("calibrate", "--bundle", own_bundle, "--clean", "clean.txt", "--fpr", 0.25)
+    assert (done.code, done.out.split()[0]) == (0, "Threshold")
+
+
+@pytest.mark.parametrize("command", [["export", "-o", "out"], ["detect", "text"]])
+def test_a_missing_extra_is_named(installed, command):
+    done = installed(*command)
+    assert done.code == 1
+    assert "pip install '.[export]'" in done.err.splitlines()[-1]
+
+
+def test_the_whole_environment_is_under_250_mb(venv):
+    files = (path for path in (venv / "lib").rglob("*") if path.is_file())
+    assert sum(path.stat().st_size for path in files) < 250e6
+
+
+@pytest.mark.skipif(not (CHECKOUT / ".git").exists(), reason="not a git checkout")
+def test_a_git_url_installs_all_three_packages(tmp_path):
+    url = f"clozeguard @ git+{CHECKOUT.resolve().as_uri()}"
+    succeed(sys.executable, "-m", "pip", "install", "--no-deps", "--target", tmp_path, url)
+    assert (tmp_path / "clozeguard/runtime/graph.py").exists()
+    assert (tmp_path / "clozeguard_export/stock_calibrations.json").exists()
+    assert (tmp_path / "clozeguard_bench/reference.py").exists()
