@@ -36,7 +36,7 @@ def reference(victim_folder, mlm_folder):
 def bundles(tmp_path_factory, victim_folder, mlm_folder):
     """A tiny bundle for each precision, with a threshold of 0.1. Tests must not change them."""
     folders = {}
-    for precision in ("int8", "fp32"):
+    for precision in ("int8", "fp16", "fp32"):
         folder = tmp_path_factory.mktemp("bundles") / precision
         export_bundle(folder, victim_folder, mlm_folder, precision)
         for profile in PROFILES.values():
@@ -53,7 +53,7 @@ def own_bundle(bundles, tmp_path):
 
 @pytest.fixture(scope="session")
 def detector(bundles):
-    return Detector.load(bundles["int8"])
+    return Detector.load(bundles["int8"], device="cpu")
 
 
 @pytest.fixture

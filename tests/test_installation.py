@@ -23,7 +23,7 @@ def venv(tmp_path_factory):
     succeed(sys.executable, "-m", "pip", "wheel", "--no-deps", "-w", folder, CHECKOUT)
     [wheel] = folder.glob("*.whl")
     succeed(sys.executable, "-m", "venv", folder / "venv")
-    pins = CHECKOUT / "requirements-dev.txt"
+    pins = CHECKOUT / "constraints.txt"
     succeed(folder / "venv/bin/pip", "install", "--constraint", pins, f"{wheel}[cpu]")
     return folder / "venv"
 

@@ -7,10 +7,10 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from clozeguard import Detector, InputError, Queries
+from clozeguard import CudaOptions, Detector, DeviceError, InputError, Queries
 from clozeguard.bundle import Bundle
 from clozeguard.profiles import PROFILES, Settings
 
@@ -23,6 +23,8 @@ class Arm:
     """`torch`, or the precision of the engine's bundle."""
     method: str
     settings: Settings
+    device: str = "cpu"
+    cuda: CudaOptions = field(default_factory=CudaOptions)
 
     @property
     def name(self) -> str:
@@ -32,11 +34,29 @@ class Arm:
 _METHODS = {**PROFILES, "gradmlmd-k1": Settings(PROFILES["gradmlmd"].r, k=1)}
 
 
-def all_arms(precision: str) -> list[Arm]:
+def cpu_arms(precision: str) -> list[Arm]:
     """From the baseline to the fastest, so that each step shows what one change buys."""
     steps = [(runtime, method) for method in PROFILES for runtime in (TORCH, "fp32", precision)]
     steps.append((precision, "gradmlmd-k1"))
     return [Arm(runtime, method, _METHODS[method]) for runtime, method in dict.fromkeys(steps)]
+
+
+def cuda_arms(precision: str, memory_mb: int) -> list[Arm]:
+    """PyTorch on the same GPU, then pageable, pinned and captured runs of the engine."""
+    pinned = CudaOptions(memory_mb=memory_mb)
+    variants = {
+        "pageable": replace(pinned, pinned=False),
+        "pinned": pinned,
+        "captured": replace(pinned, capture=True),
+    }
+    return [
+        *(Arm(TORCH, method, settings, "cuda") for method, settings in PROFILES.items()),
+        Arm(precision, "mlmd-pinned", PROFILES["mlmd"], "cuda", pinned),
+        *(
+            Arm(precision, f"gradmlmd-{variant}", PROFILES["gradmlmd"], "cuda", options)
+            for variant, options in variants.items()
+        ),
+    ]
 
 
 @dataclass(frozen=True)
@@ -83,7 +103,14 @@ def _call(text: str) -> Call:
 
 
 def _load_engine(arm: Arm, bundle: Path, threads: int | None) -> Callable[[str], Call]:
-    detector = Detector.load(bundle, r=arm.settings.r, k=arm.settings.k, threads=threads)
+    detector = Detector.load(
+        bundle,
+        device=arm.device,
+        r=arm.settings.r,
+        k=arm.settings.k,
+        threads=threads,
+        cuda=arm.cuda,
+    )
 
     def run(text: str) -> Call:
         before, started = detector.stage_seconds, time.perf_counter()
@@ -102,12 +129,14 @@ def _load_reference(arm: Arm, bundle: Path, threads: int | None) -> Callable[[st
 
     from clozeguard_bench.reference import Reference
 
+    if arm.device == "cuda" and not torch.cuda.is_available():
+        raise DeviceError("This PyTorch cannot use CUDA. Install a CUDA build, or choose --arm.")
     if threads:
         torch.set_num_threads(threads)
     manifest, r, k = Bundle.open(bundle).manifest, arm.settings.r, arm.settings.k
     victim, mlm = manifest.victim.source, manifest.mlm.source
     try:
-        reference = Reference(victim.name, mlm.name, victim.revision, mlm.revision)
+        reference = Reference(victim.name, mlm.name, victim.revision, mlm.revision, arm.device)
     except OSError as error:
         raise InputError(f"The PyTorch arms need the bundle's source models: {error}") from error
 

@@ -6,19 +6,20 @@ from importlib.util import find_spec
 from pathlib import Path
 from statistics import mean
 from tempfile import TemporaryDirectory
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from clozeguard import InputError, MissingExtraError
+from clozeguard import CudaOptions, InputError, MissingExtraError
 from clozeguard.bundle import Bundle, write_record
 from clozeguard.cli import options
 from clozeguard.cli.terminal import console, warn, with_progress
 from clozeguard.default_bundle import export_in_subprocess, open_bundle
 from clozeguard.records import read_texts
-from clozeguard.runtime.session import check_runtime
+from clozeguard.runtime.choice import check_runtime, require_cuda_precision
+from clozeguard.runtime.cuda.probe import require_cuda
 from clozeguard.words import reason_to_refuse
-from clozeguard_bench.arms import TORCH, Arm, all_arms
+from clozeguard_bench.arms import TORCH, Arm, cpu_arms, cuda_arms
 from clozeguard_bench.environment import result_header
 from clozeguard_bench.latency import time_arms
 from clozeguard_bench.tables import latency_table, stage_table
@@ -37,17 +38,23 @@ def bench(
     output: Annotated[
         Path | None, typer.Option("--output", "-o", help="Also write the JSON here.")
     ] = None,
+    device: Annotated[Literal["cpu", "cuda"], typer.Option(help="Where every arm runs.")] = "cpu",
+    cuda_memory_mb: options.CudaMemoryOption = CudaOptions.memory_mb,
     threads: options.ThreadsOption = None,
     column: options.ColumnOption = "text",
     file_format: options.FormatOption = None,
 ) -> None:
     """Time the engine beside PyTorch MLMD and GradMLMD, interleaved in one run."""
-    check_runtime("auto", threads)
+    check_runtime(device, threads)
     if output and (output.is_dir() or not output.parent.is_dir()):
         raise InputError(f"Cannot write {output}: name a file in a folder that exists.")
     texts = _sample(read_texts(input_file, column, file_format), limit, seed)
     opened = open_bundle(bundle)
-    arms = _choose_arms(opened, arm_names)
+    precision = opened.manifest.precision
+    if device == "cuda":
+        require_cuda_precision(precision)
+    offered = cuda_arms(precision, cuda_memory_mb) if device == "cuda" else cpu_arms(precision)
+    arms = _choose_arms(offered, arm_names, precision)
 
     with TemporaryDirectory() as scratch:
         bundles = {arm: _bundle_for(arm, opened, Path(scratch, "fp32")) for arm in arms}
@@ -55,6 +62,7 @@ def bench(
         summaries = time_arms(bundles, with_progress(texts, len(texts), "Timing"), threads)
     result = {
         **result_header(opened),
+        "device": require_cuda().device_name() if device == "cuda" else "cpu",
         "threads": threads,
         "input": {
             "file": input_file.name,
@@ -81,12 +89,12 @@ def _sample(texts: list[str], limit: int, seed: int) -> list[str]:
     return random.Random(seed).sample(usable, min(limit, len(usable)))
 
 
-def _choose_arms(bundle: Bundle, names: list[str] | None) -> list[Arm]:
-    known = {arm.name: arm for arm in all_arms(bundle.manifest.precision)}
+def _choose_arms(offered: list[Arm], names: list[str] | None, precision: str) -> list[Arm]:
+    known = {arm.name: arm for arm in offered}
     if unknown := [name for name in names or [] if name not in known]:
         raise InputError(f"There is no arm {unknown[0]!r}. Choose from: {', '.join(known)}.")
     arms = [known[name] for name in names or known]
-    if any(arm.runtime != bundle.manifest.precision for arm in arms):
+    if any(arm.runtime != precision for arm in arms):
         # Not imported: a worker's peak memory starts from its parent's.
         for module in ("torch", "transformers"):
             if not find_spec(module):
@@ -95,7 +103,7 @@ def _choose_arms(bundle: Bundle, names: list[str] | None) -> list[Arm]:
 
 
 def _bundle_for(arm: Arm, bundle: Bundle, fp32_folder: Path) -> Path:
-    """The given bundle, or for an fp32 arm of an int8 one, a twin that is exported once."""
+    """The given bundle, or for an fp32 arm of another one, a twin that is exported once."""
     if arm.runtime in (TORCH, bundle.manifest.precision):
         return bundle.folder
     if not fp32_folder.exists():

@@ -123,7 +123,7 @@ def compare_precisions(pairs: Pairs, fp32: Scores, int8: Scores) -> dict[str, fl
 
 
 def _detect(bundle: Path, profile: str, texts: list[str]) -> dict[str, Detection]:
-    detections = Detector.load(bundle, profile, threads=1).detect_many(texts)
+    detections = Detector.load(bundle, profile, "cpu", threads=1).detect_many(texts)
     if unscored := [found.reason for found in detections if found.score is None]:
         raise InputError(f"{len(unscored)} texts got no score. The first is {unscored[0]}.")
     warn(f"Scored {len(texts)} texts with {profile} on {bundle}")

@@ -28,6 +28,7 @@ class Reference:
         mlm: str,
         victim_revision: str | None = None,
         mlm_revision: str | None = None,
+        device: str = "cpu",
     ) -> None:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
@@ -35,6 +36,9 @@ class Reference:
             transformers.AutoModelForSequenceClassification, victim, victim_revision
         )
         self._mlm, self._mlm_tokenizer = _load(transformers.AutoModelForMaskedLM, mlm, mlm_revision)
+        self._device = device
+        self._victim.to(device)
+        self._mlm.to(device)
 
     @torch.inference_mode()
     def mlmd(self, text: str, k: int = 3) -> Outcome:
@@ -89,12 +93,12 @@ class Reference:
 
     def _label_and_gradient(self, text: str) -> tuple[int, Tensor]:
         ids = self._victim_tokenizer(text, truncation=True, return_tensors="pt").input_ids
-        embeddings = self._victim.get_input_embeddings()(ids).requires_grad_()
+        embeddings = self._victim.get_input_embeddings()(ids.to(self._device)).requires_grad_()
         logits = self._victim(inputs_embeds=embeddings).logits
         label = logits.argmax(-1)
         # In float64, so that 1 - p survives on a confident text.
         torch.nn.functional.cross_entropy(logits.double(), label).backward()
-        return int(label), embeddings.grad[0]
+        return int(label), embeddings.grad[0].cpu()
 
     def _encode_masked(self, sides: list[tuple[str, str]]) -> Any:
         tokenizer = self._mlm_tokenizer
@@ -105,12 +109,12 @@ class Reference:
             room, inner = tokenizer.model_max_length - 2, ids[1:-1]
             start = max(0, min(inner.index(self._mask_id) - (room - 1) // 2, len(inner) - room))
             rows.append([ids[0], *inner[start : start + room], ids[-1]])
-        return tokenizer.pad({"input_ids": rows}, return_tensors="pt")
+        return tokenizer.pad({"input_ids": rows}, return_tensors="pt").to(self._device)
 
     def _logits_at_masks(self, sides: list[tuple[str, str]]) -> Tensor:
         encoded = self._encode_masked(sides)
         is_mask = encoded.input_ids == self._mask_id
-        first_masks = (torch.arange(len(sides)), is_mask.int().argmax(1))
+        first_masks = (torch.arange(len(sides), device=self._device), is_mask.int().argmax(1))
         decoder = self._mlm.get_output_embeddings()
         with decoder.register_forward_pre_hook(lambda _, inputs: inputs[0][first_masks]):
             logits: Tensor = self._mlm(**encoded).logits
@@ -125,7 +129,7 @@ class Reference:
         for at in range(0, len(texts), batch):
             encoded = self._victim_tokenizer(
                 texts[at : at + batch], padding=True, truncation=True, return_tensors="pt"
-            )
+            ).to(self._device)
             logits = self._victim(encoded.input_ids, attention_mask=encoded.attention_mask).logits
             labels += logits.argmax(-1).tolist()
         return labels

@@ -5,16 +5,20 @@ from clozeguard.detector import Detector
 from clozeguard.errors import (
     BundleError,
     ClozeguardError,
+    DeviceError,
     ExportError,
     InputError,
     MissingExtraError,
 )
+from clozeguard.runtime.cuda.options import CudaOptions
 
 __all__ = [
     "BundleError",
     "ClozeguardError",
+    "CudaOptions",
     "Detection",
     "Detector",
+    "DeviceError",
     "ExportError",
     "InputError",
     "Keyword",

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from itertools import islice
+from typing import Self
 
 from clozeguard.calibration import load_calibration
 from clozeguard.deadline import Deadline
@@ -12,7 +13,10 @@ from clozeguard.errors import InputError
 from clozeguard.masked_model import MaskedModel
 from clozeguard.pipeline import Pipeline
 from clozeguard.profiles import DEFAULT_PROFILE, resolve_settings
-from clozeguard.runtime.session import check_runtime
+from clozeguard.runtime.choice import check_runtime, choose_device
+from clozeguard.runtime.cuda.device import CudaDevice
+from clozeguard.runtime.cuda.options import CudaOptions
+from clozeguard.runtime.graph_set import GraphSet
 from clozeguard.victim import Reading, Victim
 from clozeguard.words import reason_to_refuse
 
@@ -23,9 +27,12 @@ GROUP_SIZE = 16
 class Detector:
     """Checks texts for attacks on one classifier. Any number of threads may share it."""
 
-    def __init__(self, pipeline: Pipeline) -> None:
+    def __init__(self, pipeline: Pipeline, graphs: GraphSet, device_note: str) -> None:
         """Use `Detector.load`."""
+        self.device_note = device_note
+        """A sentence that says which device was chosen, and why if it may surprise."""
         self._pipeline = pipeline
+        self._graphs = graphs
 
     @classmethod
     def load(
@@ -38,6 +45,7 @@ class Detector:
         k: int | None = None,
         threads: int | None = None,
         threshold: float | None = None,
+        cuda: CudaOptions | None = None,
     ) -> "Detector":
         """Verify a bundle and load it. Without one, the default is built on first need.
 
@@ -51,8 +59,42 @@ class Detector:
         opened.verify()
         if threshold is None and (calibration := load_calibration(opened, settings)):
             threshold = calibration.threshold
-        victim = Victim(opened, ranks_words=settings.r < 1, threads=threads)
-        return cls(Pipeline(victim, MaskedModel(opened, settings.k, threads), settings, threshold))
+        choice = choose_device(device, opened.manifest.precision, threads, cuda or CudaOptions())
+        graphs = GraphSet(choice.device)
+        try:
+            masked_model = MaskedModel(opened, graphs, settings.k)
+            victim = Victim(opened, graphs, ranks_words=settings.r < 1)
+        except BaseException:
+            graphs.close()
+            raise
+        return cls(Pipeline(victim, masked_model, settings, threshold), graphs, choice.explanation)
+
+    def close(self) -> None:
+        """Free the models and their buffers, once any running batch has finished."""
+        self._graphs.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    @property
+    def device(self) -> str:
+        """`cpu` or `cuda`."""
+        return self._graphs.device.name
+
+    @property
+    def nodes_on_cpu(self) -> dict[str, list[str]]:
+        """On CUDA, the compute operators of each graph that were left to the CPU."""
+        return dict(self._graphs.device.nodes_on_cpu)
+
+    def count_pinned_buffers(self) -> tuple[int, int]:
+        """How many host buffers the CUDA driver reports as page-locked, and out of how many."""
+        device = self._graphs.device
+        if not isinstance(device, CudaDevice):
+            return 0, 0
+        return device.stream.count_pinned(), len(device.stream.memories)
 
     @property
     def r(self) -> float:

@@ -17,6 +17,10 @@ class ExportError(ClozeguardError, RuntimeError):
     """A model cannot be turned into a faithful bundle."""
 
 
+class DeviceError(ClozeguardError, RuntimeError):
+    """The device that was asked for cannot be used."""
+
+
 class MissingExtraError(ClozeguardError, ImportError):
     """An optional dependency is not installed."""
 

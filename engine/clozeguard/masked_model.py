@@ -8,7 +8,7 @@ import numpy as np
 from clozeguard.bundle import MLM_TOKENIZER, Bundle
 from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.errors import InputError
-from clozeguard.runtime.graph import Graph
+from clozeguard.runtime.graph_set import GraphSet
 from clozeguard.words import window
 
 # Text further from a mask than this many characters a token cannot reach its window.
@@ -23,7 +23,7 @@ class Cloze(NamedTuple):
 
 
 class MaskedModel:
-    def __init__(self, bundle: Bundle, k: int, threads: int | None = None) -> None:
+    def __init__(self, bundle: Bundle, graphs: GraphSet, k: int) -> None:
         self._spec = spec = bundle.manifest.mlm
         if k > spec.vocabulary_size:
             raise InputError(f"k is {k}, but the masked model has {spec.vocabulary_size} tokens.")
@@ -32,7 +32,7 @@ class MaskedModel:
         self._tokenizer.encode_special_tokens = True
         self._room = spec.max_tokens - len(spec.prefix_ids) - len(spec.suffix_ids) - 1
         path = bundle.path(bundle.manifest.graphs.mlm)
-        self.graph = Graph(path, threads, spec.max_tokens, constants={"k": k})
+        self.graph = graphs.open(path, spec.max_tokens, constants={"k": k})
 
     def mask(self, before: str, after: str) -> Cloze:
         spec, reach = self._spec, self._room * _CHARACTERS_A_TOKEN

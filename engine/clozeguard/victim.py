@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 
 from clozeguard.bundle import VICTIM_TOKENIZER, Bundle
 from clozeguard.deadline import NO_DEADLINE, Deadline
-from clozeguard.runtime.graph import Graph
+from clozeguard.runtime.graph_set import GraphSet
 from clozeguard.words import Word, words_read
 
 TokenIds = tuple[int, ...]
 
 # The backward pass keeps every layer's activations, so its batches are smaller.
-_ANSWER_BATCH_TOKENS = 512
+_ANSWER_BATCH_SHARE = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -50,17 +50,17 @@ class Answer:
 
 
 class Victim:
-    def __init__(self, bundle: Bundle, ranks_words: bool, threads: int | None = None) -> None:
-        spec, graphs = bundle.manifest.victim, bundle.manifest.graphs
+    def __init__(self, bundle: Bundle, graphs: GraphSet, ranks_words: bool) -> None:
+        spec, files = bundle.manifest.victim, bundle.manifest.graphs
         self._labels = spec.labels
         self._tokenizer = bundle.tokenizer(VICTIM_TOKENIZER)
         self._tokenizer.enable_truncation(spec.max_tokens, direction=spec.truncation_side)
-        self.refill_graph = Graph(bundle.path(graphs.victim), threads, spec.max_tokens)
-        answer_file = graphs.gradient if ranks_words else graphs.label
+        self.refill_graph = graphs.open(bundle.path(files.victim), spec.max_tokens)
+        answer_file = files.gradient if ranks_words else files.label
         self.answer_graph = (
             self.refill_graph
-            if answer_file == graphs.victim
-            else Graph(bundle.path(answer_file), threads, spec.max_tokens, _ANSWER_BATCH_TOKENS)
+            if answer_file == files.victim
+            else graphs.open(bundle.path(answer_file), spec.max_tokens, _ANSWER_BATCH_SHARE)
         )
 
     def read(self, text: str) -> Reading:

@@ -22,7 +22,7 @@ from clozeguard_export.sources import Pretrained, load_masked_model, load_victim
 from clozeguard_export.staging import staged
 from clozeguard_export.stock_calibrations import add_stock_calibrations
 
-PRECISIONS = ("int8", "fp32")
+PRECISIONS = ("int8", "fp16", "fp32")
 
 
 def export_bundle(
@@ -86,7 +86,9 @@ def _write_victim(folder: Path, graphs: Graphs, victim: Pretrained, precision: s
         graphs.gradient: (write_gradient, products),
     }
     for name, (write, graph_products) in writers.items():
-        graph = GraphBuilder(weights)
+        # The label and the gradient stay in fp32. They are one row a text, which leaves a GPU
+        # waiting on launches, and in half precision small gradients would round to zero.
+        graph = GraphBuilder(weights, half=precision == "fp16" and name == graphs.victim)
         write(graph, classifier, graph_products)
         graph.save(folder / name)
     _write_tokenizer(folder / layout.VICTIM_TOKENIZER, victim)
@@ -103,7 +105,7 @@ def _write_victim(folder: Path, graphs: Graphs, victim: Pretrained, precision: s
 def _write_masked_model(folder: Path, graphs: Graphs, mlm: Pretrained, precision: str) -> MlmSpec:
     filler = read_filler(mlm.model)
     max_tokens = _max_tokens(mlm, filler.encoder)
-    graph = GraphBuilder(WeightsFile(folder / "mlm.weights"))
+    graph = GraphBuilder(WeightsFile(folder / "mlm.weights"), half=precision == "fp16")
     write_filler(graph, filler, _products(precision, mlm, max_tokens, masked=True))
     graph.save(folder / graphs.mlm)
     _write_tokenizer(folder / layout.MLM_TOKENIZER, mlm)
@@ -131,6 +133,6 @@ def _max_tokens(pretrained: Pretrained, encoder: Encoder) -> int:
 
 
 def _products(precision: str, pretrained: Pretrained, max_tokens: int, masked: bool) -> Products:
-    if precision == "fp32":
+    if precision != "int8":
         return FloatProducts()
     return Int8Products(record_inputs(pretrained, max_tokens, masked))

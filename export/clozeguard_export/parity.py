@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,8 @@ from clozeguard.bundle import Bundle
 from clozeguard.errors import ExportError
 from clozeguard.masked_model import MaskedModel
 from clozeguard.profiles import PROFILES
+from clozeguard.runtime.cpu import CpuDevice
+from clozeguard.runtime.graph_set import GraphSet
 from clozeguard.scoring import top_keywords
 from clozeguard.victim import Reading, Victim
 from clozeguard_export.samples import PARITY_TEXTS
@@ -37,22 +40,31 @@ class Limit:
 
 LIMITS = {
     "label_logit_error": Limit(
-        "Largest logit error behind the label", True, {"fp32": 1e-3, "int8": 1e-3}
+        "Largest logit error behind the label", True, {"fp32": 1e-3, "fp16": 1e-3, "int8": 1e-3}
     ),
     "refill_logit_error": Limit(
-        "Relative logit error on refills", True, {"fp32": 1e-3, "int8": 0.1}
+        "Relative logit error on refills", True, {"fp32": 1e-3, "fp16": 0.02, "int8": 0.1}
     ),
     "importance_error": Limit(
-        "Relative error of word importance", True, {"fp32": 1e-3, "int8": 0.1}
+        "Relative error of word importance", True, {"fp32": 1e-3, "fp16": 1e-3, "int8": 0.1}
     ),
     # Loose, since words of almost equal importance may swap places harmlessly.
-    "keyword_overlap": Limit("Same top 30% of words", False, {"fp32": 0.9, "int8": 0.7}),
-    "top_k_overlap": Limit("Same top 3 refills", False, {"fp32": 0.98, "int8": 0.75}),
+    "keyword_overlap": Limit(
+        "Same top 30% of words", False, {"fp32": 0.9, "fp16": 0.9, "int8": 0.7}
+    ),
+    "top_k_overlap": Limit("Same top 3 refills", False, {"fp32": 0.98, "fp16": 0.9, "int8": 0.75}),
 }
 
 
 def measure_parity(bundle: Bundle, victim: Pretrained, mlm: Pretrained) -> dict[str, float]:
-    engine = Victim(bundle, ranks_words=True)
+    with closing(GraphSet(CpuDevice())) as graphs:
+        return _measure(bundle, graphs, victim, mlm)
+
+
+def _measure(
+    bundle: Bundle, graphs: GraphSet, victim: Pretrained, mlm: Pretrained
+) -> dict[str, float]:
+    engine = Victim(bundle, graphs, ranks_words=True)
     readings = [reading for text in PARITY_TEXTS if (reading := engine.read(text)).words]
     max_tokens = bundle.manifest.victim.max_tokens
     expected = [_answer(victim, reading, max_tokens) for reading in readings]
@@ -60,7 +72,7 @@ def measure_parity(bundle: Bundle, victim: Pretrained, mlm: Pretrained) -> dict[
     importances = [importances for _, importances in expected]
 
     answers = engine.answer(readings)
-    labelled = answers + Victim(bundle, ranks_words=False).answer(readings)
+    labelled = answers + Victim(bundle, graphs, ranks_words=False).answer(readings)
     label_logits = np.stack([answer.logits for answer in labelled])
     refill_logits = np.stack(engine.classify([reading.ids for reading in readings]))
     ours = [answer.importances or [] for answer in answers]
@@ -69,7 +81,9 @@ def measure_parity(bundle: Bundle, victim: Pretrained, mlm: Pretrained) -> dict[
         "refill_logit_error": _relative_error(refill_logits, logits),
         "importance_error": _relative_error(np.concatenate(ours), np.concatenate(importances)),
         "keyword_overlap": float(np.mean(list(map(_keyword_overlap, ours, importances)))),
-        "top_k_overlap": float(np.mean(list(_refill_overlaps(bundle, mlm, readings, importances)))),
+        "top_k_overlap": float(
+            np.mean(list(_refill_overlaps(bundle, graphs, mlm, readings, importances)))
+        ),
     }
 
 
@@ -80,7 +94,7 @@ def check_parity(figures: dict[str, float], precision: str) -> None:
         if not limit.allows(figures[name], precision)
     ]
     if failures:
-        cure = " Try --precision fp32." if precision == "int8" else ""
+        cure = " Try --precision fp32." if precision != "fp32" else ""
         raise ExportError(
             f"The graphs do not match PyTorch: {'; '.join(failures)}. Nothing was written.{cure}"
         )
@@ -105,9 +119,13 @@ def _answer(
 
 
 def _refill_overlaps(
-    bundle: Bundle, mlm: Pretrained, readings: list[Reading], importances: list[list[float]]
+    bundle: Bundle,
+    graphs: GraphSet,
+    mlm: Pretrained,
+    readings: list[Reading],
+    importances: list[list[float]],
 ) -> Iterator[float]:
-    engine, tokenizer = MaskedModel(bundle, _SETTINGS.k), mlm.tokenizer
+    engine, tokenizer = MaskedModel(bundle, graphs, _SETTINGS.k), mlm.tokenizer
     for reading, weights in zip(readings, importances, strict=True):
         contexts = [reading.around(reading.words[i]) for i in top_keywords(weights, _SETTINGS.r)]
         clozes = [engine.mask(before, after) for before, after in contexts]

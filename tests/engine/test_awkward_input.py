@@ -10,6 +10,8 @@ from tokenizers import Tokenizer
 from clozeguard import Detector, Queries
 from clozeguard.bundle import MLM_TOKENIZER, VICTIM_TOKENIZER, Bundle
 from clozeguard.masked_model import MaskedModel
+from clozeguard.runtime.cpu import CpuDevice
+from clozeguard.runtime.graph_set import GraphSet
 from clozeguard.victim import Victim
 from clozeguard.words import MAX_CHARACTERS
 from helpers import SENTENCES, rehash
@@ -23,7 +25,9 @@ def every_word(bundles):
 
 @pytest.fixture(scope="module")
 def masked_model(bundles):
-    return MaskedModel(Bundle.open(bundles["fp32"]), k=3)
+    graphs = GraphSet(CpuDevice())
+    yield MaskedModel(Bundle.open(bundles["fp32"]), graphs, k=3)
+    graphs.close()
 
 
 @pytest.mark.parametrize(

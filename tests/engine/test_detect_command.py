@@ -4,13 +4,14 @@ import sys
 
 import pytest
 
+from clozeguard.runtime.cuda.probe import GPU_WHEEL, installed_wheels
 from helpers import SENTENCES, clozeguard, write_jsonl
 
 
 @pytest.fixture
 def detect(bundles):
     return lambda *arguments, **options: clozeguard(
-        "detect", "--bundle", bundles["int8"], *arguments, **options
+        "detect", "--bundle", bundles["int8"], "--device", "cpu", *arguments, **options
     )
 
 
@@ -76,3 +77,15 @@ def test_an_error_is_one_line_on_stderr(detect, arguments, cause):
     done = detect(*arguments)
     assert (done.code, done.out, done.err.count("\n")) == (1, "", 1)
     assert cause in done.err
+
+
+@pytest.mark.skipif(GPU_WHEEL in installed_wheels(), reason="is about the CPU wheel")
+def test_the_cpu_wheel_refuses_cuda_and_auto_says_so(detect, bundles):
+    done = detect("--device", "cuda", "a film")
+    assert (done.code, done.err.count("\n")) == (1, 1)
+    assert "is the CPU wheel" in done.err
+    assert detect("--device", "auto", "a film").err == "Running on the CPU.\n"
+    done = clozeguard("doctor", "--bundle", bundles["int8"])
+    assert done.code == 0
+    for shown in ("onnxruntime 1.", "CPUExecutionProvider", "Threads", "CPU wheel", "is whole"):
+        assert shown in done.out

@@ -55,7 +55,9 @@ def test_a_detection_explains_its_own_score(detector):
 
 @pytest.mark.parametrize("profile", ["mlmd", "gradmlmd"])
 def test_an_int8_bundle_gives_the_full_precision_answer(bundles, profile):
-    int8, fp32 = (Detector.load(bundles[name], profile).detect_many(SENTENCES) for name in bundles)
+    int8, fp32 = (
+        Detector.load(bundles[name], profile).detect_many(SENTENCES) for name in ("int8", "fp32")
+    )
     assert [found.label for found in int8] == [found.label for found in fp32]
     assert [found.confidence for found in int8] == pytest.approx(
         [found.confidence for found in fp32], abs=1e-6

@@ -212,3 +212,20 @@ def test_a_stock_threshold_goes_only_to_the_weights_that_it_was_fitted_for(
     ):
         export_bundle(tmp_path / name, victim, mlm_folder, precision)
         assert Detector.load(tmp_path / name).threshold == threshold
+
+
+def test_fp16_halves_the_batched_graphs_and_keeps_label_and_ranking_exact(bundles):
+    def weight_types(name):
+        graph = onnx.load(bundles["fp16"] / name, load_external_data=False).graph
+        floats = {onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16}
+        return floats & {tensor.data_type for tensor in graph.initializer}
+
+    assert weight_types("victim.onnx") == weight_types("mlm.onnx") == {onnx.TensorProto.FLOAT16}
+    half, full = (
+        [
+            (found.confidence, [(word.start, word.importance) for word in found.keywords])
+            for found in Detector.load(bundles[name], device="cpu").detect_many(SENTENCES)
+        ]
+        for name in ("fp16", "fp32")
+    )
+    assert half == full

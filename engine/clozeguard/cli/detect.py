@@ -17,6 +17,7 @@ from clozeguard.detector import GROUP_SIZE, Detector
 from clozeguard.errors import InputError
 from clozeguard.profiles import DEFAULT_PROFILE
 from clozeguard.records import STDIN, Record, read_records
+from clozeguard.runtime.cuda.options import CudaOptions
 
 
 def detect(
@@ -35,6 +36,8 @@ def detect(
     threshold: Annotated[
         float | None, typer.Option(help="Use this in place of the bundle's calibration.")
     ] = None,
+    cuda_capture: options.CudaCaptureOption = False,
+    cuda_memory_mb: options.CudaMemoryOption = CudaOptions.memory_mb,
     column: options.ColumnOption = "text",
     file_format: options.FormatOption = None,
 ) -> None:
@@ -50,9 +53,12 @@ def detect(
         first = [] if input_file == STDIN else list(islice(from_file, 1))
         records = chain(records, first, from_file)
 
+    cuda = CudaOptions(capture=cuda_capture, memory_mb=cuda_memory_mb)
     detector = Detector.load(
-        bundle, profile, device, r=r, k=k, threads=threads, threshold=threshold
+        bundle, profile, device, r=r, k=k, threads=threads, threshold=threshold, cuda=cuda
     )
+    if device == "auto":
+        warn(detector.device_note)
     # A program on the other end of a pipe may wait for each answer before it writes again.
     group_size = 1 if input_file == STDIN else GROUP_SIZE
     failed = False

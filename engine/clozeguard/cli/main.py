@@ -13,6 +13,7 @@ from clozeguard.errors import ClozeguardError
 # each imports its heavy dependencies only when it runs.
 _COMMANDS = {
     "detect": "clozeguard.cli.detect",
+    "doctor": "clozeguard.cli.doctor",
     "export": "clozeguard_export.cli.export",
     "calibrate": "clozeguard_export.cli.calibrate",
     "bench": "clozeguard_bench.cli",

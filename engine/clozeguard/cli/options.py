@@ -10,7 +10,7 @@ import typer
 from clozeguard.errors import MissingExtraError
 from clozeguard.profiles import PROFILES
 from clozeguard.records import Format
-from clozeguard.runtime.session import DEVICES
+from clozeguard.runtime.choice import DEVICES
 
 BundleOption = Annotated[
     Path | None,
@@ -26,6 +26,12 @@ RefillsOption = Annotated[
 ]
 ThreadsOption = Annotated[
     int | None, typer.Option("--threads", help="CPU threads. By default, one for each core.")
+]
+CudaCaptureOption = Annotated[
+    bool, typer.Option("--cuda-capture", help="On a GPU, capture CUDA graphs at load.")
+]
+CudaMemoryOption = Annotated[
+    int, typer.Option("--cuda-memory-mb", help="On a GPU, the cap on its memory, in MiB.")
 ]
 ColumnOption = Annotated[str, typer.Option("--column", help="The JSONL field that holds the text.")]
 FormatOption = Annotated[

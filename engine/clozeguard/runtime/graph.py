@@ -5,22 +5,21 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from clozeguard.deadline import Deadline, DeadlineExceededError
-from clozeguard.runtime.batching import plan_batches
+from clozeguard.deadline import NO_DEADLINE, Deadline, DeadlineExceededError
+from clozeguard.errors import DeviceError
+from clozeguard.runtime.batching import BatchLimits, Shape, plan_batches
 from clozeguard.runtime.buffers import Buffer
-from clozeguard.runtime.session import new_run_options, open_session
+from clozeguard.runtime.device import Device
 
 Row = Sequence[int]
 Outputs = dict[str, NDArray[Any]]
-
-# onnxruntime keeps the memory of its largest batch, and larger ones than this are no faster.
-BATCH_TOKENS = 1536
 
 _DTYPES = {"tensor(float)": np.float32, "tensor(int32)": np.int32, "tensor(int64)": np.int64}
 
@@ -29,59 +28,89 @@ class Graph:
     """A session and its buffers. Threads take turns, a batch at a time."""
 
     def __init__(
-        self,
-        path: Path,
-        threads: int | None,
-        max_tokens: int,
-        batch_tokens: int = BATCH_TOKENS,
-        constants: Mapping[str, int] | None = None,
+        self, device: Device, max_tokens: int, batch_share: float, constants: Mapping[str, int]
     ) -> None:
         """`constants` are inputs that never change. They also size outputs of that dimension."""
         self.seconds = 0.0
-        self._session = open_session(path, threads)
-        self._binding = self._session.io_binding()
+        self._device = device
+        self._max_tokens = max_tokens
+        batch_tokens = max(max_tokens, round(device.limits.tokens * batch_share))
+        self._limits = BatchLimits(batch_tokens, device.limits.padding)
+        self._constants = {name: np.array([value]) for name, value in constants.items()}
         self._lock = threading.Lock()
-        self._batch_tokens = max(batch_tokens, max_tokens)
-        self._constants = dict(constants or {})
-        self._output_shapes = {output.name: output.shape for output in self._session.get_outputs()}
-        self._buffers = {
-            tensor.name: Buffer(tensor.name, _DTYPES[tensor.type], self._capacity(tensor.shape))
-            for tensor in (*self._session.get_inputs(), *self._session.get_outputs())
-        }
-        for name, value in self._constants.items():
-            self._input(name, (1,))[:] = value
+        self._session: Any = None
+
+    def load(self, path: Path) -> None:
+        self._device.call(partial(self._load, path))
 
     def run(
         self, rows: Sequence[Row], deadline: Deadline, **per_row: Sequence[int]
     ) -> list[Outputs]:
         """Return each row's outputs. Those with a value for each token may end in padding."""
         results: dict[int, Outputs] = {}
-        for batch in plan_batches([len(row) for row in rows], self._batch_tokens):
+        for batch in plan_batches([len(row) for row in rows], self._limits):
+            tokens = [rows[index] for index in batch]
             extras = {name: [values[index] for index in batch] for name, values in per_row.items()}
             with self._turn(deadline):
-                outputs = self._run_batch([rows[index] for index in batch], extras, deadline)
+                outputs = self._device.call(partial(self._run_batch, tokens, extras, deadline))
             for place, index in enumerate(batch):
                 results[index] = {name: values[place] for name, values in outputs.items()}
         return [results[index] for index in range(len(rows))]
 
+    def close(self) -> None:
+        """Wait for a running batch, and drop the session."""
+        with self._lock:
+            if self._session is not None:
+                self._device.call(self._unload)
+
+    def _load(self, path: Path) -> None:
+        self._session = self._device.open_session(path)
+        self._binding = self._session.io_binding()
+        # A constant decides shapes, so onnxruntime wants it on the host whatever the device.
+        for name, value in self._constants.items():
+            self._binding.bind_cpu_input(name, value)
+        inputs = [each for each in self._session.get_inputs() if each.name not in self._constants]
+        outputs = self._session.get_outputs()
+        self._inputs = {tensor.name: self._new_buffer(tensor) for tensor in inputs}
+        self._outputs = {tensor.name: self._new_buffer(tensor) for tensor in outputs}
+        self._output_dimensions = {tensor.name: tensor.shape for tensor in outputs}
+        for shape in self._device.warm_up_shapes(self._max_tokens, self._limits.tokens):
+            self._run_batch([[0] * shape.tokens] * shape.rows, {}, NO_DEADLINE)
+
+    def _unload(self) -> None:
+        self._session = self._binding = None
+
     def _run_batch(
         self, rows: list[Row], per_row: dict[str, list[int]], deadline: Deadline
     ) -> Outputs:
-        shape = (len(rows), len(rows[0]))
-        input_ids, mask = self._input("input_ids", shape), self._input("attention_mask", shape)
-        input_ids[:] = mask[:] = 0
-        for place, row in enumerate(rows):
-            input_ids[place, : len(row)] = row
-            mask[place, : len(row)] = 1
-        for name, values in per_row.items():
-            self._input(name, (len(rows),))[:] = values
+        device, binding = self._device, self._binding
+        shape = device.padded(Shape(len(rows), len(rows[0])), self._max_tokens, self._limits.tokens)
+        self._fill_inputs(shape, rows, per_row)
         outputs = {
-            name: self._buffers[name].bind_output(self._binding, self._sizes(dimensions, *shape))
-            for name, dimensions in self._output_shapes.items()
+            name: buffer.bind_output(binding, self._sizes(self._output_dimensions[name], shape))
+            for name, buffer in self._outputs.items()
         }
-        with _stopped_at(deadline) as options:
-            self._session.run_with_iobinding(self._binding, options)
-        return {name: values.copy() for name, values in outputs.items()}
+        for buffer in self._inputs.values():
+            buffer.upload()
+        device.launch(self._session, binding, shape, deadline)
+        for buffer in self._outputs.values():
+            buffer.download()
+        device.synchronize()
+        return {name: values[: len(rows)].copy() for name, values in outputs.items()}
+
+    def _fill_inputs(self, shape: Shape, rows: list[Row], per_row: dict[str, list[int]]) -> None:
+        inputs = {}
+        for name, buffer in self._inputs.items():
+            per_token = name in ("input_ids", "attention_mask")
+            inputs[name] = buffer.bind_input(self._binding, shape if per_token else (shape.rows,))
+            inputs[name][:] = 0
+        # A row that only pads the batch still needs a token to attend to.
+        inputs["attention_mask"][:, 0] = 1
+        for place, row in enumerate(rows):
+            inputs["input_ids"][place, : len(row)] = row
+            inputs["attention_mask"][place, : len(row)] = 1
+        for name, values in per_row.items():
+            inputs[name][: len(rows)] = values
 
     @contextmanager
     def _turn(self, deadline: Deadline) -> Iterator[None]:
@@ -91,38 +120,18 @@ class Graph:
             raise DeadlineExceededError
         started = time.perf_counter()
         try:
+            if self._session is None:
+                raise DeviceError("The detector is closed.")
             yield
         finally:
             self.seconds += time.perf_counter() - started
             self._lock.release()
 
-    def _input(self, name: str, shape: tuple[int, ...]) -> NDArray[Any]:
-        return self._buffers[name].bind_input(self._binding, shape)
-
-    def _sizes(self, dimensions: Sequence[str | int], rows: int, tokens: int) -> tuple[int, ...]:
-        named = {"rows": rows, "tokens": tokens, **self._constants}
-        return tuple(named[size] if isinstance(size, str) else size for size in dimensions)
-
-    def _capacity(self, dimensions: Sequence[str | int]) -> int:
+    def _new_buffer(self, tensor: Any) -> Buffer:
         # Rows of one token fill every buffer as far as any batch can.
-        return math.prod(self._sizes(dimensions, rows=self._batch_tokens, tokens=1))
+        capacity = math.prod(self._sizes(tensor.shape, Shape(self._limits.tokens, 1)))
+        return Buffer(self._device, tensor.name, _DTYPES[tensor.type], capacity)
 
-
-@contextmanager
-def _stopped_at(deadline: Deadline) -> Iterator[Any]:
-    """Yield run options that stop the graph, between two nodes, when the time is up."""
-    seconds = deadline.seconds_left()
-    if seconds is None:
-        yield None
-        return
-    options = new_run_options()
-    timer = threading.Timer(seconds, setattr, (options, "terminate", True))
-    timer.start()
-    try:
-        yield options
-    except RuntimeError:
-        if options.terminate:
-            raise DeadlineExceededError from None
-        raise
-    finally:
-        timer.cancel()
+    def _sizes(self, dimensions: Sequence[str | int], shape: Shape) -> tuple[int, ...]:
+        named = shape._asdict() | {name: value.item() for name, value in self._constants.items()}
+        return tuple(named[size] if isinstance(size, str) else size for size in dimensions)

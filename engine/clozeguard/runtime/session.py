@@ -4,34 +4,31 @@ import os
 from pathlib import Path
 from typing import Any
 
-from clozeguard.errors import BundleError, InputError, MissingExtraError
+from clozeguard.errors import BundleError, MissingExtraError
 
-DEVICES = ("auto", "cpu")
+CPU_PROVIDER = "CPUExecutionProvider"
+CUDA_PROVIDER = "CUDAExecutionProvider"
+# Export names the nodes that only work out a shape. Those belong on the CPU.
+SHAPE_NODE_PREFIX = "shape."
 
 _FATAL_ONLY = 4
 
 
-def import_onnxruntime() -> Any:
+def import_onnxruntime(extra: str = "cpu") -> Any:
     # Read once, when the library is loaded.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     try:
         import onnxruntime
     except ModuleNotFoundError as error:
-        raise MissingExtraError(error.name, "cpu") from error
+        raise MissingExtraError(error.name, extra) from error
     # For a host that imported onnxruntime before us.
     onnxruntime.disable_telemetry_events()
     return onnxruntime
 
 
-def check_runtime(device: str, threads: int | None) -> None:
-    if device not in DEVICES:
-        raise InputError(f"Device {device!r} is not supported. Choose from: {', '.join(DEVICES)}.")
-    if threads is not None and not (isinstance(threads, int) and threads >= 1):
-        raise InputError(f"threads must be a whole number from 1 up, not {threads!r}.")
-    import_onnxruntime()
-
-
-def open_session(path: Path, threads: int | None) -> Any:
+def open_session(
+    path: Path, threads: int | None, provider: str, provider_options: dict[str, str]
+) -> Any:
     onnxruntime = import_onnxruntime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads or 0
@@ -40,11 +37,14 @@ def open_session(path: Path, threads: int | None) -> Any:
     options.enable_mem_pattern = False
     # The sessions take turns, and one's idle threads would spin on the cores the next one needs.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    if provider != CPU_PROVIDER:
+        options.add_session_config_entry("session.record_ep_graph_assignment_info", "1")
     try:
         return onnxruntime.InferenceSession(
             path,
             options,
-            providers=["CPUExecutionProvider"],
+            providers=[(provider, provider_options)],
+            enable_fallback=False,
             # On a CPU the fused operator is slower than Add and LayerNormalization.
             disabled_optimizers=["SkipLayerNormFusion"],
         )

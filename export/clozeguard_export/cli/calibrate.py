@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from clozeguard import BundleError, Detector, InputError
+from clozeguard import BundleError, CudaOptions, Detector, InputError
 from clozeguard.calibration import save_calibration
 from clozeguard.cli import options
 from clozeguard.cli.terminal import console, printable, warn, with_progress
@@ -36,6 +36,7 @@ def calibrate(
     r: options.RateOption = None,
     k: options.RefillsOption = None,
     threads: options.ThreadsOption = None,
+    cuda_memory_mb: options.CudaMemoryOption = CudaOptions.memory_mb,
     column: options.ColumnOption = "text",
     file_format: options.FormatOption = None,
 ) -> None:
@@ -54,7 +55,18 @@ def calibrate(
         raise BundleError(f"{opened.folder} is read-only. Calibrate a copy of it.")
 
     # Any threshold keeps the present calibration, which may be damaged, from being read.
-    detector = Detector.load(opened.folder, profile, device, r=r, k=k, threads=threads, threshold=0)
+    detector = Detector.load(
+        opened.folder,
+        profile,
+        device,
+        r=r,
+        k=k,
+        threads=threads,
+        threshold=0,
+        cuda=CudaOptions(memory_mb=cuda_memory_mb),
+    )
+    if device == "auto":
+        warn(detector.device_note)
     texts = list(dict.fromkeys(chain(clean_texts, *attack_pairs)))
     detections = with_progress(detector.detect_stream(texts), len(texts), "Scoring")
     scores = collect_scores(dict(zip(texts, detections, strict=True)), clean_texts, attack_pairs)

@@ -18,7 +18,9 @@ def export(
         str, typer.Argument(help="The classifier: a Hugging Face name or a folder.")
     ] = DEFAULT_VICTIM,
     mlm: Annotated[str, typer.Option(help="The masked language model.")] = DEFAULT_MLM,
-    precision: Annotated[str, typer.Option(help="int8 or fp32.")] = "int8",
+    precision: Annotated[
+        str, typer.Option(help="int8 for a CPU, fp16 for a GPU, or fp32.")
+    ] = "int8",
 ) -> None:
     """Turn a classifier and a masked model into a bundle, checked against PyTorch."""
     started = time.monotonic()

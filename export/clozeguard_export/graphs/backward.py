@@ -109,8 +109,10 @@ class BackwardWriter:
 
     def _pad_to_every_position(self, x: str) -> str:
         graph = self._graph
-        tokens = graph.op("Shape", self._forward.input_ids, start=1)
-        pads = graph.op("Concat", [0, 0, 0, 0], graph.op("Sub", tokens, [2]), [0], axis=0)
+        tokens = graph.shape_op("Shape", self._forward.input_ids, start=1)
+        pads = graph.shape_op(
+            "Concat", [0, 0, 0, 0], graph.shape_op("Sub", tokens, [2]), [0], axis=0
+        )
         return graph.op("Pad", x, pads)
 
 

@@ -10,6 +10,8 @@ import torch
 from numpy.typing import NDArray
 from onnx import TensorProto, helper, numpy_helper
 
+from clozeguard.runtime.session import SHAPE_NODE_PREFIX
+
 Array = NDArray[Any]
 Operand = str | Array | torch.Tensor | float | list[int]
 
@@ -54,7 +56,9 @@ class WeightsFile:
 class GraphBuilder:
     """Collects nodes. An operand is the name of a value, or a constant."""
 
-    def __init__(self, weights: WeightsFile) -> None:
+    def __init__(self, weights: WeightsFile, half: bool = False) -> None:
+        """With `half`, every float is fp16 but for the graph's outputs."""
+        self._half = half
         self._weights = weights
         self._nodes: list[onnx.NodeProto] = []
         self._constants: dict[str, TensorProto] = {}
@@ -66,11 +70,19 @@ class GraphBuilder:
         return name
 
     def output(self, name: str, value: str, element_type: int, shape: list[str | int]) -> None:
+        if self._half and element_type == TensorProto.FLOAT:
+            value = self.op("Cast", value, to=element_type)
         self._nodes.append(helper.make_node("Identity", [value], [name]))
         self._outputs.append(helper.make_tensor_value_info(name, element_type, shape))
 
     def op(self, operator: str, *operands: Operand, **attributes: Any) -> str:
         return self.op_with_outputs(operator, [True], *operands, **attributes)[0]
+
+    def shape_op(self, operator: str, *operands: Operand, **attributes: Any) -> str:
+        """Add a node that only works out a shape, named so that the engine can tell."""
+        output = self.op(operator, *operands, **attributes)
+        self._nodes[-1].name = SHAPE_NODE_PREFIX + self._nodes[-1].name
+        return output
 
     def op_with_outputs(
         self, operator: str, wanted: list[bool], *operands: Operand, **attributes: Any
@@ -102,6 +114,8 @@ class GraphBuilder:
             operand = operand.detach().numpy()
         dtype = np.float32 if isinstance(operand, float) else None
         array = np.asarray(operand, dtype=dtype, order="C")
+        if self._half and array.dtype == np.float32:
+            array = array.astype(np.float16)
         digest = hashlib.sha256(f"{array.dtype}{array.shape}".encode())
         digest.update(array.data)
         name = digest.hexdigest()[:24]

@@ -1,0 +1,60 @@
+"""Turns the user's `device` into a device, and never falls back in silence."""
+
+import logging
+from typing import NamedTuple
+
+from clozeguard.errors import DeviceError, InputError
+from clozeguard.runtime.cpu import CpuDevice
+from clozeguard.runtime.cuda.device import CudaDevice
+from clozeguard.runtime.cuda.options import CudaOptions
+from clozeguard.runtime.cuda.probe import GPU_WHEEL, installed_wheels, require_cuda
+from clozeguard.runtime.device import Device
+from clozeguard.runtime.session import import_onnxruntime
+
+logger = logging.getLogger("clozeguard")
+
+DEVICES = ("auto", "cpu", "cuda")
+
+
+class Choice(NamedTuple):
+    device: Device
+    explanation: str
+
+
+def check_runtime(device: str, threads: int | None) -> None:
+    """Refuse what cannot work, before a bundle is built or read."""
+    if device not in DEVICES:
+        raise InputError(f"Device {device!r} is not supported. Choose from: {', '.join(DEVICES)}.")
+    if threads is not None and not (isinstance(threads, int) and threads >= 1):
+        raise InputError(f"threads must be a whole number from 1 up, not {threads!r}.")
+    if device == "cuda":
+        require_cuda()
+    else:
+        import_onnxruntime()
+
+
+def require_cuda_precision(precision: str) -> None:
+    if precision == "int8":
+        raise DeviceError(
+            "CUDA cannot run the operators of an int8 bundle. "
+            "Make one for it with 'clozeguard export --precision fp16'."
+        )
+
+
+def choose_device(device: str, precision: str, threads: int | None, cuda: CudaOptions) -> Choice:
+    if device == "cpu":
+        return Choice(CpuDevice(threads), "Running on the CPU.")
+    try:
+        api = require_cuda()
+        require_cuda_precision(precision)
+    except DeviceError as error:
+        if device == "cuda":
+            raise
+        # Only someone who installed the GPU wheel is waiting to hear why it is idle.
+        why = f", not on CUDA. {error}" if GPU_WHEEL in installed_wheels() else "."
+        choice = Choice(CpuDevice(threads), f"Running on the CPU{why}")
+    else:
+        explanation = f"Running on CUDA ({api.device_name()})."
+        choice = Choice(CudaDevice(api, cuda, threads), explanation)
+    logger.info(choice.explanation)
+    return choice

@@ -1,0 +1,70 @@
+"""The CPU, where the graph works on Python's own memory and nothing needs copying."""
+
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from clozeguard.deadline import Deadline, DeadlineExceededError
+from clozeguard.runtime.batching import BatchLimits, Shape
+from clozeguard.runtime.device import Memory, Result
+from clozeguard.runtime.session import CPU_PROVIDER, new_run_options, open_session
+
+
+class CpuDevice:
+    name = "cpu"
+    # onnxruntime keeps the memory of its largest batch, and larger ones are no faster.
+    limits = BatchLimits(tokens=1536, padding=64)
+
+    def __init__(self, threads: int | None = None) -> None:
+        self.nodes_on_cpu: dict[str, list[str]] = {}
+        self._threads = threads
+
+    def open_session(self, path: Path) -> Any:
+        return open_session(path, self._threads, CPU_PROVIDER, {})
+
+    def allocate(self, dtype: DTypeLike, count: int) -> Memory:
+        host = np.zeros(count, dtype)
+        return Memory(host, host.ctypes.data)
+
+    def launch(self, session: Any, binding: Any, shape: Shape, deadline: Deadline) -> None:
+        seconds = deadline.seconds_left()
+        if seconds is None:
+            session.run_with_iobinding(binding)
+            return
+        # The flag stops the graph between two nodes.
+        options = new_run_options()
+        timer = threading.Timer(seconds, setattr, (options, "terminate", True))
+        timer.start()
+        try:
+            session.run_with_iobinding(binding, options)
+        except RuntimeError:
+            if options.terminate:
+                raise DeadlineExceededError from None
+            raise
+        finally:
+            timer.cancel()
+
+    def padded(self, shape: Shape, max_tokens: int, batch_tokens: int) -> Shape:
+        return shape
+
+    def warm_up_shapes(self, max_tokens: int, batch_tokens: int) -> list[Shape]:
+        return []
+
+    def call(self, function: Callable[[], Result]) -> Result:
+        return function()
+
+    def upload(self, memory: Memory, size: int) -> None:
+        pass
+
+    def download(self, memory: Memory, size: int) -> None:
+        pass
+
+    def synchronize(self) -> None:
+        pass
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,77 @@
+"""Finds out whether CUDA can be used, and if not, why."""
+
+import ctypes
+import io
+import sys
+from contextlib import redirect_stdout
+from importlib.metadata import distributions
+
+from clozeguard.errors import DeviceError
+from clozeguard.runtime import session
+from clozeguard.runtime.cuda.api import CudaApi
+
+GPU_WHEEL = "onnxruntime-gpu"
+
+_CUDA_13 = 13000
+_LIBRARIES = (
+    "libcudart.so.13",
+    "libcublasLt.so.13",
+    "libcublas.so.13",
+    "libcurand.so.10",
+    "libcudnn.so.9",
+)
+_INSTALL = "pip install '.[gpu]' in a clone of clozeguard"
+
+
+def installed_wheels() -> dict[str, str]:
+    """The version of each onnxruntime wheel that is installed."""
+    return {
+        name: package.version
+        for name in ("onnxruntime", GPU_WHEEL)
+        for package in distributions(name=name)
+    }
+
+
+def require_cuda() -> CudaApi:
+    """Raise a one-line `DeviceError` unless the provider has all that it needs."""
+    wheels = installed_wheels()
+    if len(wheels) > 1:
+        raise DeviceError(
+            "Both onnxruntime and onnxruntime-gpu are installed, and they overwrite each other. "
+            f"Uninstall both, then run {_INSTALL}."
+        )
+    if session.CUDA_PROVIDER not in session.import_onnxruntime("gpu").get_available_providers():
+        raise DeviceError(
+            f"The installed onnxruntime is the CPU wheel. Uninstall it, then run {_INSTALL}."
+        )
+    api = require_driver()
+    _load_libraries()
+    return api
+
+
+def _load_libraries() -> None:
+    # It finds those that pip installed. It prints to stdout, where our results go.
+    with redirect_stdout(io.StringIO()):
+        session.import_onnxruntime().preload_dlls()
+    for library in _LIBRARIES if sys.platform == "linux" else ():
+        try:
+            ctypes.CDLL(library)
+        except OSError as error:
+            raise DeviceError(f"The CUDA library {library} is missing. Run {_INSTALL}.") from error
+
+
+def require_driver() -> CudaApi:
+    try:
+        api = CudaApi()
+    except ImportError as error:
+        raise DeviceError(f"cuda-bindings is not installed. Run {_INSTALL}.") from error
+    version = api.driver_version()
+    if version == 0:
+        raise DeviceError("No NVIDIA driver was found. In a container, pass the GPU through to it.")
+    if version < _CUDA_13:
+        raise DeviceError(
+            f"The NVIDIA driver supports CUDA {version // 1000}.{version % 1000 // 10}, "
+            "and onnxruntime-gpu needs 13. Upgrade the driver."
+        )
+    api.device_count()  # Fails where the driver sees no GPU.
+    return api

@@ -1,0 +1,159 @@
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import typer
+
+from clozeguard import CudaOptions, Detector, DeviceError
+from clozeguard.cli.doctor import doctor
+from clozeguard.runtime import choice, session
+from clozeguard.runtime.cuda import probe
+from clozeguard.runtime.cuda.stream import Stream
+from gpu.stand_in import GpuWheel, Session
+from helpers import SENTENCES
+
+TEXTS = [*SENTENCES, " ".join(SENTENCES * 2), "a"]
+MODES = {
+    "pinned": CudaOptions(),
+    "pageable": CudaOptions(pinned=False),
+    "captured": CudaOptions(capture=True),
+}
+
+
+@pytest.fixture
+def wheel(monkeypatch):
+    wheel = GpuWheel()
+    monkeypatch.setitem(sys.modules, "cuda.bindings.runtime", wheel.cudart)
+    monkeypatch.setattr(session, "import_onnxruntime", lambda extra="cpu": wheel)
+    monkeypatch.setattr(probe, "_load_libraries", lambda: None)
+    for module in (probe, choice):
+        monkeypatch.setattr(module, "installed_wheels", lambda: {"onnxruntime-gpu": "1.32.0"})
+    return wheel
+
+
+@pytest.fixture(scope="module")
+def on_cpu(bundles):
+    return Detector.load(bundles["fp32"], device="cpu").detect_many(TEXTS)
+
+
+def holds_nothing(cudart):
+    return (cudart.device, cudart.pinned, cudart.streams) == ({}, {}, {})
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_results_equal_the_cpus_alone_in_batches_and_from_threads(wheel, bundles, on_cpu, mode):
+    with Detector.load(bundles["fp32"], device="cuda", cuda=MODES[mode]) as detector:
+        assert [detector.detect(text) for text in TEXTS] == on_cpu
+        assert detector.detect_many(TEXTS) == on_cpu
+        with ThreadPoolExecutor(16) as pool:
+            assert list(pool.map(detector.detect, TEXTS * 4)) == on_cpu * 4
+        assert detector.count_pinned_buffers() == (0 if mode == "pageable" else 12, 12)
+
+
+@pytest.mark.parametrize("step", ["upload", "download", "synchronize"])
+def test_the_stand_in_notices_a_missing_step(wheel, bundles, on_cpu, monkeypatch, step):
+    with Detector.load(bundles["fp32"], device="cuda") as detector:
+        monkeypatch.setattr(Stream, step, lambda *_: None)
+        assert detector.detect(TEXTS[0]) != on_cpu[0]
+
+
+@pytest.mark.parametrize("mode", ["pinned", "captured"])
+def test_a_call_synchronises_once_a_stage_and_allocates_nothing(wheel, bundles, mode):
+    with Detector.load(bundles["fp16"], device="cuda", cuda=MODES[mode]) as detector:
+        before = wheel.cudart.calls.copy()
+        with ThreadPoolExecutor(4) as pool:
+            list(pool.map(detector.detect, SENTENCES))
+        stages = 3 * len(SENTENCES)
+        replays = {"replay": stages} if mode == "captured" else {}
+        assert wheel.cudart.calls - before == {"synchronize": stages, **replays}
+        assert len(wheel.cudart.streams) == 1
+
+
+def test_closing_frees_everything_and_refuses_later_calls(wheel, bundles):
+    detector = Detector.load(bundles["fp32"], "mlmd", "cuda")
+    assert not holds_nothing(wheel.cudart)
+    detector.close()
+    detector.close()
+    assert holds_nothing(wheel.cudart)
+    with pytest.raises(DeviceError, match="closed"):
+        detector.detect("a film")
+
+
+def test_a_forgotten_detector_frees_its_memory(wheel, bundles):
+    Detector.load(bundles["fp32"], device="cuda").detect("a film")
+    assert wheel.cudart.calls["allocate"]
+    assert holds_nothing(wheel.cudart)
+
+
+@pytest.mark.parametrize("allocations", [0, 3, 11])
+def test_an_error_code_is_raised_and_leaks_nothing(wheel, bundles, allocations):
+    wheel.cudart.allocations_left = allocations
+    with pytest.raises(DeviceError, match="cudaMalloc failed with CUDA error 2: out of memory"):
+        Detector.load(bundles["fp32"], device="cuda")
+    assert holds_nothing(wheel.cudart)
+
+
+def test_buffers_count_towards_the_cap(wheel, bundles):
+    with pytest.raises(DeviceError, match="cap of 1 MiB"):
+        Detector.load(bundles["fp32"], device="cuda", cuda=CudaOptions(memory_mb=1))
+    assert holds_nothing(wheel.cudart)
+
+
+@pytest.mark.parametrize("device", ["cuda", "auto"])
+def test_a_session_that_fell_back_to_the_cpu_is_an_error(wheel, bundles, device):
+    wheel.provider_starts = False
+    with pytest.raises(DeviceError, match="could not start its CUDA provider"):
+        Detector.load(bundles["fp32"], device=device)
+
+
+def test_compute_nodes_on_the_cpu_are_reported(wheel, bundles, caplog):
+    assert Detector.load(bundles["fp32"]).nodes_on_cpu == {}
+    wheel.on_cpu.append(("Erf_7", "Erf"))
+    assert Detector.load(bundles["fp32"]).nodes_on_cpu["mlm.onnx"] == ["Erf"]
+    assert "mlm.onnx runs these nodes on the CPU: Erf" in caplog.text
+
+
+def test_int8_is_refused_with_the_cure_and_auto_says_what_it_chose(wheel, bundles):
+    with pytest.raises(DeviceError, match="export --precision fp16"):
+        Detector.load(bundles["int8"], device="cuda")
+    int8, fp16 = Detector.load(bundles["int8"]), Detector.load(bundles["fp16"])
+    assert (int8.device, fp16.device) == ("cpu", "cuda")
+    assert "not on CUDA. CUDA cannot run the operators of an int8 bundle" in int8.device_note
+    assert fp16.device_note == "Running on CUDA (Stand-in GPU)."
+
+
+def test_an_old_driver_is_named(wheel, bundles):
+    wheel.cudart.driver_version = 12040
+    with pytest.raises(DeviceError, match=r"supports CUDA 12\.4"):
+        Detector.load(bundles["fp32"], device="cuda")
+
+
+def run_doctor(bundle, capsys):
+    with pytest.raises(typer.Exit) as caught:
+        doctor(bundle)
+    lines = capsys.readouterr().out.splitlines()
+    return caught.value.exit_code, [line[:14].strip() for line in lines if "FAILED" in line], lines
+
+
+def test_doctor_passes_a_sound_gpu(wheel, bundles, capsys):
+    code, failed, lines = run_doctor(bundles["fp16"], capsys)
+    assert (code, failed) == (0, [])
+    assert sum("ok: " in line for line in lines) == 5
+
+
+def test_doctor_fails_memory_that_is_not_pinned(wheel, bundles, capsys, monkeypatch):
+    monkeypatch.setattr(wheel.cudart.cudaMemoryType, "cudaMemoryTypeHost", 0)
+    assert run_doctor(bundles["fp16"], capsys)[:2] == (1, ["Pinned memory", "Buffers"])
+
+
+def test_doctor_fails_stray_nodes_and_wrong_results(wheel, bundles, capsys, monkeypatch):
+    wheel.on_cpu.append(("Erf_7", "Erf"))
+    compute = Session._compute
+
+    def slightly_off(session, inputs, outputs):
+        compute(session, inputs, outputs)
+        if "logits" in outputs:
+            outputs["logits"] *= 1.05
+
+    monkeypatch.setattr(Session, "_compute", slightly_off)
+    assert run_doctor(bundles["fp16"], capsys)[:2] == (1, ["Placement", "Against CPU"])
