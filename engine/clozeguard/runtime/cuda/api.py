@@ -38,7 +38,7 @@ class CudaApi:
     def allocate_pinned(self, dtype: DTypeLike, count: int) -> NDArray[Any]:
         size = count * np.dtype(dtype).itemsize
         address = int(self._call("cudaHostAlloc", size, self._cudart.cudaHostAllocDefault))
-        return np.frombuffer((ctypes.c_byte * size).from_address(address), dtype)
+        return np.frombuffer(memoryview((ctypes.c_byte * size).from_address(address)), dtype)
 
     def free_pinned(self, address: int) -> None:
         self._call("cudaFreeHost", address)
