@@ -1,16 +1,17 @@
 import resource
 import shutil
+import sys
 from contextlib import contextmanager
 
 import pytest
 from hypothesis import settings
 
 from clozeguard import Detector
-from clozeguard.bundle import Bundle
-from clozeguard.calibration import save_calibration
-from clozeguard.profiles import PROFILES
+from clozeguard.profiles import PAPER_PROFILES
+from clozeguard.runtime.graph import Graph
 from clozeguard_bench.reference import Reference
 from clozeguard_export.exporter import export_bundle
+from helpers import ORDINARY, clozeguard, run, set_threshold, write_jsonl
 from tiny_models import save_masked_model, save_victim
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -34,13 +35,13 @@ def reference(victim_folder, mlm_folder):
 
 @pytest.fixture(scope="session")
 def bundles(tmp_path_factory, victim_folder, mlm_folder):
-    """A tiny bundle for each precision, with a threshold of 0.1. Tests must not change them."""
+    """A tiny bundle for each precision, with the paper's thresholds at 0.1. Never change one."""
     folders = {}
     for precision in ("int8", "fp16", "fp32"):
         folder = tmp_path_factory.mktemp("bundles") / precision
         export_bundle(folder, victim_folder, mlm_folder, precision)
-        for profile in PROFILES.values():
-            save_calibration(Bundle.open(folder), profile, 0.1, "best_f1", {})
+        for profile in PAPER_PROFILES:
+            set_threshold(folder, profile, 0.1)
         folders[precision] = folder
     return folders
 
@@ -53,7 +54,49 @@ def own_bundle(bundles, tmp_path):
 
 @pytest.fixture(scope="session")
 def detector(bundles):
-    return Detector.load(bundles["int8"], device="cpu")
+    return Detector.load(bundles["int8"], "gradmlmd", device="cpu")
+
+
+@pytest.fixture(scope="session")
+def guard_files(tmp_path_factory, bundles):
+    """Arguments that fit the guard: real attacks on the tiny victim, and two sets of texts."""
+    folder = tmp_path_factory.mktemp("texts")
+    fit, clean = (
+        write_jsonl(folder / f"{half}.jsonl", [{"text": text} for text in ORDINARY[half::2]])
+        for half in (0, 1)
+    )
+    command = (sys.executable, "-m", "clozeguard_bench.greedy_attack", "--confidence", 0)
+    done = run(*command, "--bundle", bundles["int8"], "-i", fit, "-o", folder / "pairs.jsonl")
+    assert done.code == 0, done.err
+    return {"--pairs": folder / "pairs.jsonl", "--fit-clean": fit, "--clean": clean}
+
+
+@pytest.fixture(scope="session")
+def guarded(tmp_path_factory, bundles, guard_files):
+    """An int8 bundle with a fitted guard, for 20% false alarms. Never change it."""
+    folder = shutil.copytree(bundles["int8"], tmp_path_factory.mktemp("guarded") / "bundle")
+    files = (part for option in guard_files.items() for part in option)
+    done = clozeguard("calibrate", "--bundle", folder, *files, "--fpr", 0.2)
+    assert done.code == 0, done.err
+    return folder
+
+
+@pytest.fixture(scope="session")
+def guard(guarded):
+    return Detector.load(guarded, device="cpu")
+
+
+@pytest.fixture
+def batches(monkeypatch):
+    """Every batch that reaches onnxruntime, as a list of rows."""
+    sent, run_batch = [], Graph._run_batch
+
+    def record(graph, rows, *rest):
+        sent.append(list(rows))
+        return run_batch(graph, rows, *rest)
+
+    monkeypatch.setattr(Graph, "_run_batch", record)
+    return sent
 
 
 @pytest.fixture

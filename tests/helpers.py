@@ -1,12 +1,14 @@
 import json
 import os
+import random
 import subprocess
 import sys
 from typing import NamedTuple
 
 from clozeguard.bundle import MANIFEST, Bundle, file_digest
-from clozeguard.calibration import calibration_path
-from clozeguard.profiles import Settings
+from clozeguard.calibration import Fit, calibration_path, load_calibration, save_calibration
+from clozeguard.profiles import PROFILES, Settings
+from clozeguard_export.samples import RESCALING_TEXTS
 
 SENTENCES = [
     "the film is a lovely surprise",
@@ -18,6 +20,10 @@ SENTENCES = [
     "good good good good",
     "Rain is expected; bring milk.",
 ]
+
+
+_WORDS = sorted({word for text in RESCALING_TEXTS for word in text.split() if word.isalpha()})
+ORDINARY = [" ".join(random.Random(seed).sample(_WORDS, 3 + seed % 12)) for seed in range(300)]
 
 
 class Finished(NamedTuple):
@@ -55,6 +61,17 @@ def rehash(bundle, name):
     manifest = json.loads((bundle / MANIFEST).read_text())
     manifest["files"][name] = file_digest(bundle / name)
     (bundle / MANIFEST).write_text(json.dumps(manifest))
+
+
+def set_threshold(bundle, profile, threshold, guard=None):
+    fit = Fit(
+        settings=PROFILES[profile], threshold=threshold, method="best_f1", figures={}, guard=guard
+    )
+    return save_calibration(Bundle.open(bundle), fit)
+
+
+def guard_parts(bundle):
+    return load_calibration(Bundle.open(bundle), PROFILES["guard"]).guard
 
 
 def calibration_file(bundle, k=3):

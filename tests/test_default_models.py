@@ -29,7 +29,11 @@ def test_the_first_run_builds_the_bundle_and_catches_the_attack(first_run):
     clean, attacked = first_run.rows
     assert (clean["verdict"], clean["label"]) == ("clean", "POSITIVE")
     assert (attacked["verdict"], attacked["label"]) == ("adversarial", "NEGATIVE")
-    assert (attacked["keywords"][0]["word"], attacked["keywords"][0]["flips"]) == ("stunwning", 3)
+    assert attacked["original_label"] == "POSITIVE"
+    assert (attacked["keywords"][0]["word"], attacked["keywords"][0]["refills"][0]) == (
+        "stunwning",
+        "stunning",
+    )
     assert "Parity with PyTorch" in first_run.err
 
 
@@ -42,8 +46,42 @@ def test_mlmd_comes_calibrated_and_follows_the_reference(cache):
     assert detection.score == pytest.approx(expected, abs=0.06)
 
 
+@pytest.fixture(scope="module")
+def guard(cache, first_run):
+    return Detector.load(cache / "default")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a stunning piece of visual peotry",
+        "our family \U0001f468\u200d\U0001f469\u200d\U0001f467 loved this film",
+        "من این فیلم را خیلی دوست می\u200cدارم",
+        "Это очень хороший фильм",
+        "यह फिल्म बहुत अच्छी है",
+        "这部电影非常好看",
+    ],
+)
+def test_a_harmless_typo_or_another_script_is_no_attack(guard, text):
+    assert guard.detect(text).verdict == "clean"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a s t u n n i n g p i e c e o f v i s u a l p o e t r y",
+        "\u0430 br\u0456ll\u0456\u0430nt \u0430nd m\u043ev\u0456ng f\u0456lm",
+    ],
+)
+def test_a_disguise_that_changes_the_label_is_caught(guard, text):
+    found = guard.detect(text)
+    assert (found.verdict, found.decided_by) == ("adversarial", "normalised_form")
+    assert (found.label, found.original_label) == ("NEGATIVE", "POSITIVE")
+
+
+@pytest.mark.parametrize("profile", ["guard", "gradmlmd"])
 @pytest.mark.usefixtures("first_run")
-def test_int8_results_do_not_depend_on_the_batch(cache):
-    detector = Detector.load(cache / "default")
+def test_int8_results_do_not_depend_on_the_batch(cache, profile):
+    detector = Detector.load(cache / "default", profile)
     texts = [*SENTENCES, ATTACKED, " ".join(SENTENCES[:4])]
     assert detector.detect_many(texts) == [detector.detect(text) for text in texts]

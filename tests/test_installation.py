@@ -34,11 +34,11 @@ def installed(venv, tmp_path):
     return lambda *arguments: run(venv / "bin/clozeguard", *arguments, cwd=tmp_path, env=cache)
 
 
-def test_it_detects_without_pytorch(venv, installed, bundles, detector):
+def test_it_detects_without_pytorch(venv, installed, guarded, guard):
     assert not list(venv.glob("lib/*/site-packages/torch"))
-    done = installed("detect", "--bundle", bundles["int8"], "--json", *SENTENCES)
+    done = installed("detect", "--bundle", guarded, "--json", *SENTENCES)
     assert [(row["verdict"], row["score"]) for row in done.rows] == [
-        (found.verdict, found.score) for found in detector.detect_many(SENTENCES)
+        (found.verdict, found.score) for found in guard.detect_many(SENTENCES)
     ]
 
 
@@ -65,5 +65,6 @@ def test_a_git_url_installs_all_three_packages(tmp_path):
     url = f"clozeguard @ git+{CHECKOUT.resolve().as_uri()}"
     succeed(sys.executable, "-m", "pip", "install", "--no-deps", "--target", tmp_path, url)
     assert (tmp_path / "clozeguard/runtime/graph.py").exists()
-    assert (tmp_path / "clozeguard_export/stock_calibrations.json").exists()
+    assert (tmp_path / "clozeguard_export/stock/guard.json").exists()
+    assert (tmp_path / "clozeguard/guard/portable.json").exists()
     assert (tmp_path / "clozeguard_bench/reference.py").exists()

@@ -12,9 +12,13 @@ from pathlib import Path
 
 from clozeguard import CudaOptions, Detector, DeviceError, InputError, Queries
 from clozeguard.bundle import Bundle
-from clozeguard.profiles import PROFILES, Settings
+from clozeguard.profiles import PAPER_PROFILES, PROFILES, Settings
+from clozeguard.runtime.cpu import CpuDevice
+from clozeguard.runtime.graph_set import GraphSet
+from clozeguard.victim import Victim
 
 TORCH = "torch"
+CONFIDENCE = "confidence"
 
 
 @dataclass(frozen=True)
@@ -25,20 +29,32 @@ class Arm:
     settings: Settings
     device: str = "cpu"
     cuda: CudaOptions = field(default_factory=CudaOptions)
+    bundle: Path | None = None
+    """Where it is not the benchmark's own."""
 
     @property
     def name(self) -> str:
         return f"{self.runtime}-{self.method}"
 
 
-_METHODS = {**PROFILES, "gradmlmd-k1": Settings(PROFILES["gradmlmd"].r, k=1)}
+_METHODS = {**PROFILES, "gradmlmd-k1": replace(PROFILES["gradmlmd"], k=1)}
 
 
 def cpu_arms(precision: str) -> list[Arm]:
     """From the baseline to the fastest, so that each step shows what one change buys."""
-    steps = [(runtime, method) for method in PROFILES for runtime in (TORCH, "fp32", precision)]
-    steps.append((precision, "gradmlmd-k1"))
-    return [Arm(runtime, method, _METHODS[method]) for runtime, method in dict.fromkeys(steps)]
+    steps = [
+        (runtime, method) for method in PAPER_PROFILES for runtime in (TORCH, "fp32", precision)
+    ]
+    steps += [(precision, "gradmlmd-k1"), (precision, "guard")]
+    arms = [Arm(runtime, method, _METHODS[method]) for runtime, method in dict.fromkeys(steps)]
+    # The classifier alone, which masks nothing.
+    return [*arms, Arm(precision, CONFIDENCE, Settings(r=0, k=0))]
+
+
+def rival_arm(bundle: Bundle) -> Arm:
+    """The guard on another bundle, named by its masked model."""
+    method = f"guard-{Path(bundle.manifest.mlm.source.name).name}"
+    return Arm(bundle.manifest.precision, method, PROFILES["guard"], bundle=bundle.folder)
 
 
 def cuda_arms(precision: str, memory_mb: int) -> list[Arm]:
@@ -50,12 +66,13 @@ def cuda_arms(precision: str, memory_mb: int) -> list[Arm]:
         "captured": replace(pinned, capture=True),
     }
     return [
-        *(Arm(TORCH, method, settings, "cuda") for method, settings in PROFILES.items()),
+        *(Arm(TORCH, method, settings, "cuda") for method, settings in PAPER_PROFILES.items()),
         Arm(precision, "mlmd-pinned", PROFILES["mlmd"], "cuda", pinned),
         *(
             Arm(precision, f"gradmlmd-{variant}", PROFILES["gradmlmd"], "cuda", options)
             for variant, options in variants.items()
         ),
+        Arm(precision, "guard-captured", PROFILES["guard"], "cuda", variants["captured"]),
     ]
 
 
@@ -95,7 +112,10 @@ _run: Callable[[str], Call]
 
 def _load(arm: Arm, bundle: Path, threads: int | None) -> None:
     global _run
-    _run = (_load_reference if arm.runtime == TORCH else _load_engine)(arm, bundle, threads)
+    if arm.method == CONFIDENCE:
+        _run = _load_classifier(bundle, threads)
+    else:
+        _run = (_load_reference if arm.runtime == TORCH else _load_engine)(arm, bundle, threads)
 
 
 def _call(text: str) -> Call:
@@ -105,6 +125,7 @@ def _call(text: str) -> Call:
 def _load_engine(arm: Arm, bundle: Path, threads: int | None) -> Callable[[str], Call]:
     detector = Detector.load(
         bundle,
+        profile="guard" if arm.settings.score == "guard" else "gradmlmd",
         device=arm.device,
         r=arm.settings.r,
         k=arm.settings.k,
@@ -120,6 +141,19 @@ def _load_engine(arm: Arm, bundle: Path, threads: int | None) -> Callable[[str],
             raise InputError(f"A text cannot be timed, as it is unchecked: {detection.reason}.")
         stages = {stage: total - before[stage] for stage, total in detector.stage_seconds.items()}
         return Call(seconds, detection.score, detection.queries, stages)
+
+    return run
+
+
+def _load_classifier(folder: Path, threads: int | None) -> Callable[[str], Call]:
+    bundle, graphs = Bundle.open(folder), GraphSet(CpuDevice(threads))
+    victim = Victim(bundle, graphs, bundle.manifest.graphs.label)
+
+    # The default argument keeps the graphs from being collected, which would close them.
+    def run(text: str, _graphs: GraphSet = graphs) -> Call:
+        started = time.perf_counter()
+        [answer] = victim.answer([victim.read(text)])
+        return Call(time.perf_counter() - started, 1 - answer.confidence, Queries(victim=1))
 
     return run
 

@@ -19,7 +19,7 @@ from clozeguard.records import read_texts
 from clozeguard.runtime.choice import check_runtime, require_cuda_precision
 from clozeguard.runtime.cuda.probe import require_cuda
 from clozeguard.words import reason_to_refuse
-from clozeguard_bench.arms import TORCH, Arm, cpu_arms, cuda_arms
+from clozeguard_bench.arms import TORCH, Arm, cpu_arms, cuda_arms, rival_arm
 from clozeguard_bench.environment import result_header
 from clozeguard_bench.latency import time_arms
 from clozeguard_bench.tables import latency_table, stage_table
@@ -33,6 +33,9 @@ def bench(
     arm_names: Annotated[
         list[str] | None,
         typer.Option("--arm", help="Run only these, such as int8-gradmlmd. The first is 1x."),
+    ] = None,
+    rival: Annotated[
+        Path | None, typer.Option(help="Also time the guard of this other bundle, on the CPU.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not tables.")] = False,
     output: Annotated[
@@ -55,6 +58,8 @@ def bench(
         require_cuda_precision(precision)
     offered = cuda_arms(precision, cuda_memory_mb) if device == "cuda" else cpu_arms(precision)
     arms = _choose_arms(offered, arm_names, precision)
+    if rival:
+        arms.append(rival_arm(Bundle.open(rival)))
 
     with TemporaryDirectory() as scratch:
         bundles = {arm: _bundle_for(arm, opened, Path(scratch, "fp32")) for arm in arms}
@@ -66,6 +71,7 @@ def bench(
         "threads": threads,
         "input": {
             "file": input_file.name,
+            "column": column,
             "texts": len(texts),
             "seed": seed,
             "mean_words": mean(len(text.split()) for text in texts),
@@ -104,8 +110,8 @@ def _choose_arms(offered: list[Arm], names: list[str] | None, precision: str) ->
 
 def _bundle_for(arm: Arm, bundle: Bundle, fp32_folder: Path) -> Path:
     """The given bundle, or for an fp32 arm of another one, a twin that is exported once."""
-    if arm.runtime in (TORCH, bundle.manifest.precision):
-        return bundle.folder
+    if arm.bundle or arm.runtime in (TORCH, bundle.manifest.precision):
+        return arm.bundle or bundle.folder
     if not fp32_folder.exists():
         warn("Exporting the same models in fp32")
         victim, mlm = bundle.manifest.victim.source.name, bundle.manifest.mlm.source.name

@@ -15,17 +15,18 @@ from clozeguard.bundle import Bundle, write_record
 from clozeguard.calibration import load_calibration
 from clozeguard.cli.main import run
 from clozeguard.cli.terminal import warn
-from clozeguard.profiles import DEFAULT_PROFILE, PROFILES
+from clozeguard.profiles import PAPER_PROFILES
 from clozeguard.records import read_pairs, read_texts
 from clozeguard.scoring import flip_score
 from clozeguard_bench.environment import result_header
+from clozeguard_bench.rates import flag_rate
 from clozeguard_export.thresholds import (
     best_f1_threshold,
     f1_score,
     false_alarm_threshold,
-    share_flagged,
-    wilson_interval,
 )
+
+_PROFILE = "gradmlmd"
 
 Pairs = Sequence[tuple[str, str]]
 Scores = Mapping[str, float]
@@ -49,12 +50,12 @@ def quality(
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         jobs = {
             (precision, profile): pool.submit(_detect, folder, profile, texts)
-            for profile in PROFILES
+            for profile in PAPER_PROFILES
             for precision, folder in (("fp32", fp32), ("int8", int8))
         }
-        ordinary = pool.submit(_detect, int8, DEFAULT_PROFILE, clean_texts)
+        ordinary = pool.submit(_detect, int8, _PROFILE, clean_texts)
     fp32_scores, int8_scores = (
-        scores_by_method({profile: jobs[precision, profile].result() for profile in PROFILES})
+        scores_by_method({profile: jobs[precision, profile].result() for profile in PAPER_PROFILES})
         for precision in ("fp32", "int8")
     )
     result: dict[str, Any] = {
@@ -68,22 +69,22 @@ def quality(
             for method in fp32_scores
         },
     }
-    if calibration := load_calibration(bundle, PROFILES[DEFAULT_PROFILE]):
-        ours, exact = int8_scores[DEFAULT_PROFILE], fp32_scores[DEFAULT_PROFILE]
-        clean_scores = scores_by_method({DEFAULT_PROFILE: ordinary.result()})
-        flagged = _rate(list(clean_scores[DEFAULT_PROFILE].values()), calibration.threshold)
+    if calibration := load_calibration(bundle, PAPER_PROFILES[_PROFILE]):
+        ours, exact = int8_scores[_PROFILE], fp32_scores[_PROFILE]
+        clean_scores = scores_by_method({_PROFILE: ordinary.result()})
+        flagged = flag_rate(list(clean_scores[_PROFILE].values()), calibration.threshold)
         # Given our false-alarm rate on these very texts, which can only favour the baseline.
         doubt = false_alarm_threshold(
             list(clean_scores["confidence"].values()), max(flagged["share"], 1 / flagged["count"])
         )
         attacked = [attack for _, attack in every_pair]
         result["calibrated"] = {
-            "profile": DEFAULT_PROFILE,
+            "profile": _PROFILE,
             "threshold": calibration.threshold,
             "clean_file": clean.name,
             "clean_flagged": flagged,
-            "attacks_caught": _rate([ours[text] for text in attacked], calibration.threshold),
-            "caught_by_confidence_alone": _rate(
+            "attacks_caught": flag_rate([ours[text] for text in attacked], calibration.threshold),
+            "caught_by_confidence_alone": flag_rate(
                 [int8_scores["confidence"][text] for text in attacked], doubt
             ),
             "verdict_agreement_with_fp32": _agreement(
@@ -132,11 +133,6 @@ def _detect(bundle: Path, profile: str, texts: list[str]) -> dict[str, Detection
 
 def _agreement(pairs: Pairs, first: Scores, second: Scores, threshold: float) -> float:
     return mean((first[text] > threshold) == (second[text] > threshold) for text in chain(*pairs))
-
-
-def _rate(scores: list[float], threshold: float) -> dict[str, Any]:
-    share = share_flagged(scores, threshold)
-    return {"share": share, "count": len(scores), "interval": wilson_interval(share, len(scores))}
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Detects word-level adversarial attacks on text classifiers."""
 
-from clozeguard.detection import Detection, Keyword, Queries, Reason, Verdict
+from clozeguard.detection import Detection, Keyword, Queries, Reason, Step, Verdict
 from clozeguard.detector import Detector
 from clozeguard.errors import (
     BundleError,
@@ -25,5 +25,6 @@ __all__ = [
     "MissingExtraError",
     "Queries",
     "Reason",
+    "Step",
     "Verdict",
 ]

@@ -11,12 +11,13 @@ from typing import Literal, TypeVar
 import msgspec
 from tokenizers import Tokenizer
 
-from clozeguard.errors import BundleError
+from clozeguard.errors import BundleError, DamagedFileError
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 VICTIM_TOKENIZER = "victim.tokenizer.json"
 MLM_TOKENIZER = "mlm.tokenizer.json"
+LEXICON = "lexicon.txt"
 
 _EXPORT_AGAIN = "Copy the bundle again, or rebuild it with 'clozeguard export'."
 
@@ -36,6 +37,8 @@ class VictimSpec(msgspec.Struct, frozen=True):
     head: Literal["softmax"]
     max_tokens: int
     truncation_side: Literal["left", "right"]
+    state_size: int | None = None
+    """The numbers for each token that the states graph gives."""
 
 
 class MlmSpec(msgspec.Struct, frozen=True):
@@ -58,6 +61,8 @@ class Graphs(msgspec.Struct, frozen=True):
     mlm: str
     victim: str
     """The classifier at the bundle's precision, for refills."""
+    states: str | None = None
+    """The classifier at full precision with two of its hidden layers, where it has any."""
 
 
 class Manifest(msgspec.Struct, frozen=True):
@@ -118,7 +123,7 @@ class Bundle:
         except OSError as error:
             raise _unreadable(path, error, _EXPORT_AGAIN) from error
         if digest != self.manifest.files[name]:
-            raise BundleError(f"{path} is damaged: its SHA-256 has changed. {_EXPORT_AGAIN}")
+            raise DamagedFileError(f"{path} is damaged: its SHA-256 has changed. {_EXPORT_AGAIN}")
 
 
 def file_digest(path: Path) -> str:
@@ -142,7 +147,7 @@ def read_record(path: Path, record_type: type[Record], newest_version: int, cure
     except OSError as error:
         raise _unreadable(path, error, cure) from error
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise BundleError(f"{path} is damaged: {error}. {cure}") from error
+        raise DamagedFileError(f"{path} is damaged: {error}. {cure}") from error
 
 
 def write_record(path: Path, record: object) -> None:

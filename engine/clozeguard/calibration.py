@@ -1,4 +1,4 @@
-"""Thresholds stored in a bundle, one for each setting of r and k."""
+"""Thresholds and fitted parts stored in a bundle, one file for each profile, r and k."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,29 +6,67 @@ from typing import Annotated
 import msgspec
 
 from clozeguard.bundle import Bundle, read_record, write_record
+from clozeguard.errors import DamagedFileError
+from clozeguard.guard.parts import GuardParts
 from clozeguard.profiles import PROFILES, Settings
 
 FORMAT_VERSION = 1
 FOLDER = "calibrations"
 
+_CALIBRATE_AGAIN = "Run 'clozeguard calibrate' again."
 
-class Calibration(msgspec.Struct, frozen=True):
-    format_version: int
-    bundle_digest: str
-    precision: str
+
+class Scored(msgspec.Struct, frozen=True, array_like=True):
+    """What is kept of a text. The text itself is not."""
+
+    digest: str
+    score: float
+    label: str
+    word_count: int
+
+
+class Evidence(msgspec.Struct, frozen=True):
+    """Enough to choose another threshold with no model run.
+
+    A text that the guard was fitted on has the score of parts that were fitted without it.
+    """
+
+    clean: list[Scored] = []
+    """The ordinary texts that set the threshold."""
+    originals: list[Scored] = []
+    attacks: list[Scored] = []
+    typos: list[Scored] = []
+    fitted: list[Scored] = []
+    """The ordinary texts that the guard was fitted on."""
+    fit_digest: str | None = None
+    """Identifies all that the guard was fitted on."""
+
+
+class Fit(msgspec.Struct, frozen=True, kw_only=True):
     settings: Settings
     threshold: Annotated[float, msgspec.Meta(ge=0, le=1)]
     method: str
     figures: dict[str, float]
     """Counts and rates on the texts that set the threshold."""
+    guard: GuardParts | None = None
+    evidence: Evidence = Evidence()
 
 
-def save_calibration(
-    bundle: Bundle, settings: Settings, threshold: float, method: str, figures: dict[str, float]
-) -> Path:
-    path = calibration_path(bundle, settings)
-    fitted_for = (bundle.digest, bundle.manifest.precision, settings)
-    write_record(path, Calibration(FORMAT_VERSION, *fitted_for, threshold, method, figures))
+class Calibration(Fit, frozen=True, kw_only=True):
+    format_version: int
+    bundle_digest: str
+    precision: str
+
+
+def save_calibration(bundle: Bundle, fit: Fit) -> Path:
+    path = calibration_path(bundle, fit.settings)
+    calibration = Calibration(
+        format_version=FORMAT_VERSION,
+        bundle_digest=bundle.digest,
+        precision=bundle.manifest.precision,
+        **msgspec.structs.asdict(fit),
+    )
+    write_record(path, calibration)
     return path
 
 
@@ -37,14 +75,21 @@ def load_calibration(bundle: Bundle, settings: Settings) -> Calibration | None:
     path = calibration_path(bundle, settings)
     if not path.exists():
         return None
-    found = read_record(path, Calibration, FORMAT_VERSION, "Run 'clozeguard calibrate' again.")
+    found = read_record(path, Calibration, FORMAT_VERSION, _CALIBRATE_AGAIN)
     fitted_for = (found.bundle_digest, found.precision, found.settings)
-    return found if fitted_for == (bundle.digest, bundle.manifest.precision, settings) else None
+    if fitted_for != (bundle.digest, bundle.manifest.precision, settings):
+        return None
+    gate = found.guard.gate if found.guard else None
+    if gate and len(gate.probe) != bundle.manifest.victim.state_size:
+        raise DamagedFileError(
+            f"{path} is damaged: its probe has the wrong size. {_CALIBRATE_AGAIN}"
+        )
+    return found
 
 
 def calibration_path(bundle: Bundle, settings: Settings) -> Path:
     # Named by the weights too, so that a new export neither hides nor replaces an older fit.
-    name = f"flips-r{settings.r}-k{settings.k}-{bundle.digest[:12]}.json"
+    name = f"{settings.score}-r{settings.r}-k{settings.k}-{bundle.digest[:12]}.json"
     return bundle.folder / FOLDER / name
 
 

@@ -20,6 +20,16 @@ class Reason(StrEnum):
     UNCALIBRATED = "uncalibrated"
     DEADLINE = "deadline"
     MODEL_ERROR = "model_error"
+    NOT_WATCHED = "not_watched"
+
+
+class Step(StrEnum):
+    """What settled a score. The paper's profiles always go as far as the refills."""
+
+    NORMALISED_FORM = "normalised_form"
+    GATE = "gate"
+    SPELLING = "spelling"
+    REFILLS = "refills"
 
 
 @dataclass(frozen=True)
@@ -30,8 +40,12 @@ class Keyword:
     start: int
     end: int
     importance: float | None
-    """The norm of the word's gradient. None at r = 1, where nothing is ranked."""
+    """The gate's chance that the word was planted, or else the norm of its gradient.
+
+    None at r = 1, where nothing is ranked.
+    """
     refills: tuple[str, ...]
+    """In the guard profile, a misspelt word's respelling comes first."""
     refill_labels: tuple[str, ...]
     """The classifier's label for the text with each refill in the word's place."""
     flips: int
@@ -52,8 +66,11 @@ class Detection:
     reason: Reason | None = None
     label: str | None = None
     confidence: float | None = None
+    original_label: str | None = None
+    """For an adversarial text, the label that it probably had before the attack."""
     score: float | None = None
     threshold: float | None = None
+    decided_by: Step | None = None
     word_count: int = 0
     """The words that the classifier read: n in the score's flips / (n * k)."""
     keywords: tuple[Keyword, ...] = ()

@@ -2,37 +2,29 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from typing import Self
 
 from clozeguard.calibration import load_calibration
 from clozeguard.deadline import Deadline
 from clozeguard.default_bundle import open_bundle
-from clozeguard.detection import Detection, Reason, Verdict
+from clozeguard.detection import Detection
 from clozeguard.errors import InputError
-from clozeguard.masked_model import MaskedModel
-from clozeguard.pipeline import Pipeline
+from clozeguard.loading import Hardware, Loaded, load_pipeline
 from clozeguard.profiles import DEFAULT_PROFILE, resolve_settings
-from clozeguard.runtime.choice import check_runtime, choose_device
+from clozeguard.runtime.choice import check_runtime
 from clozeguard.runtime.cuda.device import CudaDevice
 from clozeguard.runtime.cuda.options import CudaOptions
-from clozeguard.runtime.graph_set import GraphSet
-from clozeguard.victim import Reading, Victim
-from clozeguard.words import reason_to_refuse
-
-# Texts examined together. More would hold more rows in memory, and be no faster.
-GROUP_SIZE = 16
 
 
 class Detector:
     """Checks texts for attacks on one classifier. Any number of threads may share it."""
 
-    def __init__(self, pipeline: Pipeline, graphs: GraphSet, device_note: str) -> None:
+    def __init__(self, loaded: Loaded) -> None:
         """Use `Detector.load`."""
-        self.device_note = device_note
+        self.device_note = loaded.device_note
         """A sentence that says which device was chosen, and why if it may surprise."""
-        self._pipeline = pipeline
-        self._graphs = graphs
+        self._pipeline = loaded.pipeline
+        self._graphs = loaded.graphs
 
     @classmethod
     def load(
@@ -45,29 +37,27 @@ class Detector:
         k: int | None = None,
         threads: int | None = None,
         threshold: float | None = None,
+        watch_labels: Iterable[str] | None = None,
         cuda: CudaOptions | None = None,
     ) -> "Detector":
         """Verify a bundle and load it. Without one, the default is built on first need.
 
-        `r` and `k` replace the profile's. `threshold` replaces the bundle's calibration.
+        `r` and `k` replace the profile's. `threshold` replaces the calibrated one.
+        With `watch_labels`, a text that gets any other label is left unchecked.
         """
         settings = resolve_settings(profile, r, k)
         if threshold is not None and not 0 <= threshold <= 1:
             raise InputError(f"threshold must be from 0 to 1, not {threshold!r}.")
         check_runtime(device, threads)
         opened = open_bundle(bundle)
+        watched = _watched(watch_labels, opened.manifest.victim.labels)
         opened.verify()
-        if threshold is None and (calibration := load_calibration(opened, settings)):
+        calibration = load_calibration(opened, settings)
+        if threshold is None and calibration:
             threshold = calibration.threshold
-        choice = choose_device(device, opened.manifest.precision, threads, cuda or CudaOptions())
-        graphs = GraphSet(choice.device)
-        try:
-            masked_model = MaskedModel(opened, graphs, settings.k)
-            victim = Victim(opened, graphs, ranks_words=settings.r < 1)
-        except BaseException:
-            graphs.close()
-            raise
-        return cls(Pipeline(victim, masked_model, settings, threshold), graphs, choice.explanation)
+        parts = calibration.guard if calibration else None
+        hardware = Hardware(device, threads, cuda or CudaOptions())
+        return cls(load_pipeline(opened, settings, hardware, parts, threshold, watched))
 
     def close(self) -> None:
         """Free the models and their buffers, once any running batch has finished."""
@@ -106,7 +96,7 @@ class Detector:
 
     @property
     def threshold(self) -> float | None:
-        """None until the bundle is calibrated for this r and k."""
+        """None until the bundle is calibrated for this profile, r and k."""
         return self._pipeline.threshold
 
     @property
@@ -122,7 +112,7 @@ class Detector:
 
     def detect(self, text: str, deadline_ms: float | None = None) -> Detection:
         """Examine one text. If `deadline_ms` passes first, the result is unchecked."""
-        return self._detect_group([text], Deadline(deadline_ms))[0]
+        return next(self._pipeline.examine([text], Deadline(deadline_ms))).detection
 
     def detect_many(self, texts: Iterable[str]) -> list[Detection]:
         """Examine texts in shared batches. Each gets the result that it would get alone."""
@@ -132,23 +122,16 @@ class Detector:
         """Like `detect_many`, but lazy, so that any number of texts takes constant memory."""
         if isinstance(texts, str):
             raise InputError("Expected several texts. For a single one, call detect.")
-        remaining = iter(texts)
-        while group := list(islice(remaining, GROUP_SIZE)):
-            yield from self._detect_group(group, Deadline())
+        for case in self._pipeline.examine(texts):
+            yield case.detection
 
-    def _detect_group(self, texts: list[str], deadline: Deadline) -> list[Detection]:
-        admitted = [self._admit(text) for text in texts]
-        readings = [item for item in admitted if isinstance(item, Reading)]
-        examined = iter(self._pipeline.examine(readings, deadline))
-        return [
-            next(examined)
-            if isinstance(item, Reading)
-            else Detection(verdict=Verdict.UNCHECKED, reason=item, threshold=self.threshold)
-            for item in admitted
-        ]
 
-    def _admit(self, text: str) -> Reading | Reason:
-        if reason := reason_to_refuse(text):
-            return reason
-        reading = self._pipeline.victim.read(text)
-        return reading if reading.words else Reason.EMPTY
+def _watched(chosen: Iterable[str] | None, labels: list[str]) -> frozenset[str] | None:
+    if chosen is None:
+        return None
+    watched = frozenset([chosen] if isinstance(chosen, str) else chosen)
+    if not watched or not watched.issubset(labels):
+        raise InputError(
+            f"The labels to watch must be among {labels}, not {sorted(watched, key=str)}."
+        )
+    return watched

@@ -9,6 +9,10 @@ class BundleError(ClozeguardError, OSError):
     """A bundle is missing, damaged, too new, or cannot be written."""
 
 
+class DamagedFileError(BundleError):
+    """A file of a bundle is there, but is not what was written."""
+
+
 class InputError(ClozeguardError, ValueError):
     """A setting or an input file cannot be used."""
 

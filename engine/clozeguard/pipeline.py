@@ -1,53 +1,29 @@
 """GradMLMD over a group of texts: rank, mask, unmask, classify, score, decide."""
 
-import logging
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import chain
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
 from typing import TypeVar
 
 import numpy as np
 
-from clozeguard.deadline import Deadline, DeadlineExceededError
-from clozeguard.detection import Detection, Keyword, Queries, Reason, Verdict
+from clozeguard.cases import Case, Suspect
+from clozeguard.deadline import NO_DEADLINE, Deadline, DeadlineExceededError
+from clozeguard.detection import Detection, Keyword, Reason, Step, Verdict
 from clozeguard.masked_model import Cloze, MaskedModel
 from clozeguard.profiles import Settings
 from clozeguard.scoring import decide, flip_score, top_keywords
-from clozeguard.victim import Reading, TokenIds, Victim
-from clozeguard.words import Word
+from clozeguard.victim import Answer, Logits, Reading, TokenIds, Victim
+from clozeguard.words import reason_to_refuse
 
-logger = logging.getLogger("clozeguard")
+# Texts examined together. More would hold more rows in memory, and be no faster.
+GROUP_SIZE = 16
 
 Query = TypeVar("Query", bound=Hashable)
 Result = TypeVar("Result")
+Stage = Callable[[list[Case], Deadline], None]
 
-
-@dataclass
-class _Suspect:
-    """A keyword on its way through the stages."""
-
-    word: Word
-    importance: float | None
-    refills: tuple[str, ...] = ()
-    labels: tuple[str, ...] = ()
-
-
-@dataclass
-class _Case:
-    """A text on its way through the stages. It is unchecked until the last one."""
-
-    reading: Reading
-    detection: Detection
-    suspects: list[_Suspect] = field(default_factory=list)
-
-    def count(self, victim: int = 0, mlm: int = 0, gradient: int = 0) -> None:
-        sent = self.detection.queries
-        queries = Queries(sent.victim + victim, sent.mlm + mlm, sent.gradient + gradient)
-        self.detection = replace(self.detection, queries=queries)
-
-    def fail(self, model: str) -> None:
-        logger.error("The %s gave NaN or infinity, so a text was left unchecked.", model)
-        self.detection = replace(self.detection, reason=Reason.MODEL_ERROR)
+_NOTHING_READ = Reading("", (), [], truncated=False, span=(0, 0))
 
 
 @dataclass(frozen=True)
@@ -56,110 +32,142 @@ class Pipeline:
     masked_model: MaskedModel
     settings: Settings
     threshold: float | None
+    watch_labels: frozenset[str] | None
 
-    def examine(self, readings: Sequence[Reading], deadline: Deadline) -> list[Detection]:
-        """Each stage takes the rows of all the texts together."""
-        cases = [_Case(reading, self._unchecked(reading)) for reading in readings]
-        try:
-            self._rank(cases, deadline)
-            self._mask_and_unmask(_open(cases), deadline)
-            self._classify_refills(_open(cases), deadline)
-            for case in _open(cases):
-                self._score_and_decide(case)
-        except DeadlineExceededError:
-            for case in _open(cases):
-                case.detection = replace(case.detection, reason=Reason.DEADLINE)
-        return [case.detection for case in cases]
+    def stages(self) -> list[Stage]:
+        """Each takes the rows of all the open texts together."""
+        return [self._rank, self._mask_and_unmask, self._classify_refills, self._score]
 
-    def _unchecked(self, reading: Reading) -> Detection:
-        return Detection(
-            verdict=Verdict.UNCHECKED,
-            threshold=self.threshold,
-            word_count=len(reading.words),
-            truncated=reading.truncated,
-        )
+    def examine(self, texts: Iterable[str], deadline: Deadline = NO_DEADLINE) -> Iterator[Case]:
+        remaining = iter(texts)
+        while cases := [self._admit(text) for text in islice(remaining, GROUP_SIZE)]:
+            try:
+                for stage in self.stages():
+                    stage([case for case in cases if case.is_open], deadline)
+            except DeadlineExceededError:
+                for case in cases:
+                    if case.is_open:
+                        case.note(reason=Reason.DEADLINE)
+            yield from cases
 
-    def _rank(self, cases: list[_Case], deadline: Deadline) -> None:
+    def _admit(self, text: str) -> Case:
+        unchecked = Detection(verdict=Verdict.UNCHECKED, threshold=self.threshold)
+        reason = reason_to_refuse(text)
+        case = Case(_NOTHING_READ if reason else self.victim.read(text), unchecked)
+        if case.reading.words:
+            case.note(word_count=len(case.reading.words), truncated=case.reading.truncated)
+        else:
+            case.note(reason=reason or Reason.EMPTY)
+        return case
+
+    def _rank(self, cases: list[Case], deadline: Deadline) -> None:
         answers = _ask_once(self.victim.answer, [case.reading for case in cases], deadline)
         for case in cases:
             answer = answers[case.reading]
-            words, importances = case.reading.words, answer.importances
-            if importances is None:
-                case.count(victim=1)
-                case.suspects = [_Suspect(word, None) for word in words]
-            else:
-                case.count(gradient=1)
-                chosen = top_keywords(importances, self.settings.r)
-                case.suspects = [_Suspect(words[index], importances[index]) for index in chosen]
-            if answer.is_finite:
-                label = self.victim.label(answer.logits)
-                case.detection = replace(case.detection, label=label, confidence=answer.confidence)
-            else:
+            case.count(**{"victim" if answer.importances is None else "gradient": 1})
+            if not answer.is_finite:
                 case.fail("classifier")
+                continue
+            label = self.victim.label(answer.logits)
+            case.logits[case.reading.ids] = answer.logits
+            case.note(label=label, confidence=answer.confidence)
+            if self.watch_labels is None or label in self.watch_labels:
+                self._choose_suspects(case, answer)
+            else:
+                case.note(reason=Reason.NOT_WATCHED)
 
-    def _mask_and_unmask(self, cases: list[_Case], deadline: Deadline) -> None:
-        def mask(case: _Case, suspect: _Suspect) -> Cloze:
+    def _choose_suspects(self, case: Case, answer: Answer) -> None:
+        self._keep_the_top_words(case, answer.importances)
+
+    def _keep_the_top_words(self, case: Case, importances: Sequence[float] | None) -> None:
+        text, words = case.reading.text, case.reading.words
+        chosen = top_keywords(importances, self.settings) if importances else range(len(words))
+        case.suspects = [
+            Suspect(word, text[word.start : word.end], importances[index] if importances else None)
+            for index in chosen
+            for word in [words[index]]
+        ]
+
+    def _mask_and_unmask(self, cases: list[Case], deadline: Deadline) -> None:
+        def mask(case: Case, suspect: Suspect) -> Cloze:
             deadline.check()
-            return self.masked_model.mask(*case.reading.around(suspect.word))
+            # The flip count has no use for the word, and without it more rows are alike.
+            word = "" if self.settings.score == "flips" else suspect.text
+            return self.masked_model.mask(*case.reading.around(suspect.word), word)
 
         clozes = [[mask(case, suspect) for suspect in case.suspects] for case in cases]
-        refills = _ask_once(self.masked_model.refill, chain(*clozes), deadline)
+        fillings = _ask_once(self.masked_model.refill, chain(*clozes), deadline)
         for case, own in zip(cases, clozes, strict=True):
             case.count(mlm=len(set(own)))
             for suspect, cloze in zip(case.suspects, own, strict=True):
-                suspect.refills = refills[cloze] or ()
-            if not all(suspect.refills for suspect in case.suspects):
+                suspect.refills, suspect.surprisal = fillings[cloze]
+            if not np.isfinite([suspect.surprisal for suspect in case.suspects]).all():
                 case.fail("masked model")
 
-    def _classify_refills(self, cases: list[_Case], deadline: Deadline) -> None:
-        def rebuild(case: _Case, suspect: _Suspect) -> list[TokenIds]:
+    def _classify_refills(self, cases: list[Case], deadline: Deadline) -> None:
+        def rebuild(case: Case, suspect: Suspect) -> list[TokenIds]:
             deadline.check()
             before, after = case.reading.around(suspect.word)
             return [self.victim.tokenize(before + refill + after) for refill in suspect.refills]
 
         rebuilt = [[rebuild(case, suspect) for suspect in case.suspects] for case in cases]
-        # A refill that gives back the input keeps the input's label, at no query.
-        changed = [
-            [row for row in dict.fromkeys(chain(*own)) if row != case.reading.ids]
-            for case, own in zip(cases, rebuilt, strict=True)
-        ]
-        logits = _ask_once(self.victim.classify, chain(*changed), deadline)
-        for case, own, asked in zip(cases, rebuilt, changed, strict=True):
-            case.count(victim=len(asked))
-            if not all(np.isfinite(logits[row]).all() for row in asked):
-                case.fail("classifier")
-                continue
-            labels = {row: self.victim.label(logits[row]) for row in asked}
-            labels[case.reading.ids] = str(case.detection.label)
+        self._classify(self.victim.classify, cases, [chain(*own) for own in rebuilt], deadline)
+        for case, own in zip(cases, rebuilt, strict=True):
             for suspect, rows in zip(case.suspects, own, strict=True):
-                suspect.labels = tuple(labels[row] for row in rows)
+                suspect.refill_logits = tuple(case.logits[row] for row in rows)
 
-    def _score_and_decide(self, case: _Case) -> None:
-        keywords = tuple(
-            Keyword(
-                word=case.reading.text[suspect.word.start : suspect.word.end],
-                start=suspect.word.start,
-                end=suspect.word.end,
-                importance=suspect.importance,
-                refills=suspect.refills,
-                refill_labels=suspect.labels,
-                flips=sum(label != case.detection.label for label in suspect.labels),
+    def _classify(
+        self,
+        model: Callable[[list[TokenIds], Deadline], list[Logits]],
+        cases: list[Case],
+        variants: Sequence[Iterable[TokenIds]],
+        deadline: Deadline,
+    ) -> None:
+        """A variant that gives back the input, or one seen before, costs no query."""
+        unseen = [
+            [row for row in dict.fromkeys(rows) if row not in case.logits]
+            for case, rows in zip(cases, variants, strict=True)
+        ]
+        logits = _ask_once(model, chain(*unseen), deadline)
+        for case, rows in zip(cases, unseen, strict=True):
+            case.count(victim=len(rows))
+            case.logits.update((row, logits[row]) for row in rows)
+            if not all(np.isfinite(logits[row]).all() for row in rows):
+                case.fail("classifier")
+
+    def _score(self, cases: list[Case], deadline: Deadline) -> None:
+        for case in cases:
+            keywords = self._keywords(case)
+            flips = [keyword.flips for keyword in keywords]
+            score = flip_score(flips, len(case.reading.words), self.settings.k)
+            self._decide(case, score, Step.REFILLS, keywords)
+
+    def _keywords(self, case: Case) -> tuple[Keyword, ...]:
+        keywords = []
+        for suspect in case.suspects:
+            refills, logits = suspect.refills, suspect.refill_logits
+            if suspect.respelling and case.respelt:
+                refills, logits = (
+                    (suspect.respelling, *refills),
+                    (case.logits[case.respelt], *logits),
+                )
+            labels = tuple(map(self.victim.label, logits))
+            flips = sum(label != case.detection.label for label in labels)
+            start, end, _ = suspect.word
+            keywords.append(
+                Keyword(suspect.text, start, end, suspect.importance, refills, labels, flips)
             )
-            for suspect in case.suspects
-        )
-        flips = [keyword.flips for keyword in keywords]
-        score = flip_score(flips, len(case.reading.words), self.settings.k)
-        case.detection = replace(
-            case.detection,
-            verdict=decide(score, self.threshold),
-            reason=Reason.UNCALIBRATED if self.threshold is None else None,
-            score=score,
-            keywords=keywords,
-        )
+        return tuple(keyword for keyword in keywords if keyword.refills)
 
-
-def _open(cases: list[_Case]) -> list[_Case]:
-    return [case for case in cases if case.detection.reason is None]
+    def _decide(
+        self, case: Case, score: float, step: Step, keywords: tuple[Keyword, ...] = ()
+    ) -> None:
+        verdict = decide(score, self.threshold)
+        case.note(verdict=verdict, score=score, decided_by=step, keywords=keywords)
+        if verdict is Verdict.UNCHECKED:
+            case.note(reason=Reason.UNCALIBRATED)
+        elif verdict is Verdict.ADVERSARIAL:
+            case.note(original_label=self.victim.labels[case.likeliest_other_class()])
 
 
 def _ask_once(

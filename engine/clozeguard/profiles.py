@@ -1,7 +1,8 @@
 """Named settings of the one pipeline."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
+from typing import Literal
 
 from clozeguard.errors import InputError
 
@@ -12,10 +13,19 @@ class Settings:
     """The share of words that are masked."""
     k: int
     """Refills for each mask."""
+    score: Literal["flips", "guard"] = "flips"
+    fewest_words: int = 1
+    most_words: int | None = None
+    context_tokens: int | None = None
+    """What the masked model sees round a mask. None is all that it can take."""
 
 
-PROFILES = {"mlmd": Settings(r=1.0, k=3), "gradmlmd": Settings(r=0.3, k=3)}
-DEFAULT_PROFILE = "gradmlmd"
+PAPER_PROFILES = {"mlmd": Settings(r=1.0, k=3), "gradmlmd": Settings(r=0.3, k=3)}
+PROFILES = {
+    "guard": Settings(r=0.3, k=3, score="guard", fewest_words=4, most_words=5, context_tokens=64),
+    **PAPER_PROFILES,
+}
+DEFAULT_PROFILE = "guard"
 
 
 def resolve_settings(profile: str, r: float | None = None, k: int | None = None) -> Settings:
@@ -28,4 +38,4 @@ def resolve_settings(profile: str, r: float | None = None, k: int | None = None)
         raise InputError(f"r must be above 0 and at most 1, not {r!r}.")
     if not (isinstance(k, Integral) and k >= 1):
         raise InputError(f"k must be a whole number from 1 up, not {k!r}.")
-    return Settings(float(r), int(k))
+    return replace(PROFILES[profile], r=float(r), k=int(k))

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from fractions import Fraction
 
 from clozeguard.detection import Verdict
+from clozeguard.profiles import Settings
 
 
 def keyword_count(r: float, word_count: int) -> int:
@@ -12,10 +13,11 @@ def keyword_count(r: float, word_count: int) -> int:
     return math.ceil(Fraction(str(r)) * word_count)
 
 
-def top_keywords(importances: Sequence[float], r: float) -> list[int]:
+def top_keywords(importances: Sequence[float], settings: Settings) -> list[int]:
     """Indices of the most important words, best first. Ties go to the earlier word."""
     ranked = sorted(range(len(importances)), key=lambda index: -importances[index])
-    return ranked[: keyword_count(r, len(importances))]
+    count = max(keyword_count(settings.r, len(importances)), settings.fewest_words)
+    return ranked[:count][: settings.most_words]
 
 
 def flip_score(flips: Iterable[int], word_count: int, k: int) -> float:

@@ -1,6 +1,6 @@
 """The classifier under guard."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,6 +12,7 @@ from clozeguard.runtime.graph_set import GraphSet
 from clozeguard.words import Word, words_read
 
 TokenIds = tuple[int, ...]
+Logits = NDArray[np.float32]
 
 # The backward pass keeps every layer's activations, so its batches are smaller.
 _ANSWER_BATCH_SHARE = 1 / 3
@@ -25,24 +26,37 @@ class Reading:
     ids: TokenIds
     words: list[Word] = field(compare=False)
     truncated: bool
+    span: tuple[int, int]
+    """The characters that became tokens. It may end inside a word."""
 
     def around(self, word: Word) -> tuple[str, str]:
         """The text before and after a word, as far as the classifier reads."""
         start, end = (self.words[0].start, self.words[-1].end) if self.truncated else (0, None)
         return self.text[start : word.start], self.text[word.end : end]
 
+    def replacing(self, changes: Iterable[tuple[Word, str]]) -> str:
+        """The text with several words changed, as far as the classifier reads."""
+        pieces, copied = [], self.words[0].start if self.truncated else 0
+        for word, replacement in sorted(changes, key=lambda change: change[0].start):
+            pieces += [self.text[copied : word.start], replacement]
+            copied = word.end
+        return "".join(pieces) + self.text[copied : self.words[-1].end if self.truncated else None]
+
 
 @dataclass(frozen=True)
 class Answer:
     """The classifier's output at full precision."""
 
-    logits: NDArray[np.float32]
+    logits: Logits
     importances: list[float] | None
-    """One for each word, where words are ranked."""
+    """One for each word, from the gradient graph."""
+    word_states: NDArray[np.float32] | None
+    """The mean hidden states of each word's tokens, from the states graph."""
 
     @property
     def is_finite(self) -> bool:
-        return bool(np.isfinite(self.logits).all() and np.isfinite(self.importances or 0).all())
+        outputs = (self.logits, self.importances, self.word_states)
+        return all(np.isfinite(output).all() for output in outputs if output is not None)
 
     @property
     def confidence(self) -> float:
@@ -50,13 +64,13 @@ class Answer:
 
 
 class Victim:
-    def __init__(self, bundle: Bundle, graphs: GraphSet, ranks_words: bool) -> None:
+    def __init__(self, bundle: Bundle, graphs: GraphSet, answer_file: str) -> None:
+        """`answer_file` is the full-precision graph that gives the label."""
         spec, files = bundle.manifest.victim, bundle.manifest.graphs
-        self._labels = spec.labels
+        self.labels = spec.labels
         self._tokenizer = bundle.tokenizer(VICTIM_TOKENIZER)
         self._tokenizer.enable_truncation(spec.max_tokens, direction=spec.truncation_side)
         self.refill_graph = graphs.open(bundle.path(files.victim), spec.max_tokens)
-        answer_file = files.gradient if ranks_words else files.label
         self.answer_graph = (
             self.refill_graph
             if answer_file == files.victim
@@ -66,7 +80,9 @@ class Victim:
     def read(self, text: str) -> Reading:
         encoding = self._tokenizer.encode(text)
         words = words_read(text, encoding.offsets)
-        return Reading(text, tuple(encoding.ids), words, truncated=bool(encoding.overflowing))
+        spans = [(start, end) for start, end in encoding.offsets if end > start] or [(0, 0)]
+        span = (spans[0][0], spans[-1][1]) if encoding.overflowing else (0, len(text))
+        return Reading(text, tuple(encoding.ids), words, bool(encoding.overflowing), span)
 
     def tokenize(self, text: str) -> TokenIds:
         return tuple(self._tokenizer.encode(text).ids)
@@ -75,21 +91,36 @@ class Victim:
         """Classify each text and, in the same run, weigh its words (Eq. 9)."""
         outputs = self.answer_graph.run([reading.ids for reading in readings], deadline)
         return [
-            Answer(output["logits"], _by_word(output.get("importance"), reading.words))
+            Answer(
+                output["logits"],
+                _norm_by_word(output.get("importance"), reading.words),
+                _mean_by_word(output.get("states"), reading.words),
+            )
             for reading, output in zip(readings, outputs, strict=True)
         ]
 
-    def classify(
-        self, rows: Sequence[TokenIds], deadline: Deadline = NO_DEADLINE
-    ) -> list[NDArray[np.float32]]:
+    def classify(self, rows: Sequence[TokenIds], deadline: Deadline = NO_DEADLINE) -> list[Logits]:
         """Logits at the bundle's precision."""
         return [output["logits"] for output in self.refill_graph.run(rows, deadline)]
 
-    def label(self, logits: NDArray[np.float32]) -> str:
-        return self._labels[int(logits.argmax())]
+    def classify_exactly(
+        self, rows: Sequence[TokenIds], deadline: Deadline = NO_DEADLINE
+    ) -> list[Logits]:
+        return [output["logits"] for output in self.answer_graph.run(rows, deadline)]
+
+    def label(self, logits: Logits) -> str:
+        return self.labels[int(logits.argmax())]
 
 
-def _by_word(token_norms: NDArray[np.float32] | None, words: list[Word]) -> list[float] | None:
+def _mean_by_word(
+    states: NDArray[np.float32] | None, words: list[Word]
+) -> NDArray[np.float32] | None:
+    if states is None:
+        return None
+    return np.stack([states[word.tokens].mean(axis=0) for word in words])
+
+
+def _norm_by_word(token_norms: NDArray[np.float32] | None, words: list[Word]) -> list[float] | None:
     if token_norms is None:
         return None
     squares = np.square(token_norms, dtype=np.float64)

@@ -15,8 +15,15 @@ from clozeguard.words import MAX_CHARACTERS
 from clozeguard_export.activations import record_inputs
 from clozeguard_export.architectures import Encoder, read_classifier, read_filler
 from clozeguard_export.graphs.builder import GraphBuilder, WeightsFile, count_fused
-from clozeguard_export.graphs.models import write_classifier, write_filler, write_gradient
+from clozeguard_export.graphs.models import (
+    state_size,
+    write_classifier,
+    write_filler,
+    write_gradient,
+    write_states,
+)
 from clozeguard_export.graphs.products import FloatProducts, Int8Products, Products
+from clozeguard_export.lexicon import whole_words
 from clozeguard_export.parity import check_parity, measure_parity
 from clozeguard_export.sources import Pretrained, load_masked_model, load_victim, plain_tokenizer
 from clozeguard_export.staging import staged
@@ -50,11 +57,14 @@ def export_bundle(
             gradient="gradient.onnx",
             mlm="mlm.onnx",
             victim="victim.onnx",
+            states="states.onnx",
         )
         on_step(f"Writing the classifier and its gradient in {precision}")
         victim_spec = _write_victim(draft, graphs, victim, precision)
         on_step(f"Writing the masked model in {precision}")
         mlm_spec = _write_masked_model(draft, graphs, masked_model, precision)
+        words = whole_words(plain_tokenizer(masked_model), plain_tokenizer(victim))
+        (draft / layout.LEXICON).write_text("\n".join(words), encoding="utf-8")
         manifest = Manifest(
             format_version=layout.FORMAT_VERSION,
             precision=precision,
@@ -85,6 +95,8 @@ def _write_victim(folder: Path, graphs: Graphs, victim: Pretrained, precision: s
         graphs.victim: (write_classifier, products),
         graphs.gradient: (write_gradient, products),
     }
+    if graphs.states:
+        writers[graphs.states] = (write_states, FloatProducts())
     for name, (write, graph_products) in writers.items():
         # The label and the gradient stay in fp32. They are one row a text, which leaves a GPU
         # waiting on launches, and in half precision small gradients would round to zero.
@@ -99,6 +111,7 @@ def _write_victim(folder: Path, graphs: Graphs, victim: Pretrained, precision: s
         head="softmax",
         max_tokens=max_tokens,
         truncation_side=victim.tokenizer.truncation_side,
+        state_size=state_size(classifier),
     )
 
 

@@ -64,7 +64,8 @@ def measure_parity(bundle: Bundle, victim: Pretrained, mlm: Pretrained) -> dict[
 def _measure(
     bundle: Bundle, graphs: GraphSet, victim: Pretrained, mlm: Pretrained
 ) -> dict[str, float]:
-    engine = Victim(bundle, graphs, ranks_words=True)
+    files = bundle.manifest.graphs
+    engine = Victim(bundle, graphs, files.gradient)
     readings = [reading for text in PARITY_TEXTS if (reading := engine.read(text)).words]
     max_tokens = bundle.manifest.victim.max_tokens
     expected = [_answer(victim, reading, max_tokens) for reading in readings]
@@ -72,12 +73,13 @@ def _measure(
     importances = [importances for _, importances in expected]
 
     answers = engine.answer(readings)
-    labelled = answers + Victim(bundle, graphs, ranks_words=False).answer(readings)
-    label_logits = np.stack([answer.logits for answer in labelled])
+    others = (Victim(bundle, graphs, name) for name in (files.label, files.states) if name)
+    labelled = [answers, *(other.answer(readings) for other in others)]
+    label_logits = np.array([[answer.logits for answer in each] for each in labelled])
     refill_logits = np.stack(engine.classify([reading.ids for reading in readings]))
     ours = [answer.importances or [] for answer in answers]
     return {
-        "label_logit_error": float(np.abs(label_logits - np.tile(logits, (2, 1))).max()),
+        "label_logit_error": float(np.abs(label_logits - logits).max()),
         "refill_logit_error": _relative_error(refill_logits, logits),
         "importance_error": _relative_error(np.concatenate(ours), np.concatenate(importances)),
         "keyword_overlap": float(np.mean(list(map(_keyword_overlap, ours, importances)))),
@@ -127,9 +129,9 @@ def _refill_overlaps(
 ) -> Iterator[float]:
     engine, tokenizer = MaskedModel(bundle, graphs, _SETTINGS.k), mlm.tokenizer
     for reading, weights in zip(readings, importances, strict=True):
-        contexts = [reading.around(reading.words[i]) for i in top_keywords(weights, _SETTINGS.r)]
+        contexts = [reading.around(reading.words[i]) for i in top_keywords(weights, _SETTINGS)]
         clozes = [engine.mask(before, after) for before, after in contexts]
-        for (before, after), cloze, refills in zip(
+        for (before, after), cloze, (refills, surprisal) in zip(
             contexts, clozes, engine.refill(clozes), strict=True
         ):
             # The model's own tokenizer places the mask, unless the text needs a window.
@@ -139,12 +141,13 @@ def _refill_overlaps(
             logits = mlm.model(torch.tensor([ids])).logits[0, ids.index(tokenizer.mask_token_id)]
             best = logits.topk(_SETTINGS.k).indices.tolist()
             expected = {tokenizer.decode([token]).replace(" ", "") for token in best}
-            yield len(expected.intersection(refills)) / len(expected) if refills else math.nan
+            overlap = len(expected.intersection(refills)) / len(expected)
+            yield overlap if math.isfinite(surprisal) else math.nan
 
 
 def _keyword_overlap(ours: list[float], expected: list[float]) -> float:
-    chosen = set(top_keywords(expected, _SETTINGS.r))
-    return len(chosen.intersection(top_keywords(ours, _SETTINGS.r))) / len(chosen)
+    chosen = set(top_keywords(expected, _SETTINGS))
+    return len(chosen.intersection(top_keywords(ours, _SETTINGS))) / len(chosen)
 
 
 def _relative_error(ours: np.ndarray, expected: np.ndarray) -> float:

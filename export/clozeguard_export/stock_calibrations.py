@@ -1,22 +1,18 @@
-"""Thresholds that were fitted once for the default models, so that their bundle works at once."""
+"""Calibrations that were fitted once for the default models, so that their bundle works at once."""
 
 from importlib.resources import files
 
 import msgspec
 
 from clozeguard.bundle import Bundle
-from clozeguard.calibration import save_calibration
-from clozeguard.profiles import Settings
+from clozeguard.calibration import Fit, save_calibration
 
 
 class StockCalibration(msgspec.Struct):
     victim_fingerprint: str
     mlm_fingerprint: str
     precision: str
-    settings: Settings
-    threshold: float
-    method: str
-    figures: dict[str, float]
+    fit: Fit
 
 
 def add_stock_calibrations(bundle: Bundle) -> None:
@@ -26,9 +22,12 @@ def add_stock_calibrations(bundle: Bundle) -> None:
     for stock in read_stock():
         fitted_for = (stock.victim_fingerprint, stock.mlm_fingerprint)
         if fitted_for == made_from and stock.precision == manifest.precision:
-            save_calibration(bundle, stock.settings, stock.threshold, stock.method, stock.figures)
+            save_calibration(bundle, stock.fit)
 
 
 def read_stock() -> list[StockCalibration]:
-    content = files("clozeguard_export").joinpath("stock_calibrations.json").read_bytes()
-    return msgspec.json.decode(content, type=list[StockCalibration])
+    return [
+        msgspec.json.decode(path.read_bytes(), type=StockCalibration)
+        for path in files("clozeguard_export").joinpath("stock").iterdir()
+        if path.name.endswith(".json")
+    ]

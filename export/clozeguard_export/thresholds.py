@@ -30,12 +30,16 @@ def best_f1_threshold(clean: Sequence[float], attacked: Sequence[float]) -> floa
 def check_enough_texts(count: int, rate: float) -> None:
     if not 0 < rate < 1:
         raise InputError(f"The false-alarm rate must be between 0 and 1, such as 0.05, not {rate}.")
-    needed = math.ceil(1 / Fraction(str(rate))) - 1
+    needed = fewest_texts(rate)
     if count < needed:
         raise InputError(
             f"{count} distinct clean texts are too few for a false-alarm rate of {rate:g}. "
             f"It takes at least {needed}, and about {comfortable_count(rate)} to be steady."
         )
+
+
+def fewest_texts(rate: float) -> int:
+    return math.ceil(1 / Fraction(str(rate))) - 1
 
 
 def comfortable_count(rate: float) -> int:

@@ -24,7 +24,7 @@ def test_every_arm_runs_on_the_same_texts(bundles, texts, tmp_path):
     assert list(arms) == [
         *(f"{runtime}-mlmd" for runtime in ("torch", "fp32", "int8")),
         *(f"{runtime}-gradmlmd" for runtime in ("torch", "fp32", "int8")),
-        "int8-gradmlmd-k1",
+        *("int8-gradmlmd-k1", "int8-guard", "int8-confidence"),
     ]
     assert all(name in done.out for name in arms)
     assert (result["format_version"], result["input"]["texts"]) == (1, len(SENTENCES))
@@ -52,7 +52,7 @@ def test_ratios_and_savings_of_a_known_case():
 
 def test_scores_at_k_1_follow_from_the_evidence_at_k_3(bundles, detector):
     evidence = dict(zip(SENTENCES, detector.detect_many(SENTENCES), strict=True))
-    direct = Detector.load(bundles["int8"], k=1).detect_many(SENTENCES)
+    direct = Detector.load(bundles["int8"], "gradmlmd", k=1).detect_many(SENTENCES)
     derived = scores_by_method({"gradmlmd": evidence})["gradmlmd-k1"]
     assert list(derived.values()) == [found.score for found in direct]
 

@@ -5,6 +5,7 @@ import torch
 import transformers
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 from tokenizers import Tokenizer
 
 from clozeguard import Detector, Queries
@@ -14,8 +15,13 @@ from clozeguard.runtime.cpu import CpuDevice
 from clozeguard.runtime.graph_set import GraphSet
 from clozeguard.victim import Victim
 from clozeguard.words import MAX_CHARACTERS
-from helpers import SENTENCES, rehash
+from helpers import SENTENCES, guard_parts, rehash, set_threshold
 from tiny_models import WINDOW
+
+
+@pytest.fixture(scope="module", params=["gradmlmd", "guard"])
+def detector(request, guarded):
+    return Detector.load(guarded, request.param)
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +60,8 @@ def test_a_text_that_cannot_be_examined_spoils_only_itself(detector, text, reaso
 def test_one_word_or_bare_punctuation_is_scored(detector, text):
     detection = detector.detect(text)
     assert detection.verdict != "unchecked"
-    assert [keyword.word for keyword in detection.keywords] == [text]
+    assert detection.word_count == 1
+    assert detection.decided_by == "gate" or detection.keywords[0].word == text
 
 
 def test_typed_special_tokens_are_plain_to_the_masked_model(masked_model, mlm_folder):
@@ -120,21 +127,23 @@ def test_spans_index_the_original_and_the_rest_is_untouched(every_word, monkeypa
 def test_any_string_is_examined_or_says_why_not(detector, text):
     detection = detector.detect(text)
     assert (detection.verdict == "unchecked") == (detection.reason is not None)
-    assert (detection.verdict == "unchecked") == (not detection.keywords)
+    assert (detection.verdict == "unchecked") == (detection.decided_by is None)
+    assert bool(detection.keywords) == (detection.decided_by in ("spelling", "refills"))
     for keyword in detection.keywords:
         assert keyword.word == text[keyword.start : keyword.end]
         assert keyword.word in text.split()
 
 
-def test_padding_and_truncation_saved_in_a_tokenizer_are_cleared(own_bundle, detector):
+def test_padding_and_truncation_saved_in_a_tokenizer_are_cleared(own_bundle):
+    expected = Detector.load(own_bundle, "gradmlmd").detect_many(SENTENCES)
     for name in (VICTIM_TOKENIZER, MLM_TOKENIZER):
         tokenizer = Tokenizer.from_file(str(own_bundle / name))
         tokenizer.enable_padding(length=40)
         tokenizer.enable_truncation(4)
         tokenizer.save(str(own_bundle / name))
         rehash(own_bundle, name)
-    found = Detector.load(own_bundle, threshold=0.1).detect_many(SENTENCES)
-    assert found == detector.detect_many(SENTENCES)
+    found = Detector.load(own_bundle, "gradmlmd", threshold=0.1).detect_many(SENTENCES)
+    assert found == expected
 
 
 @pytest.mark.parametrize(
@@ -144,9 +153,12 @@ def test_padding_and_truncation_saved_in_a_tokenizer_are_cleared(own_bundle, det
         ("label.onnx", "mlmd"),
         ("mlm.onnx", "gradmlmd"),
         ("victim.onnx", "gradmlmd"),
+        ("states.onnx", "guard"),
+        ("mlm.onnx", "guard"),
+        ("victim.onnx", "guard"),
     ],
 )
-def test_nan_in_a_graph_is_an_error_not_clean(own_bundle, graph, profile, caplog):
+def test_nan_in_a_graph_is_an_error_not_clean(own_bundle, guarded, graph, profile, caplog):
     model = onnx.load(own_bundle / graph, load_external_data=False)
     first_norm = next(node for node in model.graph.node if node.op_type == "LayerNormalization")
     [bias] = [tensor for tensor in model.graph.initializer if tensor.name == first_norm.input[2]]
@@ -155,6 +167,8 @@ def test_nan_in_a_graph_is_an_error_not_clean(own_bundle, graph, profile, caplog
     bias.raw_data = values.tobytes()
     (own_bundle / graph).write_bytes(model.SerializeToString())
     rehash(own_bundle, graph)
+    parts = guard_parts(guarded)
+    set_threshold(own_bundle, "guard", 1, replace(parts, gate=replace(parts.gate, clears_below=0)))
 
     detection = Detector.load(own_bundle, profile, threshold=1).detect(SENTENCES[0])
     assert (detection.verdict, detection.reason) == ("unchecked", "model_error")

@@ -7,12 +7,12 @@ from clozeguard import BundleError, Detector
 from helpers import SENTENCES, calibration_file, rehash
 
 CALIBRATION = "the calibration"
-HASHED = ["victim.weights", "mlm.weights", "gradient.onnx", "mlm.tokenizer.json"]
+HASHED = ["victim.weights", "mlm.weights", "gradient.onnx", "mlm.tokenizer.json", "lexicon.txt"]
 
 
 def refusal(bundle):
     with pytest.raises(BundleError) as caught:
-        Detector.load(bundle)
+        Detector.load(bundle, "gradmlmd")
     assert "\n" not in str(caught.value)
     return str(caught.value)
 
@@ -65,12 +65,14 @@ def test_a_missing_folder_is_named(tmp_path):
 
 def test_a_bundle_can_be_moved(own_bundle, tmp_path, detector):
     moved = own_bundle.rename(tmp_path / "dossier déplacé")
-    assert Detector.load(str(moved)).detect(SENTENCES[0]) == detector.detect(SENTENCES[0])
+    assert Detector.load(str(moved), "gradmlmd").detect(SENTENCES[0]) == detector.detect(
+        SENTENCES[0]
+    )
 
 
 def test_a_calibration_is_not_applied_to_another_precision(own_bundle, bundles):
     shutil.copy(calibration_file(bundles["fp32"]), calibration_file(own_bundle))
-    assert Detector.load(own_bundle).detect(SENTENCES[0]).reason == "uncalibrated"
+    assert Detector.load(own_bundle, "gradmlmd").detect(SENTENCES[0]).reason == "uncalibrated"
 
 
 def test_a_calibration_is_not_applied_to_other_weights(own_bundle):
@@ -79,15 +81,15 @@ def test_a_calibration_is_not_applied_to_other_weights(own_bundle):
         file.write(b"changed")
     rehash(own_bundle, "mlm.weights")
     fitted.rename(calibration_file(own_bundle))
-    assert Detector.load(own_bundle).threshold is None
+    assert Detector.load(own_bundle, "gradmlmd").threshold is None
 
 
 def test_a_calibration_is_not_applied_to_other_settings(own_bundle):
     shutil.copy(calibration_file(own_bundle), calibration_file(own_bundle, k=2))
-    assert Detector.load(own_bundle, k=2).threshold is None
+    assert Detector.load(own_bundle, "gradmlmd", k=2).threshold is None
 
 
 def test_the_default_bundle_comes_from_the_cache(own_bundle, tmp_path, monkeypatch, detector):
     own_bundle.rename(tmp_path / "default")
     monkeypatch.setenv("CLOZEGUARD_CACHE", str(tmp_path))
-    assert Detector.load().detect(SENTENCES[0]) == detector.detect(SENTENCES[0])
+    assert Detector.load(profile="gradmlmd").detect(SENTENCES[0]) == detector.detect(SENTENCES[0])

@@ -11,7 +11,13 @@ from helpers import SENTENCES, clozeguard, write_jsonl
 @pytest.fixture
 def detect(bundles):
     return lambda *arguments, **options: clozeguard(
-        "detect", "--bundle", bundles["int8"], "--device", "cpu", *arguments, **options
+        "detect",
+        "--bundle",
+        bundles["int8"],
+        "--profile=gradmlmd",
+        "--device=cpu",
+        *arguments,
+        **options,
     )
 
 

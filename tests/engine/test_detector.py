@@ -6,24 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from clozeguard import Detector, InputError, Queries, Verdict
-from clozeguard.runtime.graph import Graph
 from helpers import SENTENCES, run
 from tiny_models import LABELS
 
 LONG_TEXT = " ".join(SENTENCES * 3)
-
-
-@pytest.fixture
-def batches(monkeypatch):
-    """Every batch that reaches onnxruntime, as a list of rows."""
-    sent, run_batch = [], Graph._run_batch
-
-    def record(graph, rows, *rest):
-        sent.append(list(rows))
-        return run_batch(graph, rows, *rest)
-
-    monkeypatch.setattr(Graph, "_run_batch", record)
-    return sent
 
 
 @pytest.mark.parametrize(("r", "k"), [(1, 3), (0.3, 3), (0.3, 1), (0.55, 7), (0.01, 2)])
@@ -33,7 +19,7 @@ def test_fp32_scores_equal_the_pytorch_reference(bundles, reference, r, k):
         (reference.mlmd(text, k) if r == 1 else reference.gradmlmd(text, r, k)).score
         for text in texts
     ]
-    found = Detector.load(bundles["fp32"], r=r, k=k).detect_many(texts)
+    found = Detector.load(bundles["fp32"], "gradmlmd", r=r, k=k).detect_many(texts)
     assert [detection.score for detection in found] == expected
     assert len(set(expected)) > 2
 
@@ -79,7 +65,7 @@ def test_mlmd_masks_every_word_in_order_without_a_gradient(bundles, batches):
 def test_no_row_is_sent_twice(bundles, batches):
     # With the whole vocabulary, the word itself is a refill, and many refills read alike.
     k = json.loads((bundles["int8"] / "manifest.json").read_text())["mlm"]["vocabulary_size"]
-    first, second = Detector.load(bundles["int8"], k=k).detect_many(["a", "a"])
+    first, second = Detector.load(bundles["int8"], "gradmlmd", k=k).detect_many(["a", "a"])
     rows = [row for batch in batches for row in batch]
     assert "a" in first.keywords[0].refills
     assert len(rows) == len(set(rows)) == 2 + first.queries.victim
@@ -89,7 +75,7 @@ def test_no_row_is_sent_twice(bundles, batches):
 
 @pytest.mark.parametrize("precision", ["int8", "fp32"])
 def test_a_result_does_not_depend_on_its_company(bundles, precision):
-    detector = Detector.load(bundles[precision])
+    detector = Detector.load(bundles[precision], "gradmlmd")
     alone = [detector.detect(text) for text in SENTENCES]
     assert detector.detect_many(SENTENCES * 3) == alone * 3
     assert [detector.detect_many([LONG_TEXT, text])[1] for text in SENTENCES] == alone
@@ -98,14 +84,14 @@ def test_a_result_does_not_depend_on_its_company(bundles, precision):
 
 
 def test_other_settings_are_scored_but_not_judged(bundles):
-    detection = Detector.load(bundles["int8"], k=2).detect(SENTENCES[0])
+    detection = Detector.load(bundles["int8"], "gradmlmd", k=2).detect(SENTENCES[0])
     assert (detection.verdict, detection.reason) == ("unchecked", "uncalibrated")
     assert detection.threshold is None
     assert detection.score is not None
 
 
 def test_a_given_threshold_replaces_the_calibration(bundles):
-    found = Detector.load(bundles["int8"], threshold=1).detect_many(SENTENCES)
+    found = Detector.load(bundles["int8"], "gradmlmd", threshold=1).detect_many(SENTENCES)
     assert {(detection.verdict, detection.threshold) for detection in found} == {("clean", 1)}
 
 
@@ -116,7 +102,7 @@ def test_a_deadline_that_has_passed_leaves_the_text_unchecked(detector):
 
 
 def test_a_deadline_stops_a_running_graph_and_keeps_the_label(bundles, monkeypatch):
-    detector = Detector.load(bundles["int8"])
+    detector = Detector.load(bundles["int8"], "gradmlmd")
     expected = detector.detect(SENTENCES[0])
     started = []
 
@@ -173,7 +159,7 @@ def audit(event, arguments):
         events.append((event, os.environ.get("ORT_DISABLE_TELEMETRY")))
 sys.addaudithook(audit)
 from clozeguard import Detector
-Detector.load(sys.argv[1]).detect("a lovely film")
+Detector.load(sys.argv[1], "gradmlmd").detect("a lovely film")
 print(events, {"torch", "transformers", "onnx", "huggingface_hub"} & set(sys.modules))
 """
     done = run(sys.executable, "-c", script, bundles["int8"])

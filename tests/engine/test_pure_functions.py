@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clozeguard import Verdict
+from clozeguard.profiles import PROFILES, Settings
 from clozeguard.runtime.batching import BatchLimits, plan_batches
 from clozeguard.runtime.cpu import CpuDevice
 from clozeguard.scoring import decide, flip_score, keyword_count, top_keywords
@@ -22,7 +23,12 @@ def test_the_ceiling_matches_whole_number_arithmetic(percent, words):
 
 
 def test_ties_go_to_the_earlier_word():
-    assert top_keywords([1.0, 5.0, 2.0, 5.0, 2.0], r=0.6) == [1, 3, 2]
+    assert top_keywords([1.0, 5.0, 2.0, 5.0, 2.0], Settings(r=0.6, k=1)) == [1, 3, 2]
+
+
+@pytest.mark.parametrize(("words", "masked"), [(2, 2), (5, 4), (13, 4), (14, 5), (400, 5)])
+def test_the_guard_masks_between_a_floor_and_a_cap(words, masked):
+    assert len(top_keywords([1.0] * words, PROFILES["guard"])) == masked
 
 
 def test_the_score_divides_by_all_words_not_the_masked_ones():

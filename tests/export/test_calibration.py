@@ -7,12 +7,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clozeguard import BundleError, Detector, InputError
-from clozeguard.bundle import Bundle
-from clozeguard.calibration import save_calibration
-from clozeguard.profiles import PROFILES
 from clozeguard_export import thresholds
-from helpers import SENTENCES, calibration_file, clozeguard, run, snapshot, write_jsonl
+from helpers import (
+    SENTENCES,
+    calibration_file,
+    clozeguard,
+    run,
+    set_threshold,
+    snapshot,
+    write_jsonl,
+)
 
+PAPER = ("--profile", "gradmlmd")
 CLEAN = [f"{first} {second}" for first, second in product(SENTENCES[:5], SENTENCES)]
 scores = st.lists(st.integers(0, 20).map(lambda flips: flips / 20), min_size=1, max_size=60)
 
@@ -52,9 +58,9 @@ def test_clean_text_alone_sets_the_rate_and_mends_a_damaged_calibration(own_bund
     calibration_file(own_bundle).write_text("{")
     path = tmp_path / "clean.txt"
     path.write_text("\n".join([*CLEAN, "\u200b"]))
-    done = clozeguard("calibrate", "--bundle", own_bundle, "--clean", path, "--fpr", "0.2")
+    done = clozeguard("calibrate", "--bundle", own_bundle, *PAPER, "--clean", path, "--fpr", "0.2")
     assert done.code == 0, done.err
-    detector = Detector.load(own_bundle)
+    detector = Detector.load(own_bundle, "gradmlmd")
     flagged = sum(found.verdict == "adversarial" for found in detector.detect_many(CLEAN))
     assert 0 < flagged <= 8
     assert f"{flagged / 40:.1%} of 40" in done.out
@@ -64,16 +70,29 @@ def test_clean_text_alone_sets_the_rate_and_mends_a_damaged_calibration(own_bund
 
 
 def test_pairs_set_the_best_f1_and_failed_attacks_are_counted(own_bundle, tmp_path):
-    found = dict(zip(CLEAN, Detector.load(own_bundle, k=2).detect_many(CLEAN), strict=True))
+    found = dict(
+        zip(CLEAN, Detector.load(own_bundle, "gradmlmd", k=2).detect_many(CLEAN), strict=True)
+    )
     pairs = list(combinations(sorted(CLEAN, key=lambda text: found[text].score)[::4], 2))
     rows = [{"original": first, "adversarial": second} for first, second in pairs]
     files = [write_jsonl(tmp_path / f"{half}.jsonl", rows[half::2]) for half in (0, 1)]
     done = clozeguard(
-        "calibrate", "--bundle", own_bundle, "-k", 2, "--pairs", files[0], "--pairs", files[1]
+        "calibrate",
+        "--bundle",
+        own_bundle,
+        *PAPER,
+        "-k",
+        2,
+        "--pairs",
+        files[0],
+        "--pairs",
+        files[1],
     )
     real = [pair for pair in pairs if found[pair[0]].label != found[pair[1]].label]
     sides = [[found[text].score for text in side] for side in zip(*real, strict=True)]
-    assert Detector.load(own_bundle, k=2).threshold == thresholds.best_f1_threshold(*sides)
+    assert Detector.load(own_bundle, "gradmlmd", k=2).threshold == thresholds.best_f1_threshold(
+        *sides
+    )
     assert f"Left out {len(pairs) - len(real)} pairs whose attack" in done.err
 
 
@@ -85,13 +104,15 @@ def test_pairs_set_the_best_f1_and_failed_attacks_are_counted(own_bundle, tmp_pa
         (["--pairs", "same.jsonl", "--fpr", "0.05"], "Give --clean"),
         (["--pairs", "same.jsonl"], "No pair is usable"),
         ([], "Give --clean"),
+        (["--fpr", "0.05"], "holds no clean texts"),
+        (["--clean", "few.txt", "--fit-clean", "few.txt"], "needs --pairs"),
     ],
 )
 def test_a_refused_calibration_changes_nothing(own_bundle, tmp_path, arguments, cause):
     (tmp_path / "few.txt").write_text("\n".join(SENTENCES * 20))
     write_jsonl(tmp_path / "same.jsonl", [{"original": "film", "adversarial": "Film"}])
     before = snapshot(own_bundle)
-    done = clozeguard("calibrate", "--bundle", own_bundle, *arguments, cwd=tmp_path)
+    done = clozeguard("calibrate", "--bundle", own_bundle, *PAPER, *arguments, cwd=tmp_path)
     assert done.code == 1
     assert cause in done.err
     assert snapshot(own_bundle) == before
@@ -100,7 +121,7 @@ def test_a_refused_calibration_changes_nothing(own_bundle, tmp_path, arguments, 
 def test_a_full_disk_leaves_the_earlier_calibration(own_bundle, file_limit):
     before = snapshot(own_bundle)
     with file_limit(20), pytest.raises(BundleError, match="Cannot write"):
-        save_calibration(Bundle.open(own_bundle), PROFILES["gradmlmd"], 0.5, "best_f1", {})
+        set_threshold(own_bundle, "gradmlmd", 0.5)
     assert snapshot(own_bundle) == before
 
 
@@ -110,6 +131,8 @@ def test_a_kill_while_saving_leaves_the_earlier_calibration(own_bundle, tmp_path
         "import os, signal; os.fsync = lambda _: os.kill(os.getpid(), signal.SIGKILL); "
         "import clozeguard.__main__"
     )
-    done = run(sys.executable, "-c", script, "calibrate", "--bundle", own_bundle, "--clean", path)
+    done = run(
+        sys.executable, "-c", script, "calibrate", "--bundle", own_bundle, *PAPER, "--clean", path
+    )
     assert done.code == -signal.SIGKILL
-    assert Detector.load(own_bundle).threshold == 0.1
+    assert Detector.load(own_bundle, "gradmlmd").threshold == 0.1

@@ -10,6 +10,7 @@ import transformers
 
 from clozeguard import BundleError, Detector, ExportError
 from clozeguard.bundle import Bundle
+from clozeguard.calibration import Fit
 from clozeguard.profiles import PROFILES
 from clozeguard_bench.reference import Reference
 from clozeguard_export import stock_calibrations
@@ -28,7 +29,7 @@ def test_other_families_match_the_reference(tmp_path, victim_family, mlm_family,
     export_bundle(tmp_path / "int8", victim, mlm, "int8")
     export_bundle(tmp_path / "fp32", victim, mlm, "fp32")
     texts = [*SENTENCES, "a typed <pad> moves the positions after it"]
-    found = Detector.load(tmp_path / "fp32").detect_many(texts)
+    found = Detector.load(tmp_path / "fp32", "gradmlmd").detect_many(texts)
     reference = Reference(victim, mlm)
     assert [each.score for each in found] == [reference.gradmlmd(text).score for text in texts]
 
@@ -45,7 +46,7 @@ def test_ranking_survives_a_margin_where_the_loss_gradient_is_zero(tmp_path, mlm
     model.classifier.bias.data[0] += 200
     model.save_pretrained(folder)
     export_bundle(tmp_path / "out", folder, mlm_folder)
-    detection = Detector.load(tmp_path / "out").detect(SENTENCES[1])
+    detection = Detector.load(tmp_path / "out", "gradmlmd").detect(SENTENCES[1])
     assert detection.confidence == 1
     assert len({keyword.importance for keyword in detection.keywords}) == 4
 
@@ -83,7 +84,7 @@ def test_every_layer_is_fused_and_quantised(bundles):
 def test_the_fill_mask_graph_returns_only_the_top_k(bundles):
     graph = onnx.load(bundles["int8"] / "mlm.onnx", load_external_data=False).graph
     shapes = [[size.dim_param for size in out.type.tensor_type.shape.dim] for out in graph.output]
-    assert shapes == [["rows", "k"]] * 2
+    assert shapes == [["rows", "k"], ["rows", ""]]
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -158,7 +159,7 @@ def test_exporting_again_keeps_calibrations_and_notes(own_bundle, victim_folder,
     before = snapshot(own_bundle)
     export_bundle(own_bundle, victim_folder, mlm_folder)
     assert snapshot(own_bundle) == before
-    assert Detector.load(own_bundle).threshold == 0.1
+    assert Detector.load(own_bundle, "gradmlmd").threshold == 0.1
 
 
 def test_a_folder_that_is_no_bundle_is_left_alone(tmp_path, victim_folder, mlm_folder):
@@ -202,7 +203,8 @@ def test_a_stock_threshold_goes_only_to_the_weights_that_it_was_fitted_for(
 ):
     manifest = Bundle.open(bundles["int8"]).manifest
     fitted_for = (manifest.victim.source.fingerprint, manifest.mlm.source.fingerprint, "int8")
-    stock = stock_calibrations.StockCalibration(*fitted_for, PROFILES["gradmlmd"], 0.25, "", {})
+    fit = Fit(settings=PROFILES["gradmlmd"], threshold=0.25, method="", figures={})
+    stock = stock_calibrations.StockCalibration(*fitted_for, fit)
     monkeypatch.setattr(stock_calibrations, "read_stock", lambda: [stock])
     retrained = save_victim(tmp_path / "retrained", initializer_range=0.21)
     for name, victim, precision, threshold in (
@@ -211,7 +213,7 @@ def test_a_stock_threshold_goes_only_to_the_weights_that_it_was_fitted_for(
         ("other weights", retrained, "int8", None),
     ):
         export_bundle(tmp_path / name, victim, mlm_folder, precision)
-        assert Detector.load(tmp_path / name).threshold == threshold
+        assert Detector.load(tmp_path / name, "gradmlmd").threshold == threshold
 
 
 def test_fp16_halves_the_batched_graphs_and_keeps_label_and_ranking_exact(bundles):
@@ -224,7 +226,9 @@ def test_fp16_halves_the_batched_graphs_and_keeps_label_and_ranking_exact(bundle
     half, full = (
         [
             (found.confidence, [(word.start, word.importance) for word in found.keywords])
-            for found in Detector.load(bundles[name], device="cpu").detect_many(SENTENCES)
+            for found in Detector.load(bundles[name], "gradmlmd", device="cpu").detect_many(
+                SENTENCES
+            )
         ]
         for name in ("fp16", "fp32")
     )

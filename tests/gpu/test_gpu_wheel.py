@@ -8,7 +8,7 @@ import pytest
 
 from clozeguard_export.exporter import export_bundle
 from gpu.null_driver.build import build
-from helpers import SENTENCES, run, write_jsonl
+from helpers import SENTENCES, guard_parts, run, set_threshold, write_jsonl
 from tiny_models import save_masked_model, save_victim
 
 HERE = Path(__file__).parent
@@ -111,11 +111,15 @@ class TestOnTheNullDriver:
     @pytest.mark.parametrize(
         "families", [("bert", "distilbert"), ("roberta", "bert")], ids="-".join
     )
-    def test_every_node_has_a_cuda_kernel_that_can_be_captured(self, tmp_path, families, precision):
+    @pytest.mark.parametrize("profile", ["gradmlmd", "guard"])
+    def test_every_node_has_a_cuda_kernel_that_can_be_captured(
+        self, tmp_path, guarded, families, precision, profile
+    ):
         victim = save_victim(tmp_path / "victim", families[0])
         mlm = save_masked_model(tmp_path / "mlm", families[1])
         export_bundle(tmp_path / "bundle", victim, mlm, precision)
-        report = count_calls(tmp_path / "bundle", "capture")
+        set_threshold(tmp_path / "bundle", "guard", 0.5, guard_parts(guarded))
+        report = count_calls(tmp_path / "bundle", "capture", profile)
         assert (report["device"], report["nodes_on_cpu"]) == ("cuda", {})
         assert report["used"]["illegal_in_capture"] == 0
 

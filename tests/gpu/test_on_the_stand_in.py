@@ -1,3 +1,4 @@
+import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,7 +11,7 @@ from clozeguard.runtime import choice, session
 from clozeguard.runtime.cuda import probe
 from clozeguard.runtime.cuda.stream import Stream
 from gpu.stand_in import GpuWheel, Session
-from helpers import SENTENCES
+from helpers import ORDINARY, SENTENCES, guard_parts, set_threshold
 
 TEXTS = [*SENTENCES, " ".join(SENTENCES * 2), "a"]
 MODES = {
@@ -33,7 +34,7 @@ def wheel(monkeypatch):
 
 @pytest.fixture(scope="module")
 def on_cpu(bundles):
-    return Detector.load(bundles["fp32"], device="cpu").detect_many(TEXTS)
+    return Detector.load(bundles["fp32"], "gradmlmd", device="cpu").detect_many(TEXTS)
 
 
 def holds_nothing(cudart):
@@ -42,24 +43,34 @@ def holds_nothing(cudart):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_results_equal_the_cpus_alone_in_batches_and_from_threads(wheel, bundles, on_cpu, mode):
-    with Detector.load(bundles["fp32"], device="cuda", cuda=MODES[mode]) as detector:
+    with Detector.load(bundles["fp32"], "gradmlmd", device="cuda", cuda=MODES[mode]) as detector:
         assert [detector.detect(text) for text in TEXTS] == on_cpu
         assert detector.detect_many(TEXTS) == on_cpu
         with ThreadPoolExecutor(16) as pool:
             assert list(pool.map(detector.detect, TEXTS * 4)) == on_cpu * 4
-        assert detector.count_pinned_buffers() == (0 if mode == "pageable" else 12, 12)
+        assert detector.count_pinned_buffers() == (0 if mode == "pageable" else 13, 13)
+
+
+@pytest.mark.parametrize("mode", ["pinned", "captured"])
+def test_the_guard_and_its_gate_give_the_cpus_results(wheel, bundles, guarded, tmp_path, mode):
+    bundle = shutil.copytree(bundles["fp32"], tmp_path / "bundle")
+    set_threshold(bundle, "guard", 0.5, guard_parts(guarded))
+    expected = Detector.load(bundle, device="cpu").detect_many(ORDINARY[:40])
+    with Detector.load(bundle, device="cuda", cuda=MODES[mode]) as detector:
+        assert detector.detect_many(ORDINARY[:40]) == expected
+    assert {"gate", "refills"} <= {found.decided_by for found in expected}
 
 
 @pytest.mark.parametrize("step", ["upload", "download", "synchronize"])
 def test_the_stand_in_notices_a_missing_step(wheel, bundles, on_cpu, monkeypatch, step):
-    with Detector.load(bundles["fp32"], device="cuda") as detector:
+    with Detector.load(bundles["fp32"], "gradmlmd", device="cuda") as detector:
         monkeypatch.setattr(Stream, step, lambda *_: None)
         assert detector.detect(TEXTS[0]) != on_cpu[0]
 
 
 @pytest.mark.parametrize("mode", ["pinned", "captured"])
 def test_a_call_synchronises_once_a_stage_and_allocates_nothing(wheel, bundles, mode):
-    with Detector.load(bundles["fp16"], device="cuda", cuda=MODES[mode]) as detector:
+    with Detector.load(bundles["fp16"], "gradmlmd", device="cuda", cuda=MODES[mode]) as detector:
         before = wheel.cudart.calls.copy()
         with ThreadPoolExecutor(4) as pool:
             list(pool.map(detector.detect, SENTENCES))
@@ -80,7 +91,7 @@ def test_closing_frees_everything_and_refuses_later_calls(wheel, bundles):
 
 
 def test_a_forgotten_detector_frees_its_memory(wheel, bundles):
-    Detector.load(bundles["fp32"], device="cuda").detect("a film")
+    Detector.load(bundles["fp32"], "gradmlmd", device="cuda").detect("a film")
     assert wheel.cudart.calls["allocate"]
     assert holds_nothing(wheel.cudart)
 
@@ -89,13 +100,13 @@ def test_a_forgotten_detector_frees_its_memory(wheel, bundles):
 def test_an_error_code_is_raised_and_leaks_nothing(wheel, bundles, allocations):
     wheel.cudart.allocations_left = allocations
     with pytest.raises(DeviceError, match="cudaMalloc failed with CUDA error 2: out of memory"):
-        Detector.load(bundles["fp32"], device="cuda")
+        Detector.load(bundles["fp32"], "gradmlmd", device="cuda")
     assert holds_nothing(wheel.cudart)
 
 
 def test_buffers_count_towards_the_cap(wheel, bundles):
     with pytest.raises(DeviceError, match="cap of 1 MiB"):
-        Detector.load(bundles["fp32"], device="cuda", cuda=CudaOptions(memory_mb=1))
+        Detector.load(bundles["fp32"], "gradmlmd", device="cuda", cuda=CudaOptions(memory_mb=1))
     assert holds_nothing(wheel.cudart)
 
 
@@ -103,20 +114,23 @@ def test_buffers_count_towards_the_cap(wheel, bundles):
 def test_a_session_that_fell_back_to_the_cpu_is_an_error(wheel, bundles, device):
     wheel.provider_starts = False
     with pytest.raises(DeviceError, match="could not start its CUDA provider"):
-        Detector.load(bundles["fp32"], device=device)
+        Detector.load(bundles["fp32"], "gradmlmd", device=device)
 
 
 def test_compute_nodes_on_the_cpu_are_reported(wheel, bundles, caplog):
-    assert Detector.load(bundles["fp32"]).nodes_on_cpu == {}
+    assert Detector.load(bundles["fp32"], "gradmlmd").nodes_on_cpu == {}
     wheel.on_cpu.append(("Erf_7", "Erf"))
-    assert Detector.load(bundles["fp32"]).nodes_on_cpu["mlm.onnx"] == ["Erf"]
+    assert Detector.load(bundles["fp32"], "gradmlmd").nodes_on_cpu["mlm.onnx"] == ["Erf"]
     assert "mlm.onnx runs these nodes on the CPU: Erf" in caplog.text
 
 
 def test_int8_is_refused_with_the_cure_and_auto_says_what_it_chose(wheel, bundles):
     with pytest.raises(DeviceError, match="export --precision fp16"):
-        Detector.load(bundles["int8"], device="cuda")
-    int8, fp16 = Detector.load(bundles["int8"]), Detector.load(bundles["fp16"])
+        Detector.load(bundles["int8"], "gradmlmd", device="cuda")
+    int8, fp16 = (
+        Detector.load(bundles["int8"], "gradmlmd"),
+        Detector.load(bundles["fp16"], "gradmlmd"),
+    )
     assert (int8.device, fp16.device) == ("cpu", "cuda")
     assert "not on CUDA. CUDA cannot run the operators of an int8 bundle" in int8.device_note
     assert fp16.device_note == "Running on CUDA (Stand-in GPU)."
@@ -125,7 +139,7 @@ def test_int8_is_refused_with_the_cure_and_auto_says_what_it_chose(wheel, bundle
 def test_an_old_driver_is_named(wheel, bundles):
     wheel.cudart.driver_version = 12040
     with pytest.raises(DeviceError, match=r"supports CUDA 12\.4"):
-        Detector.load(bundles["fp32"], device="cuda")
+        Detector.load(bundles["fp32"], "gradmlmd", device="cuda")
 
 
 def run_doctor(bundle, capsys):

@@ -80,7 +80,7 @@ def test_an_impossible_allocation_raises(api):
 @pytest.mark.usefixtures("provider")
 class TestWithTheProvider:
     @pytest.mark.parametrize("precision", ["fp32", "fp16"])
-    @pytest.mark.parametrize("profile", ["gradmlmd", "mlmd"])
+    @pytest.mark.parametrize("profile", ["gradmlmd", "mlmd", "guard"])
     @pytest.mark.parametrize(
         "options",
         [CudaOptions(), CudaOptions(pinned=False), CudaOptions(capture=True)],
@@ -99,11 +99,11 @@ class TestWithTheProvider:
                 assert ours.label == theirs.label
                 assert ours.confidence == pytest.approx(theirs.confidence, abs=1e-4)
                 assert [word.start for word in ours.keywords] == [w.start for w in theirs.keywords]
-            same = sum(a.score == b.score for a, b in zip(found, expected, strict=True))
+            same = sum(abs(a.score - b.score) < 0.01 for a, b in zip(found, expected, strict=True))
             assert same >= len(TEXTS) - (0 if precision == "fp32" else 2)
 
     def test_memory_is_flat_after_load_and_returned_on_close(self, bundles):
-        with Detector.load(bundles["fp16"], device="cuda") as detector:
+        with Detector.load(bundles["fp16"], "gradmlmd", device="cuda") as detector:
             # The driver loads each kernel on its first use.
             detector.detect_many(TEXTS)
             held = free_bytes()

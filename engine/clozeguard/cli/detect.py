@@ -13,8 +13,9 @@ from clozeguard.cli import options
 from clozeguard.cli.render import render
 from clozeguard.cli.terminal import console, warn
 from clozeguard.detection import Detection, Reason, Verdict
-from clozeguard.detector import GROUP_SIZE, Detector
+from clozeguard.detector import Detector
 from clozeguard.errors import InputError
+from clozeguard.pipeline import GROUP_SIZE
 from clozeguard.profiles import DEFAULT_PROFILE
 from clozeguard.records import STDIN, Record, read_records
 from clozeguard.runtime.cuda.options import CudaOptions
@@ -34,7 +35,14 @@ def detect(
     k: options.RefillsOption = None,
     threads: options.ThreadsOption = None,
     threshold: Annotated[
-        float | None, typer.Option(help="Use this in place of the bundle's calibration.")
+        float | None, typer.Option(help="Use this in place of the calibrated one.")
+    ] = None,
+    watch_labels: Annotated[
+        list[str] | None,
+        typer.Option("--watch-label", help="Examine only texts with this label. May be repeated."),
+    ] = None,
+    deadline_ms: Annotated[
+        float | None, typer.Option(min=0, help="Leave a text unchecked after this long.")
     ] = None,
     cuda_capture: options.CudaCaptureOption = False,
     cuda_memory_mb: options.CudaMemoryOption = CudaOptions.memory_mb,
@@ -55,14 +63,22 @@ def detect(
 
     cuda = CudaOptions(capture=cuda_capture, memory_mb=cuda_memory_mb)
     detector = Detector.load(
-        bundle, profile, device, r=r, k=k, threads=threads, threshold=threshold, cuda=cuda
+        bundle,
+        profile,
+        device,
+        r=r,
+        k=k,
+        threads=threads,
+        threshold=threshold,
+        watch_labels=watch_labels,
+        cuda=cuda,
     )
     if device == "auto":
         warn(detector.device_note)
     # A program on the other end of a pipe may wait for each answer before it writes again.
     group_size = 1 if input_file == STDIN else GROUP_SIZE
     failed = False
-    for record, detection in _detect_records(detector, iter(records), group_size):
+    for record, detection in _detect_records(detector, iter(records), group_size, deadline_ms):
         if record.problem:
             warn(record.problem)
         failed |= bool(record.problem) or detection.reason is Reason.MODEL_ERROR
@@ -74,13 +90,17 @@ def detect(
 
 
 def _detect_records(
-    detector: Detector, records: Iterator[Record], group_size: int
+    detector: Detector, records: Iterator[Record], group_size: int, deadline_ms: float | None
 ) -> Iterator[tuple[Record, Detection]]:
     """A row that could not be read still gets a result, so that output lines up with input."""
     unreadable = Detection(
         verdict=Verdict.UNCHECKED, reason=Reason.INVALID_TEXT, threshold=detector.threshold
     )
     while group := list(islice(records, group_size)):
-        detections = detector.detect_stream(text for record in group for text in record.texts)
+        texts = [text for record in group for text in record.texts]
+        if deadline_ms is None:
+            detections = detector.detect_stream(texts)
+        else:
+            detections = (detector.detect(text, deadline_ms) for text in texts)
         for record in group:
             yield record, unreadable if record.problem else next(detections)

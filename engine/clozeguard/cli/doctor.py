@@ -13,6 +13,7 @@ from clozeguard.cli import options
 from clozeguard.cli.terminal import console, printable
 from clozeguard.detector import Detector
 from clozeguard.errors import ClozeguardError, DeviceError
+from clozeguard.profiles import PROFILES
 from clozeguard.runtime.cuda.api import CudaApi
 from clozeguard.runtime.cuda.options import CudaOptions
 from clozeguard.runtime.cuda.probe import GPU_WHEEL, installed_wheels, require_cuda
@@ -101,14 +102,18 @@ def check_round_trip(api: CudaApi) -> Finding:
 
 
 def _check_bundle(bundle: Path, cuda: CudaOptions) -> Iterator[Finding]:
-    with Detector.load(bundle, device="cuda", cuda=cuda) as detector:
-        pinned, buffers = detector.count_pinned_buffers()
-        yield Finding("Buffers", f"{pinned} of {buffers} are page-locked", pinned == buffers)
-        strays = detector.nodes_on_cpu
-        yield Finding("Placement", f"compute nodes on the CPU: {strays or 'none'}", not strays)
-        on_gpu = [detector.detect(text) for text in _TEXTS]
-    with Detector.load(bundle, device="cpu") as detector:
-        on_cpu = detector.detect_many(_TEXTS)
+    counts, on_gpu, on_cpu = [], [], []
+    strays: dict[str, list[str]] = {}
+    for profile in PROFILES:
+        with Detector.load(bundle, profile, "cuda", cuda=cuda) as detector:
+            counts.append(detector.count_pinned_buffers())
+            strays |= detector.nodes_on_cpu
+            on_gpu += [detector.detect(text) for text in _TEXTS]
+        with Detector.load(bundle, profile, "cpu") as detector:
+            on_cpu += detector.detect_many(_TEXTS)
+    pinned, buffers = map(sum, zip(*counts, strict=True))
+    yield Finding("Buffers", f"{pinned} of {buffers} are page-locked", pinned == buffers)
+    yield Finding("Placement", f"compute nodes on the CPU: {strays or 'none'}", not strays)
 
     pairs = list(zip(on_gpu, on_cpu, strict=True))
     same_labels = sum(gpu.label == cpu.label for gpu, cpu in pairs)

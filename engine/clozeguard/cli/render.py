@@ -3,7 +3,7 @@
 from rich.text import Text
 
 from clozeguard.cli.terminal import printable
-from clozeguard.detection import Detection, Keyword, Reason, Verdict
+from clozeguard.detection import Detection, Keyword, Reason, Step, Verdict
 from clozeguard.words import MAX_CHARACTERS
 
 _COLOURS = {Verdict.CLEAN: "green", Verdict.ADVERSARIAL: "red", Verdict.UNCHECKED: "yellow"}
@@ -11,20 +11,27 @@ _EXPLANATIONS = {
     Reason.EMPTY: "there is no word to read",
     Reason.TOO_LONG: f"over {MAX_CHARACTERS:,} characters",
     Reason.INVALID_TEXT: "not valid text",
-    Reason.UNCALIBRATED: "run 'clozeguard calibrate' for this bundle, r and k",
+    Reason.UNCALIBRATED: "run 'clozeguard calibrate' for this bundle and profile",
     Reason.DEADLINE: "the time ran out",
     Reason.MODEL_ERROR: "a model gave NaN or infinity",
+    Reason.NOT_WATCHED: "its label is not watched",
 }
+# An attack that went far may have no word whose refills flip the label.
+_SHOWN_WITHOUT_FLIPS = 2
 _SHOWN_OF_REFUSED_TEXT = 80
 
 
 def render(text: str, detection: Detection) -> Text:
     """The verdict and label, the text with its suspect words marked, and their refills."""
     suspects = [keyword for keyword in detection.keywords if keyword.flips]
+    if detection.verdict is Verdict.ADVERSARIAL and not suspects:
+        suspects = list(detection.keywords[:_SHOWN_WITHOUT_FLIPS])
     if detection.reason is Reason.TOO_LONG:
         text = text[:_SHOWN_OF_REFUSED_TEXT] + "..."
     lines = [_headline(detection), _highlighted(text, suspects)]
     lines += [_refills(keyword, detection.label) for keyword in suspects]
+    if detection.decided_by is Step.NORMALISED_FORM:
+        lines.append(Text("    The label changes when disguised letters are read plainly."))
     return Text("\n").join(lines) + "\n"
 
 
@@ -34,6 +41,8 @@ def _headline(detection: Detection) -> Text:
         parts.append(f"{detection.reason}: {_EXPLANATIONS[detection.reason]}")
     if detection.label is not None:
         parts.append(f"label {printable(detection.label)} ({detection.confidence:.1%})")
+    if detection.original_label is not None:
+        parts.append(f"probably {printable(detection.original_label)} before")
     if detection.score is not None:
         limit = "" if detection.threshold is None else f", threshold {detection.threshold:.3f}"
         parts.append(f"score {detection.score:.3f}{limit}")

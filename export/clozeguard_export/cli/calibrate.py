@@ -1,21 +1,24 @@
 """`clozeguard calibrate`."""
 
 import os
-from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from clozeguard import BundleError, CudaOptions, Detector, InputError
+from clozeguard import BundleError, CudaOptions, InputError
 from clozeguard.calibration import save_calibration
 from clozeguard.cli import options
 from clozeguard.cli.terminal import console, printable, warn, with_progress
 from clozeguard.default_bundle import open_bundle
+from clozeguard.loading import Hardware
 from clozeguard.profiles import DEFAULT_PROFILE, resolve_settings
 from clozeguard.records import read_pairs, read_texts
-from clozeguard_export.calibration import Fit, collect_scores, fit_threshold
-from clozeguard_export.thresholds import check_enough_texts, comfortable_count, wilson_interval
+from clozeguard.runtime.choice import check_runtime
+from clozeguard_export.calibration import Calibrator, Texts
+from clozeguard_export.cli.trade_offs import describe
+from clozeguard_export.evidence import digest
+from clozeguard_export.thresholds import check_enough_texts, comfortable_count
 
 _DEFAULT_RATE = 0.05
 
@@ -26,11 +29,20 @@ def calibrate(
         list[Path] | None,
         typer.Option(help="JSONL with 'original' and 'adversarial' fields. May be repeated."),
     ] = None,
-    clean: Annotated[Path | None, typer.Option(help="Ordinary texts, as text or JSONL.")] = None,
+    clean: Annotated[
+        list[Path] | None, typer.Option(help="Ordinary texts, as text or JSONL. May be repeated.")
+    ] = None,
     fpr: Annotated[
         float | None,
         typer.Option(help=f"The false-alarm rate to allow on --clean; {_DEFAULT_RATE} by default."),
     ] = None,
+    fit_clean: Annotated[
+        list[Path] | None,
+        typer.Option(help="Ordinary texts to fit the guard on. By default, half of --clean."),
+    ] = None,
+    gate: Annotated[
+        bool, typer.Option(help="Without it the guard examines every text, and is slower.")
+    ] = True,
     profile: options.ProfileOption = DEFAULT_PROFILE,
     device: options.DeviceOption = "auto",
     r: options.RateOption = None,
@@ -40,62 +52,58 @@ def calibrate(
     column: options.ColumnOption = "text",
     file_format: options.FormatOption = None,
 ) -> None:
-    """Set a bundle's threshold: for a false-alarm rate on --clean, or the best F1 on --pairs."""
+    """Set a bundle's threshold: for a false-alarm rate on --clean, or the best F1 on --pairs.
+
+    For the guard profile, --pairs also fits its gate and heads.
+    """
+
+    def read(paths: list[Path] | None) -> list[str]:
+        return [text for path in paths or [] for text in read_texts(path, column, file_format)]
+
     settings = resolve_settings(profile, r, k)
-    if clean is None and (fpr is not None or not pairs):
+    fits_guard = bool(pairs) and settings.score == "guard"
+    if not clean and (fpr is not None) == bool(pairs):
         raise InputError("Give --clean FILE to set a false-alarm rate, or --pairs FILE alone.")
-    attack_pairs = [pair for path in pairs or [] for pair in read_pairs(path)]
-    clean_texts = []
-    if clean is not None:
-        clean_texts = read_texts(clean, column, file_format)
+    if fit_clean and not fits_guard:
+        raise InputError("--fit-clean is for fitting the guard profile, and needs --pairs.")
+    check_runtime(device, threads)
+    clean_texts, fit_texts = read(clean), read(fit_clean)
+    if fits_guard and not fit_clean:
+        clean_texts, fit_texts = _halves(clean_texts)
+        if fit_texts:
+            warn(f"{len(fit_texts)} clean texts fit, and {len(clean_texts)} set the threshold.")
+    if clean:
         fpr = _DEFAULT_RATE if fpr is None else fpr
         check_enough_texts(len(set(clean_texts)), fpr)
+    texts = Texts(
+        clean_texts, [pair for path in pairs or [] for pair in read_pairs(path)], fit_texts
+    )
     opened = open_bundle(bundle)
     if not os.access(opened.folder, os.W_OK):
         raise BundleError(f"{opened.folder} is read-only. Calibrate a copy of it.")
 
-    # Any threshold keeps the present calibration, which may be damaged, from being read.
-    detector = Detector.load(
-        opened.folder,
-        profile,
-        device,
-        r=r,
-        k=k,
-        threads=threads,
-        threshold=0,
-        cuda=CudaOptions(memory_mb=cuda_memory_mb),
-    )
-    if device == "auto":
-        warn(detector.device_note)
-    texts = list(dict.fromkeys(chain(clean_texts, *attack_pairs)))
-    detections = with_progress(detector.detect_stream(texts), len(texts), "Scoring")
-    scores = collect_scores(dict(zip(texts, detections, strict=True)), clean_texts, attack_pairs)
-    for cause, count in scores.left_out.items():
-        warn(f"Left out {count} {cause}.")
-    fit = fit_threshold(scores, fpr)
-    path = save_calibration(opened, settings, fit.threshold, fit.method, fit.figures)
+    hardware = Hardware(device, threads, CudaOptions(memory_mb=cuda_memory_mb))
+    calibrator = Calibrator(opened, settings, hardware, with_progress)
+    try:
+        fit = calibrator.calibrate(texts, fpr, gate)
+    finally:
+        for cause, count in calibrator.left_out.items():
+            warn(f"Left out {count} {cause}.")
+        for note in calibrator.notes:
+            warn(note)
+    path = save_calibration(opened, fit)
 
-    _report(fit)
-    console().print(printable(f"Saved for r = {settings.r:g}, k = {settings.k} in {path}"))
-    if fpr is not None and len(scores.clean) < comfortable_count(fpr):
+    for part in describe(fit):
+        console().print(part, soft_wrap=False)
+    console().print("\n" + printable(f"Saved in {path}"))
+    if fpr is not None and (count := len(fit.evidence.clean)) < comfortable_count(fpr):
         warn(
-            f"Warning: {len(scores.clean)} clean texts are few for a rate of {fpr:g}, so the real "
+            f"Warning: {count} clean texts are few for a rate of {fpr:g}, so the real "
             f"rate may be far from it. About {comfortable_count(fpr)} would be steady."
         )
 
 
-def _report(fit: Fit) -> None:
-    out, figures = console(), fit.figures
-    out.print(f"Threshold {fit.threshold:.4f}. On the texts given, with 95% intervals:")
-    for share, count, meaning in (
-        ("clean_flagged", "clean_texts", "Clean texts flagged"),
-        ("attacks_caught", "pairs", "Attacks caught"),
-        ("originals_flagged", "pairs", "Their originals flagged"),
-    ):
-        if share in figures:
-            low, high = wilson_interval(figures[share], int(figures[count]))
-            out.print(
-                f"  {meaning:<25}{figures[share]:.1%} of {figures[count]} ({low:.1%} to {high:.1%})"
-            )
-    if "f1" in figures:
-        out.print(f"  {'F1':<25}{figures['f1']:.3f}")
+def _halves(texts: list[str]) -> tuple[list[str], list[str]]:
+    """The same split whatever the order, with every copy of a text on one side."""
+    second = set(sorted(set(texts), key=digest)[1::2])
+    return [text for text in texts if text not in second], sorted(second)

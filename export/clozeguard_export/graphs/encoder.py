@@ -37,6 +37,8 @@ class EncoderWriter:
         self.attention_mask = graph.input("attention_mask", TensorProto.INT32, ["rows", "tokens"])
         self.embedding_sum = ""
         self.traces: list[LayerTrace] = []
+        self.states: list[str] = []
+        """What enters each layer."""
         self._products = products
 
     def write(self, positions: str | None = None) -> str:
@@ -48,12 +50,14 @@ class EncoderWriter:
         *inner_layers, last_layer = self.encoder.layers
         position_ids = self._position_ids()
         hidden = self._embed(position_ids)
+        self.states.append(hidden)
         for depth, layer in enumerate(inner_layers):
             if depth == 0 and self._products.shares_tokens:
                 projected = self._project_distinct_tokens(layer, hidden, position_ids)
             else:
                 projected = self._project(hidden, layer.query, layer.key, layer.value)
             hidden = self._layer(layer, hidden, *projected)
+            self.states.append(hidden)
         if positions is None:
             read = graph.op("Gather", hidden, [0], axis=1)
         else:

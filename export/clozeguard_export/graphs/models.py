@@ -1,4 +1,4 @@
-"""The three kinds of graph: classify, classify and rank, fill a mask."""
+"""The kinds of graph: classify, classify and show states, classify and rank, fill a mask."""
 
 from onnx import TensorProto
 
@@ -12,6 +12,19 @@ from clozeguard_export.graphs.products import FloatProducts, Products
 def write_classifier(graph: GraphBuilder, classifier: Classifier, products: Products) -> None:
     """Output `logits`."""
     _write_logits(EncoderWriter(graph, classifier.encoder, products), classifier)
+
+
+def write_states(graph: GraphBuilder, classifier: Classifier, products: Products) -> None:
+    """Output `logits`, and each token's `states` half-way up and before the last layer."""
+    writer = EncoderWriter(graph, classifier.encoder, products)
+    _write_logits(writer, classifier)
+    middle, late = writer.states[len(writer.states) // 2], writer.states[-1]
+    shape: list[str | int] = ["rows", "tokens", state_size(classifier)]
+    graph.output("states", graph.op("Concat", middle, late, axis=-1), TensorProto.FLOAT, shape)
+
+
+def state_size(classifier: Classifier) -> int:
+    return 2 * classifier.encoder.words.embedding_dim
 
 
 def write_gradient(graph: GraphBuilder, classifier: Classifier, products: Products) -> None:
@@ -31,18 +44,22 @@ def write_gradient(graph: GraphBuilder, classifier: Classifier, products: Produc
 
 
 def write_filler(graph: GraphBuilder, filler: Filler, products: Products) -> None:
-    """Output `top_ids` and `top_logits`: the k best tokens at each row's `mask_position`."""
+    """Output the k best tokens at each row's `mask_position`, and how likely its `word_id` is."""
     writer = EncoderWriter(graph, filler.encoder, products)
     hidden = writer.write(graph.input("mask_position", TensorProto.INT64, ["rows"]))
     dense = graph.op("MatMul", hidden, filler.dense.weight.T)
     activated = graph.op("BiasGelu", dense, filler.dense.bias)
     hidden = layer_norm(graph, activated, filler.norm)
-    [logits] = products.multiply(graph, hidden, products.dense(filler.decoder))
-    top_logits, top_ids = graph.op_with_outputs(
-        "TopK", [True, True], logits.with_bias(graph), graph.input("k", TensorProto.INT64, [1])
+    [product] = products.multiply(graph, hidden, products.dense(filler.decoder))
+    logits = product.with_bias(graph)
+    _, top_ids = graph.op_with_outputs(
+        "TopK", [True, True], logits, graph.input("k", TensorProto.INT64, [1])
     )
     graph.output("top_ids", top_ids, TensorProto.INT64, ["rows", "k"])
-    graph.output("top_logits", top_logits, TensorProto.FLOAT, ["rows", "k"])
+    word_ids = graph.op("Unsqueeze", graph.input("word_id", TensorProto.INT64, ["rows"]), [1])
+    log_probs = graph.op("LogSoftmax", logits, axis=-1)
+    picked = graph.op("GatherElements", log_probs, word_ids, axis=1)
+    graph.output("word_log_prob", picked, TensorProto.FLOAT, ["rows", 1])
 
 
 def _write_logits(writer: EncoderWriter, classifier: Classifier) -> tuple[str, str]:

@@ -1,0 +1,53 @@
+"""Draws attacks caught against latency from the result files: `python -m clozeguard_bench.plot`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from matplotlib.figure import Figure
+
+from clozeguard.cli.main import run
+
+
+def plot(
+    results: Annotated[Path, typer.Argument(help="The folder of result files.")],
+    output: Annotated[Path, typer.Option("--output", "-o")],
+) -> None:
+    """One point for each profile, and one for the classifier's confidence alone."""
+
+    def read(name: str) -> Any:
+        return json.loads((results / f"{name}.json").read_bytes())
+
+    def caught_by(name: str) -> Any:
+        return read(f"catches-{name}")["attacks"]["caught"]
+
+    calibrated = read("quality")["calibrated"]
+    mean_ms = {arm["name"]: arm["mean_ms"] for arm in read("latency-sst2")["arms"]}
+    points = [
+        ("confidence alone", "int8-confidence", calibrated["caught_by_confidence_alone"]),
+        ("guard with\nDistilRoBERTa", "int8-guard-distilroberta-base", caught_by("distilroberta")),
+        ("guard", "int8-guard", caught_by("guard")),
+        ("gradmlmd", "int8-gradmlmd", calibrated["attacks_caught"]),
+        ("mlmd", "int8-mlmd", caught_by("mlmd")),
+    ]
+    figure = Figure(figsize=(6.4, 3.6), layout="constrained")
+    axes = figure.subplots()
+    for label, arm, caught in points:
+        x, y, (low, high) = mean_ms[arm], caught["share"], caught["interval"]
+        colour = "tab:red" if label.startswith("guard") else "tab:gray"
+        axes.errorbar(x, y, yerr=[[y - low], [high - y]], fmt="o", color=colour, capsize=3)
+        # The two guards lie close together, so their labels go on opposite sides.
+        side, offset = ("right", -8) if "\n" in label else ("left", 8)
+        axes.annotate(label, (x, y), (offset, 0), textcoords="offset points", ha=side, va="center")
+    axes.set(xscale="log", xlim=(10, 1000), ylim=(0, 1))
+    axes.set(xlabel="Mean ms a sentence, int8 on a CPU", ylabel="Attacks caught at 5% false alarms")
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_major_formatter("{x:.0%}")
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.25)
+    figure.savefig(output, dpi=130)
+
+
+if __name__ == "__main__":
+    run({"plot": plot}, "python -m clozeguard_bench.plot")

@@ -1,0 +1,74 @@
+"""A text on its way through the pipeline, and all that the stages have learnt about it."""
+
+import logging
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from clozeguard.detection import Detection, Queries, Reason
+from clozeguard.victim import Logits, Reading, TokenIds
+from clozeguard.words import Word
+
+logger = logging.getLogger("clozeguard")
+
+
+@dataclass
+class Suspect:
+    """A keyword."""
+
+    word: Word
+    text: str
+    importance: float | None
+    refills: tuple[str, ...] = ()
+    refill_logits: tuple[Logits, ...] = ()
+    surprisal: float = 0.0
+    """Minus the masked model's log-probability of the word's first token."""
+    respelling: str | None = None
+
+
+@dataclass
+class Case:
+    """Its detection is unchecked until a stage decides it."""
+
+    reading: Reading
+    detection: Detection
+    suspects: list[Suspect] = field(default_factory=list)
+    logits: dict[TokenIds, Logits] = field(default_factory=dict)
+    """The classifier's answer for the text, and for each variant that it was asked about."""
+    respelt: TokenIds | None = None
+    """The text with all its suspects respelt."""
+    features: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def is_open(self) -> bool:
+        return self.detection.reason is None and self.detection.score is None
+
+    @property
+    def own_logits(self) -> Logits:
+        return self.logits[self.reading.ids]
+
+    def margin(self, logits: Logits) -> float:
+        """How far the text's own class leads the next in these logits. Below 0 is a flip."""
+        own = int(self.own_logits.argmax())
+        return float(logits[own] - np.delete(logits, own).max())
+
+    def likeliest_other_class(self) -> int:
+        """The class that most variants flip to. Their probabilities break a tie."""
+        logits = np.stack(list(self.logits.values()))
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True), dtype=np.float64)
+        votes = np.bincount(logits.argmax(axis=1), minlength=logits.shape[1])
+        lean = votes + (odds / odds.sum(axis=1, keepdims=True)).mean(axis=0)
+        lean[self.own_logits.argmax()] = -1
+        return int(lean.argmax())
+
+    def note(self, **fields: Any) -> None:
+        self.detection = replace(self.detection, **fields)
+
+    def count(self, victim: int = 0, mlm: int = 0, gradient: int = 0) -> None:
+        sent = self.detection.queries
+        self.note(queries=Queries(sent.victim + victim, sent.mlm + mlm, sent.gradient + gradient))
+
+    def fail(self, model: str) -> None:
+        logger.error("The %s gave NaN or infinity, so a text was left unchecked.", model)
+        self.note(reason=Reason.MODEL_ERROR)

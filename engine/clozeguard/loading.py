@@ -1,0 +1,57 @@
+"""Puts a bundle's graphs on a device, and a pipeline over them."""
+
+from typing import NamedTuple
+
+from clozeguard.bundle import LEXICON, Bundle
+from clozeguard.guard.cascade import Cascade
+from clozeguard.guard.lexicon import Lexicon
+from clozeguard.guard.parts import GuardParts, portable_parts
+from clozeguard.masked_model import MaskedModel
+from clozeguard.pipeline import Pipeline
+from clozeguard.profiles import Settings
+from clozeguard.runtime.choice import choose_device
+from clozeguard.runtime.cuda.options import CudaOptions
+from clozeguard.runtime.graph_set import GraphSet
+from clozeguard.victim import Victim
+
+
+class Hardware(NamedTuple):
+    device: str
+    threads: int | None
+    cuda: CudaOptions
+
+
+class Loaded(NamedTuple):
+    pipeline: Pipeline
+    graphs: GraphSet
+    device_note: str
+
+
+def load_pipeline(
+    bundle: Bundle,
+    settings: Settings,
+    hardware: Hardware,
+    parts: GuardParts | None = None,
+    threshold: float | None = None,
+    watch_labels: frozenset[str] | None = None,
+) -> Loaded:
+    """The bundle must have been verified."""
+    device, threads, cuda = hardware
+    choice = choose_device(device, bundle.manifest.precision, threads, cuda)
+    graphs, files = GraphSet(choice.device), bundle.manifest.graphs
+    if parts and parts.gate and files.states:
+        answer_file = files.states
+    else:
+        ranks_words = settings.r < 1 or settings.most_words is not None
+        answer_file = files.gradient if ranks_words else files.label
+    try:
+        masked_model = MaskedModel(bundle, graphs, settings.k, settings.context_tokens)
+        victim = Victim(bundle, graphs, answer_file)
+    except BaseException:
+        graphs.close()
+        raise
+    shared = (victim, masked_model, settings, threshold, watch_labels)
+    if settings.score == "flips":
+        return Loaded(Pipeline(*shared), graphs, choice.explanation)
+    lexicon = Lexicon(bundle.path(LEXICON).read_text(encoding="utf-8").split())
+    return Loaded(Cascade(*shared, parts or portable_parts(), lexicon), graphs, choice.explanation)

@@ -1,0 +1,1 @@
+"""Fits the gate and the heads of the guard profile."""
