@@ -44,7 +44,7 @@ def read_records(
             if _NOT_UTF8.search(line):
                 raise ValueError("not UTF-8 text; save the file as UTF-8")
             if file_format is Format.TEXT:
-                yield Record((line,))
+                yield Record((line.rstrip(),))
             elif line.strip():
                 yield Record(_fields(line, columns))
         except ValueError as error:

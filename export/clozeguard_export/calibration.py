@@ -55,6 +55,8 @@ class Calibrator:
         elif parts is None or (parts.gate and not gated):
             parts, evidence = portable_parts(), Evidence()
             self.notes.append("With no --pairs, it has no gate, and heads fitted on another model.")
+        if evidence.attacks and not texts.pairs:
+            self.notes.append("The figures for attacks are from the pairs of the earlier fit.")
         if texts.clean:
             evidence = self._with_clean(parts, evidence, texts.clean)
         return choose_threshold(self.settings, parts, evidence, false_alarm_rate)

@@ -25,7 +25,7 @@ def test_every_way_in_gives_the_librarys_results_in_order(detect, detector, tmp_
     texts = SENTENCES * 3
     expected = [json.loads(json.dumps(found.to_dict())) for found in detector.detect_many(texts)]
     lines = tmp_path / "texts.txt"
-    lines.write_text("\n".join(texts))
+    lines.write_text("  \n".join(texts))
     rows = write_jsonl(tmp_path / "texts.jsonl", [{"body": text} for text in texts])
     for done in (
         detect("--json", *texts),
@@ -53,6 +53,11 @@ def test_control_characters_and_markup_stay_text(detect):
     for shown in (r"\x1b]0;title\x07", "[bold]loud[/nothing]", ":smile:", r"\u202egnp.exe"):
         assert shown in out
     assert not {"\x07", "\u202e", "\r"} & set(out)
+
+
+def test_a_terminal_that_lacks_a_letter_gets_an_escape(detect):
+    done = detect("café", env={"PYTHONIOENCODING": "ascii"})
+    assert (done.code, "caf\\xe9" in done.out) == (0, True)
 
 
 def test_a_bad_row_keeps_its_place_and_fails_the_command(detect, tmp_path):

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Mapping
 from importlib import import_module
+from io import TextIOWrapper
 
 import typer
 
@@ -35,6 +36,8 @@ def run(commands: Mapping[str, Callable[..., None]], program: str) -> None:
     )
     for name, command in commands.items():
         app.command(name)(command)
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name=program)
     except ClozeguardError as error:
