@@ -69,7 +69,7 @@ def test_a_harmless_typo_or_another_script_is_no_attack(guard, text):
 @pytest.mark.parametrize(
     "text",
     [
-        "a s t u n n i n g p i e c e o f v i s u a l p o e t r y",
+        "i l o v e d e v e r y m i n u t e o f i t",
         "\u0430 br\u0456ll\u0456\u0430nt \u0430nd m\u043ev\u0456ng f\u0456lm",
     ],
 )

@@ -14,3 +14,11 @@ def test_a_version_1_manifest_and_its_calibration_open():
     assert bundle.manifest.victim.labels == ["NEGATIVE", "POSITIVE"]
     assert bundle.manifest.graphs.gradient == "gradient.onnx"
     assert load_calibration(bundle, PROFILES["gradmlmd"]).figures["clean_texts"] == 900
+
+
+def test_a_version_1_guard_calibration_opens_with_its_fitted_parts():
+    found = load_calibration(Bundle.open(SAMPLES / "v1"), PROFILES["guard"])
+    assert round(found.threshold, 4) == 0.3832
+    assert len(found.guard.gate.probe) == 1536
+    assert len(found.guard.refills.weights) == 9
+    assert len(found.evidence.clean) == 2
