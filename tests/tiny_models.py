@@ -19,6 +19,24 @@ _SIZES = {
     # Large enough that a label depends on the words.
     "initializer_range": 0.2,
 }
+_DISENTANGLED = {
+    "relative_attention": True,
+    "pos_att_type": ["p2c", "c2p"],
+    "position_biased_input": False,
+    "pooler_hidden_size": 32,
+}
+# What sets each family's published models apart.
+_TRAITS = {
+    "albert": {"embedding_size": 16},
+    "electra": {"embedding_size": 16},
+    "deberta": _DISENTANGLED,
+    "deberta-v2": {
+        **_DISENTANGLED,
+        "position_buckets": 16,
+        "share_att_key": True,
+        "norm_rel_ebd": "layer_norm",
+    },
+}
 
 
 def word_piece_tokenizer():
@@ -44,6 +62,24 @@ def byte_level_tokenizer():
     )
 
 
+def unigram_tokenizer(family):
+    words = sorted({word for text in _CORPUS for word in text.lower().split() if word.isalpha()})
+    letters = [*string.ascii_letters, *string.digits, *string.punctuation, "▁"]
+    pieces = [(f"▁{word}", -2.0) for word in words] + [(letter, -5.0) for letter in letters]
+    tokenizer, special = {
+        "albert": (transformers.AlbertTokenizer, "<pad> <unk> [CLS] [SEP] [MASK]"),
+        "deberta-v2": (transformers.DebertaV2Tokenizer, "[PAD] [CLS] [SEP] [UNK] [MASK]"),
+        "xlm-roberta": (transformers.XLMRobertaTokenizer, "<s> <pad> </s> <unk> <mask>"),
+    }[family]
+    return tokenizer(vocab=[(token, 0.0) for token in special.split()] + pieces)
+
+
+def tokenizer_of(family):
+    if family in ("albert", "deberta-v2", "xlm-roberta"):
+        return unigram_tokenizer(family)
+    return byte_level_tokenizer() if family in ("roberta", "deberta") else word_piece_tokenizer()
+
+
 def save_victim(folder, family="distilbert", **settings):
     settings = {"id2label": dict(enumerate(LABELS)), **settings}
     return _save(folder, transformers.AutoModelForSequenceClassification, family, settings)
@@ -54,11 +90,12 @@ def save_masked_model(folder, family="roberta", **settings):
 
 
 def _save(folder, auto_class, family, settings):
-    tokenizer = byte_level_tokenizer() if family == "roberta" else word_piece_tokenizer()
+    tokenizer = tokenizer_of(family)
     defaults = {
         "hidden_dim" if family == "distilbert" else "intermediate_size": 64,
-        "max_position_embeddings": WINDOW + 2 if family == "roberta" else WINDOW,
+        "max_position_embeddings": WINDOW + 2 if "roberta" in family else WINDOW,
         "vocab_size": len(tokenizer),
+        **_TRAITS.get(family, {}),
     }
     config = transformers.AutoConfig.for_model(family, **{**_SIZES, **defaults, **settings})
     torch.manual_seed(0)

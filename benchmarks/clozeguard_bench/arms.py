@@ -153,7 +153,8 @@ def _load_classifier(folder: Path, threads: int | None) -> Callable[[str], Call]
     def run(text: str, _graphs: GraphSet = graphs) -> Call:
         started = time.perf_counter()
         [answer] = victim.answer([victim.read(text)])
-        return Call(time.perf_counter() - started, 1 - answer.confidence, Queries(victim=1))
+        doubt = 1 - victim.rule.confidence(answer.logits)
+        return Call(time.perf_counter() - started, doubt, Queries(victim=1))
 
     return run
 

@@ -8,12 +8,14 @@ import random
 import string
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import numpy as np
 import typer
 
+from clozeguard import InputError
 from clozeguard.bundle import Bundle
 from clozeguard.cli import options
 from clozeguard.cli.main import run
@@ -55,6 +57,8 @@ def greedy_attack(
     texts = chance.sample(texts, min(limit, len(texts)))
     opened = Bundle.open(bundle)
     opened.verify()
+    if opened.manifest.graphs.gradient is None:
+        raise InputError(f"{bundle} has no gradient graph, which this attack follows.")
     with closing(GraphSet(CpuDevice(threads))) as graphs:
         victim = Victim(opened, graphs, opened.manifest.graphs.gradient)
         rows = [
@@ -71,11 +75,7 @@ def attack(
 ) -> str | None:
     reading = victim.read(text)
     [answer] = victim.answer([reading])
-    own = int(answer.logits.argmax())
-
-    def margin(logits: np.ndarray) -> float:
-        return float(logits[own] - np.delete(logits, own).max())
-
+    margin = partial(victim.rule.margin, answer.logits)
     changes: list[tuple[Word, str]] = []
     lowest = margin(answer.logits)
     for index in np.argsort(answer.importances or [])[::-1]:
@@ -90,7 +90,7 @@ def attack(
         if lowest < 0:
             attacked = reading.replacing(changes)
             [exact] = victim.answer([victim.read(attacked)])
-            if margin(exact.logits) < 0 and exact.confidence >= confidence:
+            if margin(exact.logits) < 0 and victim.rule.confidence(exact.logits) >= confidence:
                 return attacked
         if len(changes) == _MOST_WORDS:
             break

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 import transformers
+from tokenizers.models import WordPiece
 from torch import Tensor
 
 _VICTIM_BATCH = 100
@@ -122,7 +123,9 @@ class Reference:
 
     def _top_tokens(self, logits: Tensor, k: int) -> list[str]:
         best = logits.topk(k).indices.tolist()
-        return [self._mlm_tokenizer.decode([token]).replace(" ", "") for token in best]
+        pieces = [self._mlm_tokenizer.decode([token]).replace(" ", "") for token in best]
+        has_word_pieces = isinstance(self._mlm_tokenizer.backend_tokenizer.model, WordPiece)
+        return [piece.removeprefix("##") if has_word_pieces else piece for piece in pieces]
 
     def _labels(self, texts: list[str], batch: int) -> list[int]:
         labels = []
@@ -138,7 +141,8 @@ class Reference:
 def _load(auto_class: Any, name: str, revision: str | None) -> tuple[Any, Any]:
     model = auto_class.from_pretrained(name, revision=revision, dtype=torch.float32)
     tokenizer = transformers.AutoTokenizer.from_pretrained(name, revision=revision)
-    positions = model.base_model.embeddings.position_embeddings
-    window = positions.num_embeddings - (positions.padding_idx + 1 if positions.padding_idx else 0)
+    window = model.config.max_position_embeddings
+    if "roberta" in model.config.model_type:
+        window -= model.config.pad_token_id + 1
     tokenizer.model_max_length = min(tokenizer.model_max_length, window)
     return model.eval().requires_grad_(False), tokenizer

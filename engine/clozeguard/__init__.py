@@ -1,6 +1,6 @@
 """Detects word-level adversarial attacks on text classifiers."""
 
-from clozeguard.detection import Detection, Keyword, Queries, Reason, Step, Verdict
+from clozeguard.detection import Detection, Keyword, Queries, Ranking, Reason, Step, Verdict
 from clozeguard.detector import Detector
 from clozeguard.errors import (
     BundleError,
@@ -24,6 +24,7 @@ __all__ = [
     "Keyword",
     "MissingExtraError",
     "Queries",
+    "Ranking",
     "Reason",
     "Step",
     "Verdict",

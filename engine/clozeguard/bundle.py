@@ -6,12 +6,13 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
 import msgspec
 from tokenizers import Tokenizer
 
 from clozeguard.errors import BundleError, DamagedFileError
+from clozeguard.runtime.batching import Batching
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -34,11 +35,24 @@ class Source(msgspec.Struct, frozen=True):
 class VictimSpec(msgspec.Struct, frozen=True):
     source: Source
     labels: list[str]
-    head: Literal["softmax"]
+    """The name of each logit."""
+    head: Literal["softmax", "sigmoid"]
     max_tokens: int
     truncation_side: Literal["left", "right"]
     state_size: int | None = None
     """The numbers for each token that the states graph gives."""
+    thresholds: list[Annotated[float, msgspec.Meta(gt=0, lt=1)]] = []
+    """For a sigmoid head, the probability from which each label applies."""
+    route: Literal["fused", "traced", "onnx"] = "fused"
+    ranking: Literal["gradient", "occlusion"] = "gradient"
+    batching: Batching = "padded"
+    min_tokens: int = 1
+    """Shorter rows are filled up with `padding_id`."""
+    padding_id: int = 0
+
+    def __post_init__(self) -> None:
+        if len(self.thresholds) != (len(self.labels) if self.head == "sigmoid" else 0):
+            raise ValueError("a sigmoid head takes a threshold for each label, and a softmax none")
 
 
 class MlmSpec(msgspec.Struct, frozen=True):
@@ -57,7 +71,7 @@ class Graphs(msgspec.Struct, frozen=True):
 
     label: str
     """The classifier at full precision."""
-    gradient: str
+    gradient: str | None
     mlm: str
     victim: str
     """The classifier at the bundle's precision, for refills."""
@@ -102,8 +116,11 @@ class Bundle:
 
     @property
     def digest(self) -> str:
-        """Identifies the exact graphs, weights and tokenizers."""
-        return hashlib.sha256(json.dumps(self.manifest.files, sort_keys=True).encode()).hexdigest()
+        """Identifies all that a score depends on. Calibrations carry it, so it cannot change."""
+        victim = self.manifest.victim
+        reading = (victim.max_tokens, victim.truncation_side, victim.min_tokens, victim.padding_id)
+        identity = [self.manifest.files, reading, victim.labels, victim.thresholds]
+        return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
 
     def path(self, name: str) -> Path:
         if name not in self.manifest.files:

@@ -4,10 +4,9 @@ import logging
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
-
+from clozeguard.decisions import Logits, Rule
 from clozeguard.detection import Detection, Queries, Reason
-from clozeguard.victim import Logits, Reading, TokenIds
+from clozeguard.victim import Reading, TokenIds
 from clozeguard.words import Word
 
 logger = logging.getLogger("clozeguard")
@@ -33,6 +32,7 @@ class Case:
 
     reading: Reading
     detection: Detection
+    rule: Rule
     suspects: list[Suspect] = field(default_factory=list)
     logits: dict[TokenIds, Logits] = field(default_factory=dict)
     """The classifier's answer for the text, and for each variant that it was asked about."""
@@ -49,18 +49,8 @@ class Case:
         return self.logits[self.reading.ids]
 
     def margin(self, logits: Logits) -> float:
-        """How far the text's own class leads the next in these logits. Below 0 is a flip."""
-        own = int(self.own_logits.argmax())
-        return float(logits[own] - np.delete(logits, own).max())
-
-    def likeliest_other_class(self) -> int:
-        """The class that most variants flip to. Their probabilities break a tie."""
-        logits = np.stack(list(self.logits.values()))
-        odds = np.exp(logits - logits.max(axis=1, keepdims=True), dtype=np.float64)
-        votes = np.bincount(logits.argmax(axis=1), minlength=logits.shape[1])
-        lean = votes + (odds / odds.sum(axis=1, keepdims=True)).mean(axis=0)
-        lean[self.own_logits.argmax()] = -1
-        return int(lean.argmax())
+        """How firmly these logits give the text's own decision. Below 0 is a flip."""
+        return self.rule.margin(self.own_logits, logits)
 
     def note(self, **fields: Any) -> None:
         self.detection = replace(self.detection, **fields)

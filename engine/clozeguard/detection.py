@@ -1,6 +1,6 @@
 """What the detector says about one text."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from typing import Any
 
@@ -21,6 +21,18 @@ class Reason(StrEnum):
     DEADLINE = "deadline"
     MODEL_ERROR = "model_error"
     NOT_WATCHED = "not_watched"
+    SENTENCE_PAIR = "sentence_pair"
+
+
+class Ranking(StrEnum):
+    """What chose the keywords, and so what their importance means."""
+
+    PROBE = "probe"
+    """The gate's chance that the word was planted."""
+    GRADIENT = "gradient"
+    """The norm of the word's gradient."""
+    OCCLUSION = "occlusion"
+    """The drop in the classifier's margin when the word is left out."""
 
 
 class Step(StrEnum):
@@ -40,10 +52,7 @@ class Keyword:
     start: int
     end: int
     importance: float | None
-    """The gate's chance that the word was planted, or else the norm of its gradient.
-
-    None at r = 1, where nothing is ranked.
-    """
+    """See `Ranking`. None at r = 1, where nothing is ranked."""
     refills: tuple[str, ...]
     """In the guard profile, a misspelt word's respelling comes first."""
     refill_labels: tuple[str, ...]
@@ -65,12 +74,17 @@ class Detection:
     verdict: Verdict
     reason: Reason | None = None
     label: str | None = None
+    """The classifier's decision. Several labels are joined by +."""
+    labels: tuple[str, ...] = ()
+    """Each label that applies. With a sigmoid head there may be any number."""
     confidence: float | None = None
+    probabilities: dict[str, float] = field(default_factory=dict, hash=False)
     original_label: str | None = None
     """For an adversarial text, the label that it probably had before the attack."""
     score: float | None = None
     threshold: float | None = None
     decided_by: Step | None = None
+    ranked_by: Ranking | None = None
     word_count: int = 0
     """The words that the classifier read: n in the score's flips / (n * k)."""
     keywords: tuple[Keyword, ...] = ()

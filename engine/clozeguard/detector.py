@@ -6,6 +6,7 @@ from typing import Self
 
 from clozeguard.calibration import load_calibration
 from clozeguard.deadline import Deadline
+from clozeguard.decisions import rule_for
 from clozeguard.default_bundle import open_bundle
 from clozeguard.detection import Detection
 from clozeguard.errors import InputError
@@ -50,7 +51,7 @@ class Detector:
             raise InputError(f"threshold must be from 0 to 1, not {threshold!r}.")
         check_runtime(device, threads)
         opened = open_bundle(bundle)
-        watched = _watched(watch_labels, opened.manifest.victim.labels)
+        watched = _watched(watch_labels, rule_for(opened.manifest.victim).watchable)
         opened.verify()
         calibration = load_calibration(opened, settings)
         if threshold is None and calibration:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from clozeguard.bundle import LEXICON, Bundle
+from clozeguard.errors import DeviceError
 from clozeguard.guard.cascade import Cascade
 from clozeguard.guard.lexicon import Lexicon
 from clozeguard.guard.parts import GuardParts, portable_parts
@@ -37,13 +38,19 @@ def load_pipeline(
 ) -> Loaded:
     """The bundle must have been verified."""
     device, threads, cuda = hardware
+    if cuda.capture and bundle.manifest.victim.route != "fused":
+        raise DeviceError(
+            "CUDA graphs can be captured only for a classifier that took the fused route. "
+            "Load this bundle without capture."
+        )
     choice = choose_device(device, bundle.manifest.precision, threads, cuda)
     graphs, files = GraphSet(choice.device), bundle.manifest.graphs
     if parts and parts.gate and files.states:
         answer_file = files.states
+    elif settings.ranks_words and files.gradient:
+        answer_file = files.gradient
     else:
-        ranks_words = settings.r < 1 or settings.most_words is not None
-        answer_file = files.gradient if ranks_words else files.label
+        answer_file = files.label
     try:
         masked_model = MaskedModel(bundle, graphs, settings.k, settings.context_tokens)
         victim = Victim(bundle, graphs, answer_file)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from clozeguard.bundle import MLM_TOKENIZER, Bundle
 from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.errors import InputError
+from clozeguard.runtime.batching import RowLayout
 from clozeguard.runtime.graph_set import GraphSet
 from clozeguard.words import window
 
@@ -38,10 +39,11 @@ class MaskedModel:
         self._tokenizer = bundle.tokenizer(MLM_TOKENIZER)
         # A "<mask>" or "</s>" that the user typed is plain text. Ours go in by id.
         self._tokenizer.encode_special_tokens = True
+        self._piece_mark = getattr(self._tokenizer.model, "continuing_subword_prefix", None) or ""
         room = spec.max_tokens - len(spec.prefix_ids) - len(spec.suffix_ids) - 1
         self._room = min(room, context_tokens or room)
         path = bundle.path(bundle.manifest.graphs.mlm)
-        self.graph = graphs.open(path, spec.max_tokens, constants={"k": k})
+        self.graph = graphs.open(path, RowLayout(spec.max_tokens), constants={"k": k})
 
     def mask(self, before: str, after: str, word: str = "") -> Cloze:
         spec, reach = self._spec, self._room * _CHARACTERS_A_TOKEN
@@ -74,4 +76,5 @@ class MaskedModel:
 
     def _decode(self, token_id: int) -> str:
         token: str = self._tokenizer.decode([token_id], skip_special_tokens=False)
-        return token.replace(" ", "")
+        # BERT's "##ing" is the letters "ing".
+        return token.replace(" ", "").removeprefix(self._piece_mark)

@@ -9,11 +9,13 @@ import numpy as np
 
 from clozeguard.cases import Case, Suspect
 from clozeguard.deadline import NO_DEADLINE, Deadline, DeadlineExceededError
-from clozeguard.detection import Detection, Keyword, Reason, Step, Verdict
+from clozeguard.decisions import Logits
+from clozeguard.detection import Detection, Keyword, Ranking, Reason, Step, Verdict
 from clozeguard.masked_model import Cloze, MaskedModel
+from clozeguard.occlusion import occlusion_importances
 from clozeguard.profiles import Settings
 from clozeguard.scoring import decide, flip_score, top_keywords
-from clozeguard.victim import Answer, Logits, Reading, TokenIds, Victim
+from clozeguard.victim import Answer, Reading, TokenIds, Victim
 from clozeguard.words import reason_to_refuse
 
 # Texts examined together. More would hold more rows in memory, and be no faster.
@@ -53,7 +55,7 @@ class Pipeline:
     def _admit(self, text: str) -> Case:
         unchecked = Detection(verdict=Verdict.UNCHECKED, threshold=self.threshold)
         reason = reason_to_refuse(text)
-        case = Case(_NOTHING_READ if reason else self.victim.read(text), unchecked)
+        case = Case(_NOTHING_READ if reason else self.victim.read(text), unchecked, self.victim.rule)
         if case.reading.words:
             case.note(word_count=len(case.reading.words), truncated=case.reading.truncated)
         else:
@@ -68,18 +70,44 @@ class Pipeline:
             if not answer.is_finite:
                 case.fail("classifier")
                 continue
-            label = self.victim.label(answer.logits)
             case.logits[case.reading.ids] = answer.logits
-            case.note(label=label, confidence=answer.confidence)
-            if self.watch_labels is None or label in self.watch_labels:
-                self._choose_suspects(case, answer)
+            self._note_the_decision(case)
+            names = case.detection.labels or [case.detection.label]
+            if self.watch_labels is None or self.watch_labels.intersection(names):
+                self._choose_suspects(case, answer, deadline)
             else:
                 case.note(reason=Reason.NOT_WATCHED)
 
-    def _choose_suspects(self, case: Case, answer: Answer) -> None:
-        self._keep_the_top_words(case, answer.importances)
+    def _note_the_decision(self, case: Case) -> None:
+        rule, logits = case.rule, case.own_logits
+        chances = rule.probabilities(logits).tolist()
+        case.note(
+            label=rule.label(logits),
+            labels=rule.labels(logits),
+            confidence=rule.confidence(logits),
+            probabilities=dict(zip(self.victim.spec.labels, chances, strict=True)),
+        )
 
-    def _keep_the_top_words(self, case: Case, importances: Sequence[float] | None) -> None:
+    def _choose_suspects(self, case: Case, answer: Answer, deadline: Deadline) -> None:
+        if not self.settings.ranks_words:
+            self._keep_the_top_words(case, None, None)
+        elif answer.importances is not None:
+            self._keep_the_top_words(case, answer.importances, Ranking.GRADIENT)
+        else:
+            self._keep_the_top_words(case, self._occlude(case, deadline), Ranking.OCCLUSION)
+
+    def _occlude(self, case: Case, deadline: Deadline) -> list[float]:
+        def margin_drops(rows: list[TokenIds]) -> list[float]:
+            self._classify(self.victim.classify, [case], [rows], deadline)
+            return [case.margin(case.own_logits) - case.margin(case.logits[row]) for row in rows]
+
+        capped = self.settings.most_words is not None
+        return occlusion_importances(case.reading, margin_drops, capped)
+
+    def _keep_the_top_words(
+        self, case: Case, importances: Sequence[float] | None, ranked_by: Ranking | None
+    ) -> None:
+        case.note(ranked_by=ranked_by)
         text, words = case.reading.text, case.reading.words
         chosen = top_keywords(importances, self.settings) if importances else range(len(words))
         case.suspects = [
@@ -151,7 +179,7 @@ class Pipeline:
                     (suspect.respelling, *refills),
                     (case.logits[case.respelt], *logits),
                 )
-            labels = tuple(map(self.victim.label, logits))
+            labels = tuple(map(case.rule.label, logits))
             flips = sum(label != case.detection.label for label in labels)
             start, end, _ = suspect.word
             keywords.append(
@@ -167,7 +195,8 @@ class Pipeline:
         if verdict is Verdict.UNCHECKED:
             case.note(reason=Reason.UNCALIBRATED)
         elif verdict is Verdict.ADVERSARIAL:
-            case.note(original_label=self.victim.labels[case.likeliest_other_class()])
+            variants = list(case.logits.values())
+            case.note(original_label=case.rule.likeliest_other(case.own_logits, variants))
 
 
 def _ask_once(

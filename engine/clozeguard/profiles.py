@@ -19,6 +19,10 @@ class Settings:
     context_tokens: int | None = None
     """What the masked model sees round a mask. None is all that it can take."""
 
+    @property
+    def ranks_words(self) -> bool:
+        return self.r < 1 or self.most_words is not None
+
 
 PAPER_PROFILES = {"mlmd": Settings(r=1.0, k=3), "gradmlmd": Settings(r=0.3, k=3)}
 PROFILES = {

@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 
 from clozeguard.bundle import VICTIM_TOKENIZER, Bundle
 from clozeguard.deadline import NO_DEADLINE, Deadline
+from clozeguard.decisions import Logits, rule_for
+from clozeguard.runtime.batching import RowLayout
 from clozeguard.runtime.graph_set import GraphSet
 from clozeguard.words import Word, words_read
 
 TokenIds = tuple[int, ...]
-Logits = NDArray[np.float32]
 
 # The backward pass keeps every layer's activations, so its batches are smaller.
 _ANSWER_BATCH_SHARE = 1 / 3
@@ -58,23 +59,20 @@ class Answer:
         outputs = (self.logits, self.importances, self.word_states)
         return all(np.isfinite(output).all() for output in outputs if output is not None)
 
-    @property
-    def confidence(self) -> float:
-        return float(1 / np.exp(self.logits - self.logits.max(), dtype=np.float64).sum())
-
 
 class Victim:
     def __init__(self, bundle: Bundle, graphs: GraphSet, answer_file: str) -> None:
         """`answer_file` is the full-precision graph that gives the label."""
         spec, files = bundle.manifest.victim, bundle.manifest.graphs
-        self.labels = spec.labels
+        self.spec, self.rule = spec, rule_for(spec)
         self._tokenizer = bundle.tokenizer(VICTIM_TOKENIZER)
         self._tokenizer.enable_truncation(spec.max_tokens, direction=spec.truncation_side)
-        self.refill_graph = graphs.open(bundle.path(files.victim), spec.max_tokens)
+        layout = RowLayout(spec.max_tokens, spec.batching, spec.min_tokens, spec.padding_id)
+        self.refill_graph = graphs.open(bundle.path(files.victim), layout)
         self.answer_graph = (
             self.refill_graph
             if answer_file == files.victim
-            else graphs.open(bundle.path(answer_file), spec.max_tokens, _ANSWER_BATCH_SHARE)
+            else graphs.open(bundle.path(answer_file), layout, _ANSWER_BATCH_SHARE)
         )
 
     def read(self, text: str) -> Reading:
@@ -107,9 +105,6 @@ class Victim:
         self, rows: Sequence[TokenIds], deadline: Deadline = NO_DEADLINE
     ) -> list[Logits]:
         return [output["logits"] for output in self.answer_graph.run(rows, deadline)]
-
-    def label(self, logits: Logits) -> str:
-        return self.labels[int(logits.argmax())]
 
 
 def _mean_by_word(

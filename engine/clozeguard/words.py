@@ -28,6 +28,8 @@ class Word(NamedTuple):
 
 def reason_to_refuse(text: object) -> Reason | None:
     """Why a text must not reach a tokenizer, if there is a reason."""
+    if isinstance(text, tuple | list) and len(text) == 2:
+        return Reason.SENTENCE_PAIR
     if not isinstance(text, str):
         return Reason.INVALID_TEXT
     if len(text) > MAX_CHARACTERS:

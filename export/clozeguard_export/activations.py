@@ -5,11 +5,18 @@ from collections import defaultdict
 import torch
 from torch import Tensor, nn
 
+from clozeguard_export.graphs.products import FloatProducts, Int8Products, Products
 from clozeguard_export.samples import RESCALING_TEXTS
 from clozeguard_export.sources import Pretrained
 
 
-def record_inputs(pretrained: Pretrained, max_tokens: int, masked: bool) -> dict[nn.Module, Tensor]:
+def products_for(precision: str, pretrained: Pretrained, masked: bool) -> Products:
+    if precision != "int8":
+        return FloatProducts()
+    return Int8Products(_record_inputs(pretrained, pretrained.max_tokens, masked))
+
+
+def _record_inputs(pretrained: Pretrained, max_tokens: int, masked: bool) -> dict[nn.Module, Tensor]:
     """Map each linear layer to its inputs on the sample texts, one row a token."""
     seen: dict[nn.Module, list[Tensor]] = defaultdict(list)
     hooks = [

@@ -1,4 +1,4 @@
-"""Checks a bundle, as the engine runs it, against the PyTorch models that it came from."""
+"""Checks a bundle, as the engine runs it, against the models that it came from."""
 
 import math
 from collections.abc import Iterator
@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor
+from tokenizers.models import WordPiece
 
 from clozeguard.bundle import Bundle
 from clozeguard.errors import ExportError
@@ -17,6 +17,7 @@ from clozeguard.runtime.cpu import CpuDevice
 from clozeguard.runtime.graph_set import GraphSet
 from clozeguard.scoring import top_keywords
 from clozeguard.victim import Reading, Victim
+from clozeguard_export.routes.route import Route
 from clozeguard_export.samples import PARITY_TEXTS
 from clozeguard_export.sources import Pretrained
 
@@ -56,68 +57,57 @@ LIMITS = {
 }
 
 
-def measure_parity(bundle: Bundle, victim: Pretrained, mlm: Pretrained) -> dict[str, float]:
+def measure_parity(bundle: Bundle, victim: Route, mlm: Pretrained) -> dict[str, float]:
     with closing(GraphSet(CpuDevice())) as graphs:
         return _measure(bundle, graphs, victim, mlm)
 
 
 def _measure(
-    bundle: Bundle, graphs: GraphSet, victim: Pretrained, mlm: Pretrained
+    bundle: Bundle, graphs: GraphSet, victim: Route, mlm: Pretrained
 ) -> dict[str, float]:
     files = bundle.manifest.graphs
-    engine = Victim(bundle, graphs, files.gradient)
+    engine = Victim(bundle, graphs, files.gradient or files.label)
     readings = [reading for text in PARITY_TEXTS if (reading := engine.read(text)).words]
-    max_tokens = bundle.manifest.victim.max_tokens
-    expected = [_answer(victim, reading, max_tokens) for reading in readings]
-    logits = np.stack([logits for logits, _ in expected])
-    importances = [importances for _, importances in expected]
+    expected = [victim.expect(reading.text) for reading in readings]
+    logits = np.stack([each.logits for each in expected])
+    if logits.min() >= 0 and np.allclose(logits.sum(axis=1), 1):
+        raise ExportError("The classifier gives probabilities. Export it without its last softmax.")
 
     answers = engine.answer(readings)
     others = (Victim(bundle, graphs, name) for name in (files.label, files.states) if name)
     labelled = [answers, *(other.answer(readings) for other in others)]
     label_logits = np.array([[answer.logits for answer in each] for each in labelled])
     refill_logits = np.stack(engine.classify([reading.ids for reading in readings]))
-    ours = [answer.importances or [] for answer in answers]
-    return {
+    figures = {
         "label_logit_error": float(np.abs(label_logits - logits).max()),
         "refill_logit_error": _relative_error(refill_logits, logits),
-        "importance_error": _relative_error(np.concatenate(ours), np.concatenate(importances)),
-        "keyword_overlap": float(np.mean(list(map(_keyword_overlap, ours, importances)))),
-        "top_k_overlap": float(
-            np.mean(list(_refill_overlaps(bundle, graphs, mlm, readings, importances)))
-        ),
     }
+    importances = [
+        [
+            0.0 if norms is None else float(np.linalg.norm(norms[word.tokens]))
+            for word in reading.words
+        ]
+        for reading, (_, norms) in zip(readings, expected, strict=True)
+    ]
+    if files.gradient:
+        ours = [answer.importances or [] for answer in answers]
+        figures["importance_error"] = _relative_error(*map(np.concatenate, (ours, importances)))
+        figures["keyword_overlap"] = float(np.mean(list(map(_keyword_overlap, ours, importances))))
+    overlaps = _refill_overlaps(bundle, graphs, mlm, readings, importances)
+    return {**figures, "top_k_overlap": float(np.mean(list(overlaps)))}
 
 
 def check_parity(figures: dict[str, float], precision: str) -> None:
     failures = [
         f"{name} is {figures[name]:.3g} and must be {limit.describe(precision)}"
         for name, limit in LIMITS.items()
-        if not limit.allows(figures[name], precision)
+        if name in figures and not limit.allows(figures[name], precision)
     ]
     if failures:
         cure = " Try --precision fp32." if precision != "fp32" else ""
         raise ExportError(
-            f"The graphs do not match PyTorch: {'; '.join(failures)}. Nothing was written.{cure}"
+            f"The graphs do not match the original models: {'; '.join(failures)}. Nothing was written.{cure}"
         )
-
-
-def _answer(
-    victim: Pretrained, reading: Reading, max_tokens: int
-) -> tuple[np.ndarray, list[float]]:
-    """Logits and word importances by autograd."""
-    embedded: list[Tensor] = []
-
-    def keep(_module: object, _inputs: object, output: Tensor) -> None:
-        embedded.append(output.requires_grad_())
-
-    ids = victim.tokenizer(reading.text, truncation=True, max_length=max_tokens).input_ids
-    with victim.model.get_input_embeddings().register_forward_hook(keep):
-        logits = victim.model(torch.tensor([ids])).logits[0]
-    own = torch.arange(len(logits)) == logits.argmax()
-    [gradient] = torch.autograd.grad(logits[~own].logsumexp(0) - logits[own].sum(), embedded)
-    importances = [float(gradient[0, word.tokens].norm()) for word in reading.words]
-    return logits.detach().numpy(), importances
 
 
 def _refill_overlaps(
@@ -141,6 +131,8 @@ def _refill_overlaps(
             logits = mlm.model(torch.tensor([ids])).logits[0, ids.index(tokenizer.mask_token_id)]
             best = logits.topk(_SETTINGS.k).indices.tolist()
             expected = {tokenizer.decode([token]).replace(" ", "") for token in best}
+            if isinstance(tokenizer.backend_tokenizer.model, WordPiece):
+                expected = {piece.removeprefix("##") for piece in expected}
             overlap = len(expected.intersection(refills)) / len(expected)
             yield overlap if math.isfinite(surprisal) else math.nan
 

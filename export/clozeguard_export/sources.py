@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +15,12 @@ from transformers.utils.hub import cached_file
 
 from clozeguard.bundle import Source
 from clozeguard.errors import ExportError
-from clozeguard_export.architectures import check_supported
+from clozeguard_export.architectures import MASKED_MODEL_FAMILIES, can_fuse
+
+# For a model whose config and tokenizer both state no limit.
+_USUAL_WINDOW = 512
+_NO_LIMIT = 10**9
+_POSITIONS_AFTER_PADDING = {"camembert", "mpnet", "roberta", "xlm-roberta"}
 
 
 @dataclass(frozen=True)
@@ -22,67 +29,103 @@ class Pretrained:
     tokenizer: Any
     source: Source
 
+    @property
+    def max_tokens(self) -> int:
+        return window_of(self.model.config, self.tokenizer)
+
+
+def load_config(name: str) -> Any:
+    with _loading(name):
+        return transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+
+
+def load_tokenizer(name: str) -> Any:
+    with _loading(name):
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    if len(tokenizer) <= len(tokenizer.all_special_ids):
+        raise ExportError(f"{name} has no tokenizer files. Save the tokenizer beside the model.")
+    if not hasattr(tokenizer, "backend_tokenizer"):
+        raise ExportError(f"The tokenizer of {name} is Python code, which a bundle cannot hold.")
+    return tokenizer
+
 
 def load_victim(name: str) -> Pretrained:
-    victim = _load(name, transformers.AutoModelForSequenceClassification, "text classifier")
-    config = victim.model.config
-    if config.num_labels < 2 or config.problem_type not in (None, "single_label_classification"):
-        raise ExportError(
-            f"{name} has a single-logit, multi-label or regression head. "
-            "Export supports a softmax over two or more classes."
-        )
-    if len(set(config.id2label.values())) < config.num_labels:
-        raise ExportError(
-            f"{name} gives two classes the same name. Correct id2label in its config."
-        )
-    return victim
+    return _load(name, transformers.AutoModelForSequenceClassification, "text classifier")
 
 
 def load_masked_model(name: str) -> Pretrained:
+    config = load_config(name)
+    if config.model_type not in MASKED_MODEL_FAMILIES or not can_fuse(config):
+        raise ExportError(
+            f"{name} is a '{config.model_type}' model. The masked model must be a GELU encoder "
+            f"of one of these families: {', '.join(MASKED_MODEL_FAMILIES)}."
+        )
     mlm = _load(name, transformers.AutoModelForMaskedLM, "masked language model")
     if mlm.tokenizer.mask_token_id is None:
         raise ExportError(f"The tokenizer of {name} has no mask token.")
     return mlm
 
 
-def plain_tokenizer(pretrained: Pretrained) -> Tokenizer:
-    """A copy of the tokenizer, free of the padding and truncation that a call leaves in it."""
-    tokenizer: Tokenizer = Tokenizer.from_str(pretrained.tokenizer.backend_tokenizer.to_str())
-    tokenizer.no_padding()
-    tokenizer.no_truncation()
-    return tokenizer
+def window_of(config: Any, tokenizer: Any) -> int:
+    positions = getattr(config, "max_position_embeddings", _NO_LIMIT)
+    if config.model_type in _POSITIONS_AFTER_PADDING:
+        positions -= config.pad_token_id + 1
+    window = int(min(tokenizer.model_max_length, positions))
+    return window if 0 < window < _NO_LIMIT else _USUAL_WINDOW
 
 
-def _load(name: str, auto_class: Any, kind: str) -> Pretrained:
-    transformers.logging.set_verbosity_error()
-    try:
-        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
-        check_supported(name, config)
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-        model, loading = auto_class.from_pretrained(
-            name, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
-        )
-    except ExportError:
-        raise
-    except Exception as error:  # Each library under transformers raises errors of its own.
-        raise ExportError(f"Cannot load {name}: {' '.join(str(error).split())}") from error
-    if missing := loading["missing_keys"]:
-        raise ExportError(f"{name} is not a trained {kind}: it has no weights for {min(missing)}.")
-    if len(tokenizer) <= len(tokenizer.all_special_ids):
-        raise ExportError(f"{name} has no tokenizer files. Save the tokenizer beside the model.")
-    if len(tokenizer) > config.vocab_size:
-        raise ExportError(f"The tokenizer of {name} has more tokens than the model has embeddings.")
-    return Pretrained(
-        model.eval().requires_grad_(False), tokenizer, _source(name, model, tokenizer)
-    )
+def plain_tokenizer(tokenizer: Any) -> Tokenizer:
+    """A copy, free of the padding and truncation that a call leaves in it."""
+    backend = getattr(tokenizer, "backend_tokenizer", tokenizer)
+    plain: Tokenizer = Tokenizer.from_str(backend.to_str())
+    plain.no_padding()
+    plain.no_truncation()
+    return plain
 
 
-def _source(name: str, model: Any, tokenizer: Any) -> Source:
+def fingerprint(model: torch.nn.Module, tokenizer: Any) -> str:
     digest = hashlib.sha256(json.dumps(tokenizer.get_vocab(), sort_keys=True).encode())
     for _, tensor in sorted(model.state_dict().items()):
         digest.update(tensor.contiguous().numpy().data)
+    return digest.hexdigest()
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
+    transformers.logging.set_verbosity_error()
+    try:
+        yield
+    except Exception as error:  # Each library under transformers raises errors of its own.
+        cause = " ".join(str(error).split())
+        if "trust_remote_code" in cause:
+            cause = "it brings code of its own, and export runs no remote code."
+        elif "model.safetensors" in cause:
+            cause += " Export reads only safetensors, which save_pretrained writes."
+        raise ExportError(f"Cannot load {name}: {cause}") from error
+
+
+def _load(name: str, auto_class: Any, kind: str) -> Pretrained:
+    tokenizer = load_tokenizer(name)
+    with _loading(name):
+        model, loading = auto_class.from_pretrained(
+            name,
+            dtype=torch.float32,
+            attn_implementation="eager",
+            use_safetensors=True,
+            trust_remote_code=False,
+            output_loading_info=True,
+        )
+    if missing := loading["missing_keys"]:
+        raise ExportError(f"{name} is not a trained {kind}: it has no weights for {min(missing)}.")
+    if len(tokenizer) > model.config.vocab_size:
+        raise ExportError(f"The tokenizer of {name} has more tokens than the model has embeddings.")
+    source = _source(name, fingerprint(model, tokenizer))
+    return Pretrained(model.eval().requires_grad_(False), tokenizer, source)
+
+
+def _source(name: str, digest: str) -> Source:
     if Path(name).is_dir():
-        return Source(str(Path(name).resolve()), None, digest.hexdigest())
+        return Source(str(Path(name).resolve()), None, digest)
     # The hub's cache keeps each file in a folder named after its commit.
     config_file = cached_file(name, "config.json", local_files_only=True)
-    return Source(name, Path(str(config_file)).parent.name, digest.hexdigest())
+    return Source(name, Path(str(config_file)).parent.name, digest)

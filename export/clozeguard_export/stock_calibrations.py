@@ -18,6 +18,8 @@ class StockCalibration(msgspec.Struct):
 def add_stock_calibrations(bundle: Bundle) -> None:
     """Store those that were fitted for this bundle's source weights and precision."""
     manifest = bundle.manifest
+    if (manifest.victim.route, manifest.victim.head) != ("fused", "softmax"):
+        return
     made_from = (manifest.victim.source.fingerprint, manifest.mlm.source.fingerprint)
     for stock in read_stock():
         fitted_for = (stock.victim_fingerprint, stock.mlm_fingerprint)

@@ -16,6 +16,7 @@ _COMMANDS = {
     "detect": "clozeguard.cli.detect",
     "doctor": "clozeguard.cli.doctor",
     "export": "clozeguard_export.cli.export",
+    "finetune": "clozeguard_export.cli.finetune",
     "calibrate": "clozeguard_export.cli.calibrate",
     "bench": "clozeguard_bench.cli",
 }

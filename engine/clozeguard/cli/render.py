@@ -3,7 +3,7 @@
 from rich.text import Text
 
 from clozeguard.cli.terminal import printable
-from clozeguard.detection import Detection, Keyword, Reason, Step, Verdict
+from clozeguard.detection import Detection, Keyword, Ranking, Reason, Step, Verdict
 from clozeguard.words import MAX_CHARACTERS
 
 _COLOURS = {Verdict.CLEAN: "green", Verdict.ADVERSARIAL: "red", Verdict.UNCHECKED: "yellow"}
@@ -15,6 +15,7 @@ _EXPLANATIONS = {
     Reason.DEADLINE: "the time ran out",
     Reason.MODEL_ERROR: "a model gave NaN or infinity",
     Reason.NOT_WATCHED: "its label is not watched",
+    Reason.SENTENCE_PAIR: "only single texts can be examined",
 }
 # An attack that went far may have no word whose refills flip the label.
 _SHOWN_WITHOUT_FLIPS = 2
@@ -46,6 +47,8 @@ def _headline(detection: Detection) -> Text:
     if detection.score is not None:
         limit = "" if detection.threshold is None else f", threshold {detection.threshold:.3f}"
         parts.append(f"score {detection.score:.3f}{limit}")
+    if detection.ranked_by is Ranking.OCCLUSION:
+        parts.append("words ranked by occlusion")
     if detection.truncated:
         parts.append(f"the classifier read only {detection.word_count} words")
     verdict = (detection.verdict.upper(), f"bold {_COLOURS[detection.verdict]}")

@@ -6,7 +6,7 @@ import numpy as np
 
 from clozeguard.cases import Case, Suspect
 from clozeguard.deadline import Deadline
-from clozeguard.detection import Step
+from clozeguard.detection import Ranking, Step
 from clozeguard.guard import features
 from clozeguard.guard.disguises import undisguise
 from clozeguard.guard.lexicon import Lexicon
@@ -32,16 +32,16 @@ class Cascade(Pipeline):
             self._score,
         ]
 
-    def _choose_suspects(self, case: Case, answer: Answer) -> None:
+    def _choose_suspects(self, case: Case, answer: Answer, deadline: Deadline) -> None:
         gate = self.parts.gate
         if gate is None or answer.word_states is None:
             case.features = features.gate_features(case, [0.0])
-            self._keep_the_top_words(case, answer.importances)
+            super()._choose_suspects(case, answer, deadline)
             return
         # Not by BLAS, whose idle threads would spin on the cores that the graphs need.
         logits = np.einsum("ws,s->w", answer.word_states, gate.probe) + gate.probe_bias
         case.features = features.gate_features(case, logits)
-        self._keep_the_top_words(case, list(map(sigmoid, logits)))
+        self._keep_the_top_words(case, list(map(sigmoid, logits)), Ranking.PROBE)
 
     def _compare_normalised_form(self, cases: list[Case], deadline: Deadline) -> None:
         """At full precision, like the label that it is compared with."""
@@ -86,7 +86,7 @@ class Cascade(Pipeline):
             )
 
     def _suspicions(self, case: Case) -> list[float]:
-        """The chance that each suspect was planted. A gradient's norm is no chance."""
+        """The chance that each suspect was planted. Only the probe gives one."""
         # In a text whose script the models do not know, every word looks odd to them.
         in_foreign_text = self.lexicon.is_foreign(case.reading.text[slice(*case.reading.span)])
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from clozeguard.deadline import NO_DEADLINE, Deadline, DeadlineExceededError
 from clozeguard.errors import DeviceError
-from clozeguard.runtime.batching import BatchLimits, Shape, plan_batches
+from clozeguard.runtime.batching import BatchLimits, RowLayout, Shape, plan_batches
 from clozeguard.runtime.buffers import Buffer
 from clozeguard.runtime.device import Device
 
@@ -28,13 +28,13 @@ class Graph:
     """A session and its buffers. Threads take turns, a batch at a time."""
 
     def __init__(
-        self, device: Device, max_tokens: int, batch_share: float, constants: Mapping[str, int]
+        self, device: Device, layout: RowLayout, batch_share: float, constants: Mapping[str, int]
     ) -> None:
         """`constants` are inputs that never change. They also size outputs of that dimension."""
         self.seconds = 0.0
         self._device = device
-        self._max_tokens = max_tokens
-        batch_tokens = max(max_tokens, round(device.limits.tokens * batch_share))
+        self._layout = layout
+        batch_tokens = max(layout.max_tokens, round(device.limits.tokens * batch_share))
         self._limits = BatchLimits(batch_tokens, device.limits.padding)
         self._constants = {name: np.array([value]) for name, value in constants.items()}
         self._lock = threading.Lock()
@@ -48,7 +48,8 @@ class Graph:
     ) -> list[Outputs]:
         """Return each row's outputs. Those with a value for each token may end in padding."""
         results: dict[int, Outputs] = {}
-        for batch in plan_batches([len(row) for row in rows], self._limits):
+        lengths = [max(len(row), self._layout.min_tokens) for row in rows]
+        for batch in plan_batches(lengths, self._limits, self._layout.batching):
             tokens = [rows[index] for index in batch]
             extras = {name: [values[index] for index in batch] for name, values in per_row.items()}
             with self._turn(deadline):
@@ -73,9 +74,11 @@ class Graph:
         outputs = self._session.get_outputs()
         self._inputs = {tensor.name: self._new_buffer(tensor) for tensor in inputs}
         self._outputs = {tensor.name: self._new_buffer(tensor) for tensor in outputs}
-        self._output_dimensions = {tensor.name: tensor.shape for tensor in outputs}
-        for shape in self._device.warm_up_shapes(self._max_tokens, self._limits.tokens):
-            self._run_batch([[0] * shape.tokens] * shape.rows, {}, NO_DEADLINE)
+        self._dimensions = {tensor.name: tensor.shape for tensor in (*inputs, *outputs)}
+        for shape in self._device.warm_up_shapes(self._layout.max_tokens, self._limits.tokens):
+            if shape.tokens >= self._layout.min_tokens:
+                rows = 1 if self._layout.batching == "single" else shape.rows
+                self._run_batch([[0] * shape.tokens] * rows, {}, NO_DEADLINE)
 
     def _unload(self) -> None:
         self._session = self._binding = None
@@ -83,11 +86,12 @@ class Graph:
     def _run_batch(
         self, rows: list[Row], per_row: dict[str, list[int]], deadline: Deadline
     ) -> Outputs:
-        device, binding = self._device, self._binding
-        shape = device.padded(Shape(len(rows), len(rows[0])), self._max_tokens, self._limits.tokens)
+        device, binding, layout = self._device, self._binding, self._layout
+        shape = Shape(len(rows), max(len(rows[0]), layout.min_tokens))
+        shape = device.padded(shape, layout.max_tokens, self._limits.tokens)
         self._fill_inputs(shape, rows, per_row)
         outputs = {
-            name: buffer.bind_output(binding, self._sizes(self._output_dimensions[name], shape))
+            name: buffer.bind_output(binding, self._sizes(self._dimensions[name], shape))
             for name, buffer in self._outputs.items()
         }
         for buffer in self._inputs.values():
@@ -101,14 +105,16 @@ class Graph:
     def _fill_inputs(self, shape: Shape, rows: list[Row], per_row: dict[str, list[int]]) -> None:
         inputs = {}
         for name, buffer in self._inputs.items():
-            per_token = name in ("input_ids", "attention_mask")
-            inputs[name] = buffer.bind_input(self._binding, shape if per_token else (shape.rows,))
-            inputs[name][:] = 0
-        # A row that only pads the batch still needs a token to attend to.
-        inputs["attention_mask"][:, 0] = 1
+            sizes = self._sizes(self._dimensions[name], shape)
+            inputs[name] = buffer.bind_input(self._binding, sizes)
+            inputs[name][:] = self._layout.padding_id if name == "input_ids" else 0
         for place, row in enumerate(rows):
             inputs["input_ids"][place, : len(row)] = row
-            inputs["attention_mask"][place, : len(row)] = 1
+        if (mask := inputs.get("attention_mask")) is not None:
+            # A row that only pads the batch still needs a token to attend to.
+            mask[:, 0] = 1
+            for place, row in enumerate(rows):
+                mask[place, : len(row)] = 1
         for name, values in per_row.items():
             inputs[name][: len(rows)] = values
 

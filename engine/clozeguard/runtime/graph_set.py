@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
 
+from clozeguard.runtime.batching import RowLayout
 from clozeguard.runtime.device import Device
 from clozeguard.runtime.graph import Graph
 
@@ -22,11 +23,11 @@ class GraphSet:
     def open(
         self,
         path: Path,
-        max_tokens: int,
+        layout: RowLayout,
         batch_share: float = 1,
         constants: Mapping[str, int] | None = None,
     ) -> Graph:
-        graph = Graph(self.device, max_tokens, batch_share, constants or {})
+        graph = Graph(self.device, layout, batch_share, constants or {})
         self._owned.callback(graph.close)
         graph.load(path)
         return graph

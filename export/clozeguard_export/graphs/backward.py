@@ -7,7 +7,10 @@ import torch
 from onnx import TensorProto
 from torch import nn
 
+from clozeguard.bundle import VictimSpec
+from clozeguard.decisions import logit_cuts
 from clozeguard_export.architectures import Layer
+from clozeguard_export.graphs import nonlinear
 from clozeguard_export.graphs.builder import GraphBuilder
 from clozeguard_export.graphs.encoder import EncoderWriter, LayerTrace
 from clozeguard_export.graphs.products import Dense, Products
@@ -37,13 +40,15 @@ class BackwardWriter:
             if depth == 0:
                 to_read = self._pad_to_every_position(to_read)
             gradient = graph.op("Add", to_read, to_hidden)
+        if forward.encoder.widen is not None:
+            gradient = graph.op("MatMul", gradient, forward.encoder.widen.weight)
         return self._norm(forward.encoder.embedding_norm, forward.embedding_sum, gradient)
 
     def _layer(self, layer: Layer, trace: LayerTrace, gradient: str) -> tuple[str, str]:
         """Return the gradients for the positions that the layer read, and for keys and values."""
         graph = self._graph
         gradient = self._norm(layer.output_norm, trace.output_sum, gradient)
-        slope = _gelu_slope(graph, trace.expanded.with_bias(graph))
+        slope = nonlinear.slope(graph, self._forward.encoder.activation, trace.expanded)
         to_expanded = graph.op("Mul", self._linear(layer.contract, gradient), slope)
         gradient = graph.op("Add", gradient, self._linear(layer.expand, to_expanded))
         gradient = self._norm(layer.attention_norm, trace.attention_sum, gradient)
@@ -116,27 +121,16 @@ class BackwardWriter:
         return graph.op("Pad", x, pads)
 
 
-def margin_gradient(graph: GraphBuilder, logits: str, classes: int) -> str:
-    """The gradient of logsumexp(other logits) - own logit.
+def flip_gradient(graph: GraphBuilder, logits: str, spec: VictimSpec) -> str:
+    """The gradient of `flip_objective` over the logits.
 
-    Cross-entropy's gradient (Eq. 9) is this times 1 - p. The ranking is the same, but that
-    factor rounds to zero on a confident text.
+    Cross-entropy's gradient (Eq. 9) is a softmax head's times 1 - p. The ranking is the same, but
+    that factor rounds to zero on a confident text.
     """
-    own = graph.op("Equal", graph.op("ArgMax", logits, axis=-1), np.arange(classes))
+    if spec.head == "sigmoid":
+        to_cuts = graph.op("Sub", logit_cuts(spec.thresholds), logits)
+        nearness = graph.op("Softmax", graph.op("Neg", graph.op("Abs", to_cuts)), axis=-1)
+        return graph.op("Mul", nearness, graph.op("Sign", to_cuts))
+    own = graph.op("Equal", graph.op("ArgMax", logits, axis=-1), np.arange(len(spec.labels)))
     others = graph.op("Softmax", graph.op("Where", own, -math.inf, logits), axis=-1)
     return graph.op("Where", own, -1.0, others)
-
-
-def activation_slope(graph: GraphBuilder, activation: str, output: str) -> str:
-    """The slope of a classifier head's Relu or Tanh, from its output."""
-    if activation == "Relu":
-        return graph.op("Sign", output)
-    return graph.op("Sub", 1.0, graph.op("Mul", output, output))
-
-
-def _gelu_slope(graph: GraphBuilder, x: str) -> str:
-    erf = graph.op("Erf", graph.op("Mul", x, 1 / math.sqrt(2)))
-    cumulative = graph.op("Add", graph.op("Mul", erf, 0.5), 0.5)
-    bell = graph.op("Exp", graph.op("Mul", graph.op("Mul", x, x), -0.5))
-    density = graph.op("Mul", bell, 1 / math.sqrt(2 * math.pi))
-    return graph.op("Add", cumulative, graph.op("Mul", x, density))

@@ -18,7 +18,7 @@ Operand = str | Array | torch.Tensor | float | list[int]
 _OPSET = 18
 _IR_VERSION = 9
 _RUNTIME_DOMAIN = "com.microsoft"
-_RUNTIME_OPERATORS = {"BiasGelu", "MatMulIntegerToFloat", "MultiHeadAttention"}
+_RUNTIME_OPERATORS = {"BiasGelu", "FastGelu", "MatMulIntegerToFloat", "MultiHeadAttention"}
 _FUSED_OPERATORS = _RUNTIME_OPERATORS | {"LayerNormalization"}
 # Page-aligned tensors are mapped, not read, so unused embedding rows cost no memory.
 _ALIGNMENT = 4096
@@ -116,12 +116,16 @@ class GraphBuilder:
         array = np.asarray(operand, dtype=dtype, order="C")
         if self._half and array.dtype == np.float32:
             array = array.astype(np.float16)
-        digest = hashlib.sha256(f"{array.dtype}{array.shape}".encode())
-        digest.update(array.data)
-        name = digest.hexdigest()[:24]
+        name = constant_name(array)
         if name not in self._constants:
             self._constants[name] = self._weights.tensor(name, array)
         return name
+
+
+def constant_name(array: Array) -> str:
+    digest = hashlib.sha256(f"{array.dtype}{array.shape}".encode())
+    digest.update(array.data)
+    return digest.hexdigest()[:24]
 
 
 def count_fused(path: Path) -> dict[str, int]:

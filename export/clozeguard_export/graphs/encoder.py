@@ -8,6 +8,7 @@ from torch import nn
 
 from clozeguard_export.architectures import Encoder, Layer
 from clozeguard_export.graphs.builder import GraphBuilder
+from clozeguard_export.graphs.nonlinear import activate
 from clozeguard_export.graphs.products import Dense, Product, Products
 
 # A few feed-forward neurons reach 100 where the rest stay under 6. In int8 they would set the
@@ -78,7 +79,9 @@ class EncoderWriter:
         words = graph.op("Gather", encoder.words.weight, self.input_ids)
         places = graph.op("Gather", table, position_ids)
         hidden, self.embedding_sum = self._add_and_norm(words, places, encoder.embedding_norm)
-        return hidden
+        if encoder.widen is None:
+            return hidden
+        return graph.op("Add", graph.op("MatMul", hidden, encoder.widen.weight.T), encoder.widen.bias)
 
     def _position_ids(self) -> str:
         graph, padding_id = self.graph, self.encoder.positions.padding_idx
@@ -134,7 +137,7 @@ class EncoderWriter:
         contract = replace(products.dense(layer.contract), follows_gelu=True)
         expand, contract, residual = self._split_off_loud_neurons(expand, contract, attended)
         [expanded] = products.multiply(graph, attended, expand)
-        activated = graph.op("BiasGelu", expanded.value, expanded.bias)
+        activated = activate(graph, self.encoder.activation, expanded)
         [contracted] = products.multiply(graph, activated, contract)
         output, output_sum = self._add_and_norm(
             contracted.with_bias(graph), residual, layer.output_norm
@@ -153,7 +156,7 @@ class EncoderWriter:
         count = min(_LOUD_NEURONS, len(by_peak) // 2)
         loud, quiet = by_peak[:count], by_peak[count:].sort().values
         expanded = graph.op("MatMul", x, expand.weight[:, loud])
-        activated = graph.op("BiasGelu", expanded, expand.bias[loud])
+        activated = activate(graph, self.encoder.activation, Product(expanded, expand.bias[loud]))
         residual = graph.op("Add", x, graph.op("MatMul", activated, contract.weight[loud]))
         return expand.columns(quiet), contract.rows(quiet), residual
 

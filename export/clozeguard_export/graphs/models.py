@@ -2,11 +2,13 @@
 
 from onnx import TensorProto
 
+from clozeguard.bundle import VictimSpec
 from clozeguard_export.architectures import Classifier, Filler
-from clozeguard_export.graphs.backward import BackwardWriter, activation_slope, margin_gradient
+from clozeguard_export.graphs.backward import BackwardWriter, flip_gradient
 from clozeguard_export.graphs.builder import GraphBuilder
 from clozeguard_export.graphs.encoder import EncoderWriter, layer_norm
-from clozeguard_export.graphs.products import FloatProducts, Products
+from clozeguard_export.graphs.nonlinear import activate, slope
+from clozeguard_export.graphs.products import FloatProducts, Product, Products
 
 
 def write_classifier(graph: GraphBuilder, classifier: Classifier, products: Products) -> None:
@@ -24,19 +26,19 @@ def write_states(graph: GraphBuilder, classifier: Classifier, products: Products
 
 
 def state_size(classifier: Classifier) -> int:
-    return 2 * classifier.encoder.words.embedding_dim
+    return 2 * classifier.dense.in_features
 
 
-def write_gradient(graph: GraphBuilder, classifier: Classifier, products: Products) -> None:
+def write_gradient(graph: GraphBuilder, classifier: Classifier, products: Products, spec: VictimSpec) -> None:
     """Output fp32 `logits`, and `importance`: the norm of each token's gradient.
 
     Only the backward pass uses `products`, since the label must be the classifier's own.
     """
     forward = EncoderWriter(graph, classifier.encoder, FloatProducts())
-    pooled, logits = _write_logits(forward, classifier)
-    to_logits = margin_gradient(graph, logits, classifier.output.out_features)
+    dense, logits = _write_logits(forward, classifier)
+    to_logits = flip_gradient(graph, logits, spec)
     to_pooled = graph.op("MatMul", to_logits, classifier.output.weight)
-    to_dense = graph.op("Mul", to_pooled, activation_slope(graph, classifier.activation, pooled))
+    to_dense = graph.op("Mul", to_pooled, slope(graph, classifier.activation, dense))
     to_hidden = graph.op("MatMul", to_dense, classifier.dense.weight)
     to_embeddings = BackwardWriter(forward, products).write(to_hidden)
     importance = graph.op("ReduceL2", to_embeddings, [-1], keepdims=0)
@@ -48,7 +50,7 @@ def write_filler(graph: GraphBuilder, filler: Filler, products: Products) -> Non
     writer = EncoderWriter(graph, filler.encoder, products)
     hidden = writer.write(graph.input("mask_position", TensorProto.INT64, ["rows"]))
     dense = graph.op("MatMul", hidden, filler.dense.weight.T)
-    activated = graph.op("BiasGelu", dense, filler.dense.bias)
+    activated = activate(graph, filler.activation, Product(dense, filler.dense.bias))
     hidden = layer_norm(graph, activated, filler.norm)
     [product] = products.multiply(graph, hidden, products.dense(filler.decoder))
     logits = product.with_bias(graph)
@@ -62,11 +64,11 @@ def write_filler(graph: GraphBuilder, filler: Filler, products: Products) -> Non
     graph.output("word_log_prob", picked, TensorProto.FLOAT, ["rows", 1])
 
 
-def _write_logits(writer: EncoderWriter, classifier: Classifier) -> tuple[str, str]:
+def _write_logits(writer: EncoderWriter, classifier: Classifier) -> tuple[Product, str]:
     graph, products = writer.graph, FloatProducts()
     [dense] = products.multiply(graph, writer.write(), products.dense(classifier.dense))
-    pooled = graph.op(classifier.activation, dense.with_bias(graph))
+    pooled = activate(graph, classifier.activation, dense)
     [output] = products.multiply(graph, pooled, products.dense(classifier.output))
     logits = output.with_bias(graph)
     graph.output("logits", logits, TensorProto.FLOAT, ["rows", classifier.output.out_features])
-    return pooled, logits
+    return dense, logits

@@ -94,7 +94,7 @@ def _read(
     samples = {}
     for (example, reading), answer in zip(readable, answers, strict=True):
         if answer.is_finite:
-            labels[example.text] = victim.label(answer.logits)
+            labels[example.text] = victim.rule.label(answer.logits)
         if answer.word_states is not None:
             words = gating.sample_words(example, reading, answer)
             samples[example.original, example.text] = list(words)

@@ -1,0 +1,1 @@
+"""The ways from the user's classifier to its graphs."""

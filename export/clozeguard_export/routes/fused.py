@@ -1,0 +1,42 @@
+"""The fast route, for the encoders whose layers the graph writers know."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from clozeguard.bundle import Graphs, VictimSpec
+from clozeguard_export.activations import products_for
+from clozeguard_export.architectures import read_classifier
+from clozeguard_export.graphs import models
+from clozeguard_export.graphs.builder import GraphBuilder, WeightsFile
+from clozeguard_export.graphs.products import FloatProducts
+from clozeguard_export.routes import route
+from clozeguard_export.routes.torch_classifier import TorchClassifier
+from clozeguard_export.sources import Pretrained
+
+
+@dataclass(frozen=True)
+class FusedRoute(TorchClassifier):
+    pretrained: Pretrained
+
+    def write(self, folder: Path, precision: str) -> tuple[VictimSpec, Graphs]:
+        classifier = read_classifier(self.model)
+        products = products_for(precision, self.pretrained, masked=False)
+        weights = WeightsFile(folder / route.VICTIM_WEIGHTS)
+        label = route.VICTIM_GRAPH if precision == "fp32" else route.LABEL_GRAPH
+        # The label and the gradient stay in fp32. They are one row a text, which leaves a GPU
+        # waiting on launches, and in half precision small gradients would round to zero.
+        graphs = {
+            name: GraphBuilder(weights, half=precision == "fp16" and name == route.VICTIM_GRAPH)
+            for name in (label, route.VICTIM_GRAPH, route.GRADIENT_GRAPH, route.STATES_GRAPH)
+        }
+        if label != route.VICTIM_GRAPH:
+            models.write_classifier(graphs[label], classifier, FloatProducts())
+        models.write_classifier(graphs[route.VICTIM_GRAPH], classifier, products)
+        models.write_gradient(graphs[route.GRADIENT_GRAPH], classifier, products, self.spec)
+        models.write_states(graphs[route.STATES_GRAPH], classifier, FloatProducts())
+        for name, graph in graphs.items():
+            graph.save(folder / name)
+        files = (route.GRADIENT_GRAPH, route.MLM_GRAPH, route.VICTIM_GRAPH, route.STATES_GRAPH)
+        return replace(self.spec, state_size=models.state_size(classifier)), Graphs(label, *files)

@@ -1,0 +1,107 @@
+"""The route for a classifier that is already ONNX, as Optimum writes it. It has no gradient."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from clozeguard.bundle import Graphs, Source, VictimSpec, file_digest
+from clozeguard.errors import BundleError, ExportError
+from clozeguard.runtime.session import CPU_PROVIDER, open_session
+from clozeguard_export.graphs.builder import WeightsFile
+from clozeguard_export.graphs.foreign import save_part
+from clozeguard_export.heads import HeadChoice
+from clozeguard_export.routes import route
+from clozeguard_export.sources import load_config, load_tokenizer, plain_tokenizer, window_of
+
+_KNOWN_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
+
+
+def find_onnx_file(name: str) -> Path | None:
+    """The file itself, or a folder's only one where it has no safetensors."""
+    path = Path(name)
+    if path.suffix.lower() == ".onnx":
+        return path
+    files = sorted([*path.glob("*.onnx"), *path.glob("onnx/*.onnx")])
+    if not files or any(path.glob("*.safetensors")):
+        return None
+    if len(files) > 1:
+        raise ExportError(f"{name} holds several ONNX files. Name one, such as {files[0]}.")
+    return files[0]
+
+
+class OnnxRoute:
+    def __init__(self, path: Path, head: HeadChoice) -> None:
+        try:
+            self._session = open_session(path, None, CPU_PROVIDER, {})
+        except BundleError as error:
+            raise ExportError(str(error)) from error
+        # The hub's layout keeps the graphs in a folder of their own.
+        folder = next((up for up in path.parents[:2] if (up / "config.json").exists()), None)
+        if folder is None:
+            raise ExportError(f"There is no config.json beside {path}, to give its labels.")
+        config, self._encoder = load_config(str(folder)), load_tokenizer(str(folder))
+        self._path = path
+        self.tokenizer = plain_tokenizer(self._encoder)
+        self._spec = VictimSpec(
+            source=Source(str(path.resolve()), None, file_digest(path)),
+            max_tokens=window_of(config, self._encoder),
+            truncation_side=self._encoder.truncation_side,
+            route="onnx",
+            ranking="occlusion",
+            **head.for_config(str(path), config),
+        )
+        self._check_signature()
+
+    def write(self, folder: Path, precision: str) -> tuple[VictimSpec, Graphs]:
+        """As it is, whatever the bundle's precision."""
+        weights, name = WeightsFile(folder / route.VICTIM_WEIGHTS), route.VICTIM_GRAPH
+        logits: list[str | int] = ["rows", len(self._spec.labels)]
+        save_part(onnx.load(self._path), {"logits": logits}, weights, folder / name)
+        return self._spec, Graphs(label=name, gradient=None, mlm=route.MLM_GRAPH, victim=name)
+
+    def expect(self, text: str) -> route.Expected:
+        encoded = self._encoder(
+            [text],
+            truncation=True,
+            max_length=self._spec.max_tokens,
+            return_token_type_ids=True,
+            return_attention_mask=True,
+        )
+        feed = {
+            tensor.name: np.array(encoded[tensor.name], _element_type(tensor))
+            for tensor in self._session.get_inputs()
+        }
+        try:
+            [logits] = self._session.run(["logits"], feed)
+        except Exception as error:  # onnxruntime's errors share no narrower base.
+            raise ExportError(f"{self._path} fails on a sample text: {error}") from error
+        if logits.shape != (1, len(self._spec.labels)):
+            raise ExportError(
+                f"{self._path} gives logits of shape {logits.shape} for one text, "
+                f"but its config has {len(self._spec.labels)} labels."
+            )
+        return route.Expected(logits[0], None)
+
+    def _check_signature(self) -> None:
+        for tensor in self._session.get_inputs():
+            if tensor.name not in _KNOWN_INPUTS:
+                raise ExportError(
+                    f"{self._path} takes {tensor.name}. Only {', '.join(_KNOWN_INPUTS)} can be fed."
+                )
+            if any(isinstance(size, int) for size in tensor.shape):
+                raise ExportError(
+                    f"{self._path} fixes {tensor.name} at {tensor.shape}. Export it with free axes."
+                )
+        outputs = {tensor.name: tensor.type for tensor in self._session.get_outputs()}
+        if outputs.get("logits") != "tensor(float)":
+            raise ExportError(
+                f"{self._path} has no fp32 output named logits. "
+                "Export it for the task text-classification."
+            )
+        self.expect("a")
+
+
+def _element_type(tensor: Any) -> str:
+    return str(tensor.type).removeprefix("tensor(").removesuffix(")")

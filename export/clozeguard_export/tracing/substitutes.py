@@ -1,0 +1,132 @@
+"""Equal forms of the operations that would tie a trace to one length."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Self
+
+import onnx
+import torch
+from torch import Tensor, nn
+from torch.nn.utils.rnn import PackedSequence
+from torch.overrides import TorchFunctionMode
+
+from clozeguard_export.tracing.loops import Loop, replace_markers
+
+_CELLS: dict[str, Callable[..., Any]] = {
+    "GRU": torch.gru_cell,
+    "RNN_TANH": torch.rnn_tanh_cell,
+    "RNN_RELU": torch.rnn_relu_cell,
+}
+
+
+class Substitutes(TorchFunctionMode):
+    """In force for the length of a trace."""
+
+    def __init__(self, model: nn.Module) -> None:
+        super().__init__()
+        self._recurrent = [part for part in model.modules() if isinstance(part, nn.RNNBase)]
+        self._loops: list[Loop] = []
+
+    def __enter__(self) -> Self:
+        for layer in self._recurrent:
+            vars(layer)["forward"] = partial(self._recur, layer)
+        super().__enter__()
+        return self
+
+    def __exit__(self, *exception: Any) -> None:
+        super().__exit__(*exception)
+        for layer in self._recurrent:
+            del vars(layer)["forward"]
+
+    def __torch_function__(
+        self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        substitute = _SUBSTITUTES.get(getattr(func, "__name__", ""))
+        result = substitute(*args, **kwargs or {}) if substitute else None
+        return func(*args, **kwargs or {}) if result is None else result
+
+    def add_loops(self, model: onnx.ModelProto) -> None:
+        replace_markers(model, self._loops)
+
+    def _recur(self, rnn: nn.RNNBase, input: Any, hx: Any = None) -> tuple[Any, Any]:
+        packed = input if isinstance(input, PackedSequence) else None
+        if packed:
+            x, is_token = packed.data, packed.batch_sizes
+        else:
+            x = input.transpose(0, 1) if rnn.batch_first else input
+            is_token = torch.ones_like(x[..., :1])
+        if rnn.proj_size:
+            raise NotImplementedError("nn.LSTM with proj_size is not supported.")
+        output_size, directions = rnn.hidden_size, 1 + rnn.bidirectional
+        # An LSTM's cell state travels behind its output.
+        state_size = output_size * (2 if rnn.mode == "LSTM" else 1)
+        if hx is None:
+            first = x.new_zeros(rnn.num_layers * directions, x.shape[1], state_size)
+        else:
+            first = torch.cat(hx, -1) if rnn.mode == "LSTM" else hx
+            if packed and packed.sorted_indices is not None:
+                first = first.index_select(1, packed.sorted_indices)
+
+        last = []
+        for depth in range(rnn.num_layers):
+            outputs = []
+            for direction in range(directions):
+                index = depth * directions + direction
+                cell = partial(_step, rnn, rnn.all_weights[index])
+                self._loops.append(Loop(len(self._loops), cell, state_size, int(x.shape[-1])))
+                turn = partial(torch.flip, dims=[0]) if direction else torch.clone
+                states = self._loops[-1](first[index], turn(x), turn(is_token))
+                last.append(states[-1])
+                outputs.append(turn(states)[..., :output_size] * is_token)
+            x = torch.cat(outputs, -1)
+
+        final = torch.stack(last)
+        if packed and packed.unsorted_indices is not None:
+            final = final.index_select(1, packed.unsorted_indices)
+        hidden = final.chunk(2, -1) if rnn.mode == "LSTM" else final
+        if packed:
+            return packed._replace(data=x), hidden
+        return x.transpose(0, 1) if rnn.batch_first else x, hidden
+
+
+def _step(rnn: nn.RNNBase, weights: Sequence[Tensor], state: Tensor, x: Tensor) -> Tensor:
+    if rnn.mode != "LSTM":
+        after: Tensor = _CELLS[rnn.mode](x, state, *weights)
+        return after
+    return torch.cat(torch.lstm_cell(x, state.chunk(2, -1), *weights), -1)
+
+
+def _pack(x: Tensor, lengths: Tensor, batch_first: bool) -> tuple[Tensor, Tensor]:
+    """Nothing is packed. The place of the batch sizes holds a mask."""
+    x = x.transpose(0, 1) if batch_first else x
+    return x, (torch.arange(x.shape[0])[:, None] < lengths)[..., None].float()
+
+
+def _unpack(x: Tensor, is_token: Tensor, batch_first: bool, filler: float, _tokens: int) -> Any:
+    x = torch.where(is_token > 0, x, filler)
+    return x.transpose(0, 1) if batch_first else x, is_token.sum((0, 2)).long()
+
+
+def _largest(x: Tensor) -> Tensor:
+    # By index: where values tie, pooling gives all the gradient to the first.
+    return x.gather(-1, x.argmax(-1, keepdim=True))
+
+
+def _spans_the_text(kernel_size: Any) -> bool:
+    return isinstance(kernel_size, torch.SymInt)
+
+
+# Each gives None where the original will do.
+_SUBSTITUTES: dict[str, Callable[..., Any]] = {
+    "_pack_padded_sequence": _pack,
+    "_pad_packed_sequence": _unpack,
+    "max_pool1d": lambda x, kernel_size, *_, **__: (
+        _largest(x) if _spans_the_text(kernel_size) and kernel_size == x.shape[-1] else None
+    ),
+    "avg_pool1d": lambda x, kernel_size, *_, **__: (
+        x.mean(-1, True) if _spans_the_text(kernel_size) and kernel_size == x.shape[-1] else None
+    ),
+    "adaptive_max_pool1d": lambda x, output_size, *_, **__: (
+        _largest(x) if output_size == 1 else None
+    ),
+}
