@@ -5,17 +5,21 @@ RUNTIME ?= cpu
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 GPU_WHEEL_INSTALLED := .venv-gpu/.installed
+OPTIMUM_INSTALLED := .venv-optimum/.installed
 
-.PHONY: demo test test-gpu-wheel lint
+.PHONY: demo test test-gpu-wheel test-optimum lint
 
 demo: $(INSTALLED)
 	$(BIN)/clozeguard detect "a stunning piece of visual poetry" "a stunwning piece of visual poetry"
 
 test: $(INSTALLED)
-	$(BIN)/pytest -m "not gpu_wheel"
+	$(BIN)/pytest -m "not gpu_wheel and not optimum"
 
 test-gpu-wheel: $(INSTALLED) $(GPU_WHEEL_INSTALLED)
 	$(BIN)/pytest -m gpu_wheel
+
+test-optimum: $(INSTALLED) $(OPTIMUM_INSTALLED)
+	$(BIN)/pytest -m optimum
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -32,4 +36,10 @@ $(INSTALLED): pyproject.toml constraints.txt
 $(GPU_WHEEL_INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-gpu
 	.venv-gpu/bin/pip install --constraint constraints.txt --editable . onnxruntime-gpu cuda-bindings
+	touch $@
+
+# Optimum's exporter needs transformers 4.
+$(OPTIMUM_INSTALLED):
+	$(PYTHON) -m venv .venv-optimum
+	.venv-optimum/bin/pip install --no-compile torch==2.13.0 onnxruntime==1.32.0 optimum-onnx==0.1.0
 	touch $@

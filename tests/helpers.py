@@ -5,6 +5,7 @@ import subprocess
 import sys
 from typing import NamedTuple
 
+from clozeguard import Detector
 from clozeguard.bundle import MANIFEST, Bundle, file_digest
 from clozeguard.calibration import Fit, calibration_path, load_calibration, save_calibration
 from clozeguard.profiles import PROFILES, Settings
@@ -76,6 +77,17 @@ def guard_parts(bundle):
 
 def calibration_file(bundle, k=3):
     return calibration_path(Bundle.open(bundle), Settings(0.3, k))
+
+
+def detect_in_every_profile(bundle, texts=SENTENCES):
+    """Also holds each text to the result that it gets alone."""
+    found = {}
+    for profile in PROFILES:
+        with Detector.load(bundle, profile, "cpu", threshold=0.1) as detector:
+            found[profile] = detector.detect_many(texts)
+            assert found[profile] == [detector.detect(text) for text in texts]
+        assert {each.reason for each in found[profile]} == {None}
+    return found
 
 
 def snapshot(folder):

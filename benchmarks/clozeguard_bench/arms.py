@@ -31,6 +31,8 @@ class Arm:
     cuda: CudaOptions = field(default_factory=CudaOptions)
     bundle: Path | None = None
     """Where it is not the benchmark's own."""
+    environment: Path | None = None
+    """For Optimum, which needs one of its own."""
 
     @property
     def name(self) -> str:
@@ -55,6 +57,12 @@ def rival_arm(bundle: Bundle) -> Arm:
     """The guard on another bundle, named by its masked model."""
     method = f"guard-{Path(bundle.manifest.mlm.source.name).name}"
     return Arm(bundle.manifest.precision, method, PROFILES["guard"], bundle=bundle.folder)
+
+
+def optimum_arm(environment: Path) -> Arm:
+    if not (environment / "bin/optimum-cli").exists():
+        raise InputError(f"{environment} is not a virtual environment with optimum-onnx in it.")
+    return Arm("optimum", "mlmd", PROFILES["mlmd"], environment=environment)
 
 
 def cuda_arms(precision: str, memory_mb: int) -> list[Arm]:
@@ -186,5 +194,8 @@ def _load_reference(arm: Arm, bundle: Path, threads: int | None) -> Callable[[st
 
 
 def _peak_memory_bytes() -> int:
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak if sys.platform == "darwin" else peak * 1024
+    return resident_bytes(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+
+
+def resident_bytes(maxrss: int) -> int:
+    return maxrss if sys.platform == "darwin" else maxrss * 1024

@@ -19,7 +19,7 @@ from clozeguard.records import read_texts
 from clozeguard.runtime.choice import check_runtime, require_cuda_precision
 from clozeguard.runtime.cuda.probe import require_cuda
 from clozeguard.words import reason_to_refuse
-from clozeguard_bench.arms import TORCH, Arm, cpu_arms, cuda_arms, rival_arm
+from clozeguard_bench.arms import Arm, cpu_arms, cuda_arms, optimum_arm, rival_arm
 from clozeguard_bench.environment import result_header
 from clozeguard_bench.latency import time_arms
 from clozeguard_bench.tables import latency_table, stage_table
@@ -36,6 +36,9 @@ def bench(
     ] = None,
     rival: Annotated[
         Path | None, typer.Option(help="Also time the guard of this other bundle, on the CPU.")
+    ] = None,
+    optimum: Annotated[
+        Path | None, typer.Option(help="Also time MLMD on Optimum, in this virtual environment.")
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not tables.")] = False,
     output: Annotated[
@@ -57,9 +60,17 @@ def bench(
     if device == "cuda":
         require_cuda_precision(precision)
     offered = cuda_arms(precision, cuda_memory_mb) if device == "cuda" else cpu_arms(precision)
+    victim = opened.manifest.victim
+    if victim.head != "softmax" or not (
+        victim.source.revision or Path(victim.source.name).is_dir()
+    ):
+        warn("Only the engine is timed: the reference takes a softmax model from transformers.")
+        offered = [arm for arm in offered if arm.runtime == precision]
     arms = _choose_arms(offered, arm_names, precision)
     if rival:
         arms.append(rival_arm(Bundle.open(rival)))
+    if optimum:
+        arms.append(optimum_arm(optimum))
 
     with TemporaryDirectory() as scratch:
         bundles = {arm: _bundle_for(arm, opened, Path(scratch, "fp32")) for arm in arms}
@@ -110,7 +121,7 @@ def _choose_arms(offered: list[Arm], names: list[str] | None, precision: str) ->
 
 def _bundle_for(arm: Arm, bundle: Bundle, fp32_folder: Path) -> Path:
     """The given bundle, or for an fp32 arm of another one, a twin that is exported once."""
-    if arm.bundle or arm.runtime in (TORCH, bundle.manifest.precision):
+    if arm.bundle or arm.runtime != "fp32" or bundle.manifest.precision == "fp32":
         return arm.bundle or bundle.folder
     if not fp32_folder.exists():
         warn("Exporting the same models in fp32")

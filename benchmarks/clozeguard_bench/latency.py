@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from clozeguard_bench.arms import Arm, Call, running
+from clozeguard_bench.arms import Arm, Call, Worker, running
+from clozeguard_bench.optimum_worker import OptimumWorker, running_optimum
 
 _WARM_UP_TEXT = "one short sentence , so that the first timed call finds everything loaded ."
 
@@ -19,8 +20,10 @@ def time_arms(
 ) -> list[dict[str, Any]]:
     """Summarise each arm, with ratios against the first."""
     with ExitStack() as stack:
-        workers = {
-            arm: stack.enter_context(running(arm, bundle, threads))
+        workers: dict[Arm, Worker | OptimumWorker] = {
+            arm: stack.enter_context(running_optimum(arm.environment, bundle, threads))
+            if arm.environment
+            else stack.enter_context(running(arm, bundle, threads))
             for arm, bundle in bundles.items()
         }
         for worker in workers.values():

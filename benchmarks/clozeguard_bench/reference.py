@@ -1,6 +1,7 @@
 """MLMD and GradMLMD in PyTorch. They share no code with the engine, or parity would be empty."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, Decimal
 from typing import Any
@@ -22,6 +23,12 @@ class Outcome:
     gradient_queries: int
 
 
+def _load(auto_class: Any, name: str, revision: str | None) -> tuple[Any, Any]:
+    model = auto_class.from_pretrained(name, revision=revision, dtype=torch.float32)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(name, revision=revision)
+    return model.eval().requires_grad_(False), tokenizer
+
+
 class Reference:
     def __init__(
         self,
@@ -30,13 +37,16 @@ class Reference:
         victim_revision: str | None = None,
         mlm_revision: str | None = None,
         device: str = "cpu",
+        load: Callable[[Any, str, str | None], tuple[Any, Any]] = _load,
     ) -> None:
         transformers.logging.set_verbosity_error()
         transformers.logging.disable_progress_bar()
-        self._victim, self._victim_tokenizer = _load(
+        self._victim, self._victim_tokenizer = load(
             transformers.AutoModelForSequenceClassification, victim, victim_revision
         )
-        self._mlm, self._mlm_tokenizer = _load(transformers.AutoModelForMaskedLM, mlm, mlm_revision)
+        self._mlm, self._mlm_tokenizer = load(transformers.AutoModelForMaskedLM, mlm, mlm_revision)
+        _fit_to_the_window(self._victim_tokenizer, self._victim.config)
+        _fit_to_the_window(self._mlm_tokenizer, self._mlm.config)
         self._device = device
         self._victim.to(device)
         self._mlm.to(device)
@@ -138,11 +148,8 @@ class Reference:
         return labels
 
 
-def _load(auto_class: Any, name: str, revision: str | None) -> tuple[Any, Any]:
-    model = auto_class.from_pretrained(name, revision=revision, dtype=torch.float32)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(name, revision=revision)
-    window = model.config.max_position_embeddings
-    if "roberta" in model.config.model_type:
-        window -= model.config.pad_token_id + 1
+def _fit_to_the_window(tokenizer: Any, config: Any) -> None:
+    window = config.max_position_embeddings
+    if "roberta" in config.model_type:
+        window -= config.pad_token_id + 1
     tokenizer.model_max_length = min(tokenizer.model_max_length, window)
-    return model.eval().requires_grad_(False), tokenizer

@@ -55,7 +55,9 @@ class Pipeline:
     def _admit(self, text: str) -> Case:
         unchecked = Detection(verdict=Verdict.UNCHECKED, threshold=self.threshold)
         reason = reason_to_refuse(text)
-        case = Case(_NOTHING_READ if reason else self.victim.read(text), unchecked, self.victim.rule)
+        case = Case(
+            _NOTHING_READ if reason else self.victim.read(text), unchecked, self.victim.rule
+        )
         if case.reading.words:
             case.note(word_count=len(case.reading.words), truncated=case.reading.truncated)
         else:

@@ -16,7 +16,9 @@ def products_for(precision: str, pretrained: Pretrained, masked: bool) -> Produc
     return Int8Products(_record_inputs(pretrained, pretrained.max_tokens, masked))
 
 
-def _record_inputs(pretrained: Pretrained, max_tokens: int, masked: bool) -> dict[nn.Module, Tensor]:
+def _record_inputs(
+    pretrained: Pretrained, max_tokens: int, masked: bool
+) -> dict[nn.Module, Tensor]:
     """Map each linear layer to its inputs on the sample texts, one row a token."""
     seen: dict[nn.Module, list[Tensor]] = defaultdict(list)
     hooks = [

@@ -57,7 +57,7 @@ def finetune_masked_model(
     output: str | os.PathLike[str],
     texts: Sequence[str],
     mlm: str = DEFAULT_MLM,
-    training: Training = Training(),  # noqa: B008
+    training: Training = Training(),
     checkpoint_steps: int = 100,
 ) -> Finetuned:
     """Write a folder for `export --mlm`. A run that was stopped goes on from its checkpoint."""
@@ -150,7 +150,9 @@ def _loss(model: Any, batches: Sequence[Any]) -> float:
     if not any(counts):
         raise InputError("The held-out texts are too short to have a masked token. Give more.")
     weighed = zip(batches, counts, strict=True)
-    return sum(float(model(**batch).loss) * count for batch, count in weighed if count) / sum(counts)
+    return sum(float(model(**batch).loss) * count for batch, count in weighed if count) / sum(
+        counts
+    )
 
 
 def _last_whole_checkpoint(folder: Path) -> str | None:

@@ -62,9 +62,7 @@ def measure_parity(bundle: Bundle, victim: Route, mlm: Pretrained) -> dict[str, 
         return _measure(bundle, graphs, victim, mlm)
 
 
-def _measure(
-    bundle: Bundle, graphs: GraphSet, victim: Route, mlm: Pretrained
-) -> dict[str, float]:
+def _measure(bundle: Bundle, graphs: GraphSet, victim: Route, mlm: Pretrained) -> dict[str, float]:
     files = bundle.manifest.graphs
     engine = Victim(bundle, graphs, files.gradient or files.label)
     readings = [reading for text in PARITY_TEXTS if (reading := engine.read(text)).words]
@@ -106,7 +104,8 @@ def check_parity(figures: dict[str, float], precision: str) -> None:
     if failures:
         cure = " Try --precision fp32." if precision != "fp32" else ""
         raise ExportError(
-            f"The graphs do not match the original models: {'; '.join(failures)}. Nothing was written.{cure}"
+            f"The graphs do not match the original models: {'; '.join(failures)}. "
+            f"Nothing was written.{cure}"
         )
 
 

@@ -7,31 +7,17 @@ import onnx
 import pytest
 import torch
 import transformers
+from safetensors.torch import load_file
 
 from clozeguard import BundleError, Detector, ExportError
 from clozeguard.bundle import Bundle
 from clozeguard.calibration import Fit
 from clozeguard.profiles import PROFILES
-from clozeguard_bench.reference import Reference
 from clozeguard_export import stock_calibrations
 from clozeguard_export.exporter import export_bundle
-from clozeguard_export.graphs import backward, products
+from clozeguard_export.graphs import nonlinear, products
 from helpers import SENTENCES, clozeguard, run, snapshot
 from tiny_models import save_masked_model, save_victim
-
-
-@pytest.mark.parametrize(
-    ("victim_family", "mlm_family", "layers"), [("bert", "distilbert", 1), ("roberta", "bert", 2)]
-)
-def test_other_families_match_the_reference(tmp_path, victim_family, mlm_family, layers):
-    victim = save_victim(tmp_path / "victim", victim_family, num_hidden_layers=layers)
-    mlm = save_masked_model(tmp_path / "mlm", mlm_family, num_hidden_layers=layers)
-    export_bundle(tmp_path / "int8", victim, mlm, "int8")
-    export_bundle(tmp_path / "fp32", victim, mlm, "fp32")
-    texts = [*SENTENCES, "a typed <pad> moves the positions after it"]
-    found = Detector.load(tmp_path / "fp32", "gradmlmd").detect_many(texts)
-    reference = Reference(victim, mlm)
-    assert [each.score for each in found] == [reference.gradmlmd(text).score for text in texts]
 
 
 def test_an_untrained_model_with_nearly_equal_words_exports(tmp_path):
@@ -66,7 +52,7 @@ def test_the_command_shows_progress_and_the_figures_that_it_stores(
     done = clozeguard("export", victim_folder, "--mlm", mlm_folder, "-o", tmp_path / "out")
     manifest = Bundle.open(tmp_path / "out").manifest
     assert (done.code, manifest.precision) == (0, "int8")
-    assert "Checking against PyTorch" in done.err
+    assert "Checking against" in done.err
     assert all(f"{figure:.3g}" in done.out for figure in manifest.parity.values())
     assert "3 MultiHeadAttention" in done.out
     assert "clozeguard calibrate" in done.out
@@ -101,7 +87,7 @@ def test_no_pair_of_weight_codes_can_saturate_16_bits(seed):
 
 def test_a_wrong_gradient_fails_the_export(own_bundle, victim_folder, mlm_folder, monkeypatch):
     before = snapshot(own_bundle.parent)
-    monkeypatch.setattr(backward, "_gelu_slope", lambda graph, x: graph.op("Sigmoid", x))
+    monkeypatch.setattr(nonlinear, "_gelu", lambda graph, x: graph.op("Sigmoid", x))
     with pytest.raises(ExportError, match="importance_error"):
         export_bundle(own_bundle, victim_folder, mlm_folder, "fp32")
     assert before.items() <= snapshot(own_bundle.parent).items()
@@ -173,10 +159,9 @@ def test_a_folder_that_is_no_bundle_is_left_alone(tmp_path, victim_folder, mlm_f
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ({"family": "albert"}, "'albert' model"),
-        ({"activation": "relu"}, "activation 'relu'"),
-        ({"id2label": {0: "score"}}, "single-logit"),
-        ({"problem_type": "multi_label_classification"}, "multi-label"),
+        ({"id2label": {0: "stars"}, "problem_type": "regression"}, "regression head"),
+        ({"id2label": {0: "ENTAILMENT", 1: "NEUTRAL"}}, "pairs of sentences"),
+        ({"finetuning_task": "qqp"}, "pairs of sentences"),
         ({"id2label": {0: "ok", 1: "ok"}}, "same name"),
         ({"vocab_size": 50}, "more tokens than"),
     ],
@@ -196,6 +181,24 @@ def test_swapped_or_incomplete_models_are_refused(tmp_path, victim_folder, mlm_f
         path.unlink()
     with pytest.raises(ExportError, match="tokenizer"):
         export_bundle(tmp_path / "out", bare, mlm_folder)
+
+
+def test_a_pickle_is_not_read(tmp_path, mlm_folder):
+    folder = Path(save_victim(tmp_path / "victim"))
+    torch.save(load_file(folder / "model.safetensors"), folder / "pytorch_model.bin")
+    (folder / "model.safetensors").unlink()
+    with pytest.raises(ExportError, match="reads only safetensors"):
+        export_bundle(tmp_path / "out", folder, mlm_folder)
+
+
+def test_a_models_own_code_is_not_run(tmp_path, mlm_folder):
+    folder = Path(save_victim(tmp_path / "victim"))
+    (folder / "custom.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    config = {"model_type": "custom", "auto_map": {"AutoConfig": "custom.Config"}}
+    (folder / "config.json").write_text(json.dumps(config))
+    with pytest.raises(ExportError, match="runs no remote code"):
+        export_bundle(tmp_path / "out", folder, mlm_folder)
+    assert not (tmp_path / "ran").exists()
 
 
 def test_a_stock_threshold_goes_only_to_the_weights_that_it_was_fitted_for(

@@ -108,9 +108,7 @@ class TestOnTheNullDriver:
         assert "cap of 40 MiB" in refusal(bundles["fp32"], "--cuda-memory-mb", 40)
 
     @pytest.mark.parametrize("precision", ["fp16", "fp32"])
-    @pytest.mark.parametrize(
-        "families", [("bert", "distilbert"), ("roberta", "bert")], ids="-".join
-    )
+    @pytest.mark.parametrize("families", [("electra", "albert"), ("roberta", "bert")], ids="-".join)
     @pytest.mark.parametrize("profile", ["gradmlmd", "guard"])
     def test_every_node_has_a_cuda_kernel_that_can_be_captured(
         self, tmp_path, guarded, families, precision, profile

@@ -34,7 +34,7 @@ def export(
     ] = None,
     threshold: Annotated[
         list[str] | None,
-        typer.Option(help="For a sigmoid head: 0.7 for all labels, or toxic=0.7 for each. Else 0.5."),
+        typer.Option(help="For a sigmoid head: 0.7 for all labels, or toxic=0.7. By default 0.5."),
     ] = None,
     fuse: Annotated[
         bool, typer.Option(help="Without it, even a known family is traced, and is slower.")
@@ -52,7 +52,9 @@ def export(
         from clozeguard_export.exporter import export_bundle
         from clozeguard_export.parity import LIMITS
 
-    bundle = export_bundle(output, model, mlm, precision, show_step, head=head, thresholds=thresholds, fuse=fuse)
+    bundle = export_bundle(
+        output, model, mlm, precision, show_step, head=head, thresholds=thresholds, fuse=fuse
+    )
     show_step("Done")
 
     out, victim = console(), bundle.manifest.victim

@@ -81,7 +81,9 @@ class EncoderWriter:
         hidden, self.embedding_sum = self._add_and_norm(words, places, encoder.embedding_norm)
         if encoder.widen is None:
             return hidden
-        return graph.op("Add", graph.op("MatMul", hidden, encoder.widen.weight.T), encoder.widen.bias)
+        return graph.op(
+            "Add", graph.op("MatMul", hidden, encoder.widen.weight.T), encoder.widen.bias
+        )
 
     def _position_ids(self) -> str:
         graph, padding_id = self.graph, self.encoder.positions.padding_idx

@@ -22,7 +22,9 @@ def save_part(
             nodes.append(node)
             needed.update(_values_read(node))
     inputs = [
-        helper.make_tensor_value_info(each.name, each.type.tensor_type.elem_type, ["rows", "tokens"])
+        helper.make_tensor_value_info(
+            each.name, each.type.tensor_type.elem_type, ["rows", "tokens"]
+        )
         for each in model.graph.input
         if each.name in needed or each.name == "input_ids"
     ]

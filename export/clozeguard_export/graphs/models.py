@@ -29,7 +29,9 @@ def state_size(classifier: Classifier) -> int:
     return 2 * classifier.dense.in_features
 
 
-def write_gradient(graph: GraphBuilder, classifier: Classifier, products: Products, spec: VictimSpec) -> None:
+def write_gradient(
+    graph: GraphBuilder, classifier: Classifier, products: Products, spec: VictimSpec
+) -> None:
     """Output fp32 `logits`, and `importance`: the norm of each token's gradient.
 
     Only the backward pass uses `products`, since the label must be the classifier's own.

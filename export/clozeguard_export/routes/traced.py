@@ -12,7 +12,8 @@ from clozeguard_export.graphs.builder import WeightsFile
 from clozeguard_export.graphs.foreign import Dimensions, save_part
 from clozeguard_export.routes import route
 from clozeguard_export.routes.torch_classifier import TorchClassifier
-from clozeguard_export.tracing.substitutes import Substitutes
+from clozeguard_export.tracing.loops import replace_markers
+from clozeguard_export.tracing.substitutes import substituted
 from clozeguard_export.tracing.tracer import trace
 
 # Unlike the usual sizes of layers, so that the tracer does not take one for another.
@@ -31,12 +32,12 @@ class TracedRoute(TorchClassifier):
         sample = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
         expected = self._outputs(*sample.values())
         free_axes = 1 if spec.min_tokens == spec.max_tokens else 2
-        with Substitutes(self.model) as substitutes:
+        with substituted(self.model) as loops:
             model = trace(spec.source.name, self._outputs, sample, free_axes, list(expected))
-        substitutes.add_loops(model)
+        replace_markers(model, loops)
 
         logits: dict[str, Dimensions] = {"logits": ["rows", len(spec.labels)]}
-        parts = {
+        parts: dict[str, dict[str, Dimensions]] = {
             route.VICTIM_GRAPH: logits,
             route.GRADIENT_GRAPH: {**logits, "importance": ["rows", "tokens"]},
         }

@@ -30,7 +30,7 @@ class Loop:
 
     def __call__(self, first_state: Tensor, inputs: Tensor, is_token: Tensor) -> Tensor:
         """The state after each token. Tokens are the first axis."""
-        states: Tensor = _Scan.apply(self, first_state, inputs, is_token)
+        states: Tensor = _Scan.apply(self, first_state, inputs, is_token)  # type: ignore[no-untyped-call]
         return states
 
     def body(self, direction: str) -> onnx.GraphProto:

@@ -1,16 +1,18 @@
 """Equal forms of the operations that would tie a trace to one length."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
-from typing import Any, Self
+from typing import Any
+from unittest.mock import patch
 
-import onnx
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 from torch.overrides import TorchFunctionMode
+from transformers.models.deberta import modeling_deberta
 
-from clozeguard_export.tracing.loops import Loop, replace_markers
+from clozeguard_export.tracing.loops import Loop
 
 _CELLS: dict[str, Callable[..., Any]] = {
     "GRU": torch.gru_cell,
@@ -19,25 +21,7 @@ _CELLS: dict[str, Callable[..., Any]] = {
 }
 
 
-class Substitutes(TorchFunctionMode):
-    """In force for the length of a trace."""
-
-    def __init__(self, model: nn.Module) -> None:
-        super().__init__()
-        self._recurrent = [part for part in model.modules() if isinstance(part, nn.RNNBase)]
-        self._loops: list[Loop] = []
-
-    def __enter__(self) -> Self:
-        for layer in self._recurrent:
-            vars(layer)["forward"] = partial(self._recur, layer)
-        super().__enter__()
-        return self
-
-    def __exit__(self, *exception: Any) -> None:
-        super().__exit__(*exception)
-        for layer in self._recurrent:
-            del vars(layer)["forward"]
-
+class _FunctionSubstitutes(TorchFunctionMode):
     def __torch_function__(
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
@@ -45,48 +29,64 @@ class Substitutes(TorchFunctionMode):
         result = substitute(*args, **kwargs or {}) if substitute else None
         return func(*args, **kwargs or {}) if result is None else result
 
-    def add_loops(self, model: onnx.ModelProto) -> None:
-        replace_markers(model, self._loops)
 
-    def _recur(self, rnn: nn.RNNBase, input: Any, hx: Any = None) -> tuple[Any, Any]:
-        packed = input if isinstance(input, PackedSequence) else None
-        if packed:
-            x, is_token = packed.data, packed.batch_sizes
-        else:
-            x = input.transpose(0, 1) if rnn.batch_first else input
-            is_token = torch.ones_like(x[..., :1])
-        if rnn.proj_size:
-            raise NotImplementedError("nn.LSTM with proj_size is not supported.")
-        output_size, directions = rnn.hidden_size, 1 + rnn.bidirectional
-        # An LSTM's cell state travels behind its output.
-        state_size = output_size * (2 if rnn.mode == "LSTM" else 1)
-        if hx is None:
-            first = x.new_zeros(rnn.num_layers * directions, x.shape[1], state_size)
-        else:
-            first = torch.cat(hx, -1) if rnn.mode == "LSTM" else hx
-            if packed and packed.sorted_indices is not None:
-                first = first.index_select(1, packed.sorted_indices)
+@contextmanager
+def substituted(model: nn.Module) -> Iterator[list[Loop]]:
+    """Yield the list that gathers the model's recurrent loops as they are traced."""
+    loops: list[Loop] = []
+    with ExitStack() as patches:
+        for part in model.modules():
+            if isinstance(part, nn.RNNBase):
+                patches.enter_context(patch.object(part, "forward", partial(_recur, loops, part)))
+        if isinstance(model, modeling_deberta.DebertaPreTrainedModel):
+            # It cuts its table of positions to the length, and the whole table does as well.
+            span = patch.object(
+                modeling_deberta, "compute_attention_span", lambda *sizes: sizes[-1]
+            )
+            patches.enter_context(span)
+        with _FunctionSubstitutes():
+            yield loops
 
-        last = []
-        for depth in range(rnn.num_layers):
-            outputs = []
-            for direction in range(directions):
-                index = depth * directions + direction
-                cell = partial(_step, rnn, rnn.all_weights[index])
-                self._loops.append(Loop(len(self._loops), cell, state_size, int(x.shape[-1])))
-                turn = partial(torch.flip, dims=[0]) if direction else torch.clone
-                states = self._loops[-1](first[index], turn(x), turn(is_token))
-                last.append(states[-1])
-                outputs.append(turn(states)[..., :output_size] * is_token)
-            x = torch.cat(outputs, -1)
 
-        final = torch.stack(last)
-        if packed and packed.unsorted_indices is not None:
-            final = final.index_select(1, packed.unsorted_indices)
-        hidden = final.chunk(2, -1) if rnn.mode == "LSTM" else final
-        if packed:
-            return packed._replace(data=x), hidden
-        return x.transpose(0, 1) if rnn.batch_first else x, hidden
+def _recur(loops: list[Loop], rnn: nn.RNNBase, input: Any, hx: Any = None) -> tuple[Any, Any]:
+    packed = input if isinstance(input, PackedSequence) else None
+    if packed:
+        x, is_token = packed.data, packed.batch_sizes
+    else:
+        x = input.transpose(0, 1) if rnn.batch_first else input
+        is_token = torch.ones_like(x[..., :1])
+    if rnn.proj_size:
+        raise NotImplementedError("nn.LSTM with proj_size is not supported.")
+    output_size, directions = rnn.hidden_size, 1 + rnn.bidirectional
+    # An LSTM's cell state travels behind its output.
+    state_size = output_size * (2 if rnn.mode == "LSTM" else 1)
+    if hx is None:
+        first = x.new_zeros(rnn.num_layers * directions, x.shape[1], state_size)
+    else:
+        first = torch.cat(hx, -1) if rnn.mode == "LSTM" else hx
+        if packed and packed.sorted_indices is not None:
+            first = first.index_select(1, packed.sorted_indices)
+
+    last = []
+    for depth in range(rnn.num_layers):
+        outputs = []
+        for direction in range(directions):
+            index = depth * directions + direction
+            cell = partial(_step, rnn, rnn.all_weights[index])
+            loops.append(Loop(len(loops), cell, state_size, int(x.shape[-1])))
+            turn = partial(torch.flip, dims=[0]) if direction else torch.clone
+            states = loops[-1](first[index], turn(x), turn(is_token))
+            last.append(states[-1])
+            outputs.append(turn(states)[..., :output_size] * is_token)
+        x = torch.cat(outputs, -1)
+
+    final = torch.stack(last)
+    if packed and packed.unsorted_indices is not None:
+        final = final.index_select(1, packed.unsorted_indices)
+    hidden = final.chunk(2, -1) if rnn.mode == "LSTM" else final
+    if packed:
+        return packed._replace(data=x), hidden
+    return x.transpose(0, 1) if rnn.batch_first else x, hidden
 
 
 def _step(rnn: nn.RNNBase, weights: Sequence[Tensor], state: Tensor, x: Tensor) -> Tensor:
