@@ -41,5 +41,5 @@ $(GPU_WHEEL_INSTALLED): pyproject.toml constraints.txt
 # Optimum's exporter needs transformers 4.
 $(OPTIMUM_INSTALLED):
 	$(PYTHON) -m venv .venv-optimum
-	.venv-optimum/bin/pip install --no-compile torch==2.13.0 onnxruntime==1.32.0 optimum-onnx==0.1.0
+	.venv-optimum/bin/pip install torch==2.13.0 onnxruntime==1.32.0 optimum-onnx==0.1.0
 	touch $@

@@ -85,6 +85,20 @@ def save_victim(folder, family="distilbert", **settings):
     return _save(folder, transformers.AutoModelForSequenceClassification, family, settings)
 
 
+def save_balanced_victim(folder, family, **settings):
+    """Its logits average zero, so that its label changes with the words."""
+    save_victim(folder, family, **settings)
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(folder)
+    encoded = tokenizer_of(family)(
+        RESCALING_TEXTS, padding=True, truncation=True, max_length=WINDOW, return_tensors="pt"
+    )
+    logits = model(encoded.input_ids, attention_mask=encoded.attention_mask).logits
+    [output] = (part for part in model.modules() if getattr(part, "out_features", 0) == len(LABELS))
+    output.bias.data -= logits.mean(0)
+    model.save_pretrained(folder)
+    return str(folder)
+
+
 def save_masked_model(folder, family="roberta", **settings):
     return _save(folder, transformers.AutoModelForMaskedLM, family, settings)
 

@@ -92,20 +92,24 @@ class Reference:
 
     def _words(self, text: str) -> list[tuple[tuple[str, str], list[int]]]:
         """For each word that the victim reads: the text on either side, and its token indices."""
-        encoded = self._victim_tokenizer(text, truncation=True)
+        encoded = self._victim_tokenizer(text, truncation=True, return_offsets_mapping=True)
+        spans = [(at, *span) for at, span in enumerate(encoded.offset_mapping) if span[1] > span[0]]
         found = []
         for match in re.finditer(r"\S+", text):
-            tokens = {encoded.char_to_token(index) for index in range(*match.span())} - {None}
+            tokens = [at for at, start, end in spans if start < match.end() and end > match.start()]
             if tokens:
-                found.append((match, sorted(tokens)))
+                found.append((match, tokens))
         truncated = bool(encoded.encodings[0].overflowing)
         first, last = (found[0][0].start(), found[-1][0].end()) if truncated else (0, len(text))
         return [((text[first : m.start()], text[m.end() : last]), tokens) for m, tokens in found]
 
     def _label_and_gradient(self, text: str) -> tuple[int, Tensor]:
         ids = self._victim_tokenizer(text, truncation=True, return_tensors="pt").input_ids
-        embeddings = self._victim.get_input_embeddings()(ids.to(self._device)).requires_grad_()
-        logits = self._victim(inputs_embeds=embeddings).logits
+        table, ids = self._victim.get_input_embeddings(), ids.to(self._device)
+        embeddings = table(ids).requires_grad_()
+        # The ids go in too, since RoBERTa numbers its positions by them.
+        with table.register_forward_hook(lambda *_: embeddings):
+            logits = self._victim(ids).logits
         label = logits.argmax(-1)
         # In float64, so that 1 - p survives on a confident text.
         torch.nn.functional.cross_entropy(logits.double(), label).backward()

@@ -42,7 +42,9 @@ class Pipeline:
 
     def examine(self, texts: Iterable[str], deadline: Deadline = NO_DEADLINE) -> Iterator[Case]:
         remaining = iter(texts)
-        while cases := [self._admit(text) for text in islice(remaining, GROUP_SIZE)]:
+        # Only the fused graphs are known to round a row alike in every batch.
+        size = GROUP_SIZE if self.victim.spec.route == "fused" else 1
+        while cases := [self._admit(text) for text in islice(remaining, size)]:
             try:
                 for stage in self.stages():
                     stage([case for case in cases if case.is_open], deadline)

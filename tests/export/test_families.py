@@ -6,14 +6,14 @@ from clozeguard import CudaOptions, Detector, DeviceError, ExportError
 from clozeguard_bench.reference import Reference
 from clozeguard_export.exporter import export_bundle
 from helpers import SENTENCES, clozeguard, detect_in_every_profile, write_jsonl
-from tiny_models import save_masked_model, save_victim, word_piece_tokenizer
+from tiny_models import save_balanced_victim, save_masked_model, word_piece_tokenizer
 
-TEXTS = [*SENTENCES, "a typed <pad> moves the positions after it", "film", "a dull sequel " * 30]
+TEXTS = [*SENTENCES, "film", "a dull sequel " * 30]
 
 
-def assert_follows_the_reference(bundle, victim, mlm):
-    found, reference = detect_in_every_profile(bundle, TEXTS), Reference(victim, mlm)
-    expected = [reference.gradmlmd(text).score for text in TEXTS]
+def assert_follows_the_reference(bundle, victim, mlm, texts=TEXTS):
+    found, reference = detect_in_every_profile(bundle, texts), Reference(victim, mlm)
+    expected = [reference.gradmlmd(text).score for text in texts]
     assert [each.score for each in found["gradmlmd"]] == expected
     assert any(expected)
 
@@ -29,27 +29,29 @@ def assert_follows_the_reference(bundle, victim, mlm):
     ],
 )
 def test_a_known_family_is_fused(tmp_path, victim_family, mlm_family, settings):
-    victim = save_victim(tmp_path / "victim", victim_family, initializer_range=0.3, **settings)
+    victim = save_balanced_victim(tmp_path / "victim", victim_family, **settings)
     mlm = save_masked_model(tmp_path / "mlm", mlm_family)
     manifest = export_bundle(tmp_path / "int8", victim, mlm).manifest
     assert manifest.fused_nodes["victim.onnx"]["MatMulIntegerToFloat"] >= 6
     detect_in_every_profile(tmp_path / "int8")
     export_bundle(tmp_path / "fp32", victim, mlm, "fp32")
-    assert_follows_the_reference(tmp_path / "fp32", victim, mlm)
+    # The reference would hand a RoBERTa masked model its special token.
+    typed = [] if "roberta" in mlm_family else ["a typed <pad> moves the positions after it"]
+    assert_follows_the_reference(tmp_path / "fp32", victim, mlm, TEXTS + typed)
 
 
 @pytest.mark.parametrize(
     "family", ["bert", "albert", "roberta", "distilbert", "electra", "xlm-roberta", "deberta"]
 )
 def test_every_family_can_take_the_general_route(tmp_path, mlm_folder, family):
-    victim = save_victim(tmp_path / "victim", family, num_hidden_layers=1, initializer_range=0.3)
+    victim = save_balanced_victim(tmp_path / "victim", family, num_hidden_layers=1)
     bundle = export_bundle(tmp_path / "out", victim, mlm_folder, "fp32", fuse=False)
     assert bundle.manifest.victim.route == "traced"
     assert_follows_the_reference(tmp_path / "out", victim, mlm_folder)
 
 
 def test_deberta_v3_is_traced_with_the_states_that_the_gate_needs(tmp_path, mlm_folder):
-    victim = save_victim(tmp_path / "v", "deberta-v2", num_hidden_layers=1, initializer_range=0.3)
+    victim = save_balanced_victim(tmp_path / "v", "deberta-v2", num_hidden_layers=1)
     out = tmp_path / "out"
     done = clozeguard("export", victim, "--mlm", mlm_folder, "--precision", "fp32", "-o", out)
     assert "was traced, and runs in fp32" in done.out, done.err
@@ -84,4 +86,6 @@ def test_a_word_piece_refills_without_its_mark(tmp_path, victim_folder):
 
 def test_a_masked_model_of_another_family_is_refused(tmp_path, victim_folder):
     with pytest.raises(ExportError, match=r"'deberta' model.*albert, bert"):
-        export_bundle(tmp_path / "out", victim_folder, save_victim(tmp_path / "mlm", "deberta"))
+        export_bundle(
+            tmp_path / "out", victim_folder, save_balanced_victim(tmp_path / "mlm", "deberta")
+        )

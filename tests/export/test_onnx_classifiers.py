@@ -14,14 +14,14 @@ from clozeguard import Detector, ExportError
 from clozeguard_bench.reference import Reference
 from clozeguard_export.exporter import export_bundle
 from helpers import SENTENCES, clozeguard, detect_in_every_profile, run, write_jsonl
-from tiny_models import save_masked_model, save_victim
+from tiny_models import save_balanced_victim, save_masked_model
 
 OPTIMUM = Path(__file__).parents[2] / ".venv-optimum"
 
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
-    return save_victim(tmp_path_factory.mktemp("bert"), "bert", initializer_range=0.3)
+    return save_balanced_victim(tmp_path_factory.mktemp("bert"), "bert")
 
 
 @pytest.fixture(scope="module")
@@ -50,6 +50,7 @@ def assert_ranked_by_occlusion(bundle, original, mlm):
     found = detect_in_every_profile(bundle)
     reference = Reference(original, mlm)
     assert [each.score for each in found["mlmd"]] == [reference.mlmd(t).score for t in SENTENCES]
+    assert any(each.score for each in found["mlmd"])
     classify = transformers.pipeline("text-classification", original, function_to_apply="none")
     for text, each in zip(SENTENCES, found["gradmlmd"], strict=True):
 
@@ -72,7 +73,7 @@ def test_words_are_ranked_by_occlusion_and_it_says_so(bundle, original, mlm_fold
 
 
 def test_the_guard_does_not_leave_out_every_word_of_a_long_text(bundle):
-    text = " ".join(SENTENCES[5].split() * 4)
+    text = "a film about the plot and its actress " * 7
     found = Detector.load(bundle.folder).detect(text)
     assert found.queries.victim <= 1 + 8 + 24 + 1 + 15 < found.word_count
     assert np.isfinite([word.importance for word in found.keywords]).tolist() == [True] * 5
