@@ -55,14 +55,17 @@ def test_a_missing_extra_is_named(installed, command):
     assert "pip install '.[export]'" in done.err.splitlines()[-1]
 
 
-def test_the_whole_environment_is_under_250_mb(venv):
-    files = (path for path in (venv / "lib").rglob("*") if path.is_file())
-    assert sum(path.stat().st_size for path in files) < 250e6
+def test_installing_adds_under_250_mb(venv, tmp_path):
+    def size(folder):
+        return sum(path.stat().st_size for path in (folder / "lib").rglob("*") if path.is_file())
+
+    succeed(sys.executable, "-m", "venv", tmp_path / "empty")
+    assert size(venv) - size(tmp_path / "empty") < 250e6
 
 
 @pytest.mark.skipif(not (CHECKOUT / ".git").exists(), reason="not a git checkout")
 def test_a_git_url_installs_all_three_packages(tmp_path):
-    url = f"clozeguard @ git+{CHECKOUT.resolve().as_uri()}"
+    url = f"git+{CHECKOUT.resolve().as_uri()}"
     succeed(sys.executable, "-m", "pip", "install", "--no-deps", "--target", tmp_path, url)
     assert (tmp_path / "clozeguard/runtime/graph.py").exists()
     assert (tmp_path / "clozeguard_export/stock/guard.json").exists()

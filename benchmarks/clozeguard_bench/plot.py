@@ -31,14 +31,15 @@ def plot(
         ("gradmlmd", "int8-gradmlmd", calibrated["attacks_caught"]),
         ("mlmd", "int8-mlmd", caught_by("mlmd")),
     ]
+    fastest_guard = min(ms for arm, ms in mean_ms.items() if "guard" in arm)
     figure = Figure(figsize=(6.4, 3.6), layout="constrained")
     axes = figure.subplots()
     for label, arm, caught in points:
         x, y, (low, high) = mean_ms[arm], caught["share"], caught["interval"]
         colour = "tab:red" if label.startswith("guard") else "tab:gray"
         axes.errorbar(x, y, yerr=[[y - low], [high - y]], fmt="o", color=colour, capsize=3)
-        # The two guards lie close together, so their labels go on opposite sides.
-        side, offset = ("right", -8) if "\n" in label else ("left", 8)
+        # The two guards lie close together, so the faster one's label goes on its left.
+        side, offset = ("right", -8) if x == fastest_guard else ("left", 8)
         axes.annotate(label, (x, y), (offset, 0), textcoords="offset points", ha=side, va="center")
     axes.set(xscale="log", xlim=(10, 1000), ylim=(0, 1))
     axes.set(xlabel="Mean ms a sentence, int8 on a CPU", ylabel="Attacks caught at 5% false alarms")
