@@ -168,12 +168,16 @@ def read_record(path: Path, record_type: type[Record], newest_version: int, cure
 
 
 def write_record(path: Path, record: object) -> None:
-    """Write JSON beside `path` and rename it, so that a crash leaves the earlier file whole."""
+    write_whole(path, msgspec.json.format(msgspec.json.encode(record)) + b"\n")
+
+
+def write_whole(path: Path, content: bytes) -> None:
+    """Write beside `path` and rename, so that a crash leaves the earlier file whole."""
     draft = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         path.parent.mkdir(exist_ok=True)
         with draft.open("wb") as file:
-            file.write(msgspec.json.format(msgspec.json.encode(record)) + b"\n")
+            file.write(content)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)

@@ -8,12 +8,15 @@ import msgspec
 from clozeguard.bundle import Bundle, read_record, write_record
 from clozeguard.errors import DamagedFileError
 from clozeguard.guard.parts import GuardParts
+from clozeguard.margin_classifier import MarginClassifier
 from clozeguard.profiles import PROFILES, Settings
 
 FORMAT_VERSION = 1
 FOLDER = "calibrations"
 
 _CALIBRATE_AGAIN = "Run 'clozeguard calibrate' again."
+
+Parts = GuardParts | MarginClassifier
 
 
 class Scored(msgspec.Struct, frozen=True, array_like=True):
@@ -49,7 +52,12 @@ class Fit(msgspec.Struct, frozen=True, kw_only=True):
     figures: dict[str, float]
     """Counts and rates on the texts that set the threshold."""
     guard: GuardParts | None = None
+    classifier: MarginClassifier | None = None
     evidence: Evidence = Evidence()
+
+    @property
+    def parts(self) -> Parts | None:
+        return self.guard or self.classifier
 
 
 class Calibration(Fit, frozen=True, kw_only=True):

@@ -52,6 +52,14 @@ class Case:
         """How firmly these logits give the text's own decision. Below 0 is a flip."""
         return self.rule.margin(self.own_logits, logits)
 
+    def refill_margins(self) -> list[float]:
+        """Eq. 5, in the order of the text."""
+        return [
+            self.rule.probability_margin(self.own_logits, logits)
+            for suspect in sorted(self.suspects, key=lambda suspect: suspect.word.start)
+            for logits in suspect.refill_logits
+        ]
+
     def note(self, **fields: Any) -> None:
         self.detection = replace(self.detection, **fields)
 

@@ -28,6 +28,12 @@ class Rule(Protocol):
     def margin(self, own: Logits, logits: Logits) -> float:
         """How firmly `logits` give the decision that `own` gave. Below 0 is a flip."""
 
+    def probability(self, own: Logits, logits: Logits) -> float:
+        """The chance that `logits` give to the decision that `own` gave."""
+
+    def probability_margin(self, own: Logits, logits: Logits) -> float:
+        """Like `margin`, but from -1 to 1 (Eq. 5)."""
+
     def likeliest_other(self, own: Logits, variants: Sequence[Logits]) -> str:
         """The decision that most variants flip to, or else lean to."""
 
@@ -58,6 +64,12 @@ class Softmax:
     def margin(self, own: Logits, logits: Logits) -> float:
         index = int(own.argmax())
         return float(logits[index] - np.delete(logits, index).max())
+
+    def probability(self, own: Logits, logits: Logits) -> float:
+        return float(self.probabilities(logits)[own.argmax()])
+
+    def probability_margin(self, own: Logits, logits: Logits) -> float:
+        return self.margin(own, self.probabilities(logits).astype(np.float32))
 
     def likeliest_other(self, own: Logits, variants: Sequence[Logits]) -> str:
         votes = np.bincount(np.argmax(variants, axis=1), minlength=len(own))
@@ -91,6 +103,13 @@ class Sigmoid:
 
     def margin(self, own: Logits, logits: Logits) -> float:
         return float(self._margins(own, logits).min())
+
+    def probability(self, own: Logits, logits: Logits) -> float:
+        return (1 + self.probability_margin(own, logits)) / 2
+
+    def probability_margin(self, own: Logits, logits: Logits) -> float:
+        """As if the nearest label's threshold were one half."""
+        return float(np.tanh(self.margin(own, logits) / 2))
 
     def likeliest_other(self, own: Logits, variants: Sequence[Logits]) -> str:
         flipped = sorted(variants, key=lambda logits: self.margin(own, logits))

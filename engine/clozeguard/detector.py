@@ -56,7 +56,7 @@ class Detector:
         calibration = load_calibration(opened, settings)
         if threshold is None and calibration:
             threshold = calibration.threshold
-        parts = calibration.guard if calibration else None
+        parts = calibration.parts if calibration else None
         hardware = Hardware(device, threads, cuda or CudaOptions())
         return cls(load_pipeline(opened, settings, hardware, parts, threshold, watched))
 

@@ -3,10 +3,12 @@
 from typing import NamedTuple
 
 from clozeguard.bundle import LEXICON, Bundle
+from clozeguard.calibration import Parts
 from clozeguard.errors import DeviceError
 from clozeguard.guard.cascade import Cascade
 from clozeguard.guard.lexicon import Lexicon
 from clozeguard.guard.parts import GuardParts, portable_parts
+from clozeguard.margin_classifier import MarginClassifier
 from clozeguard.masked_model import MaskedModel
 from clozeguard.pipeline import Pipeline
 from clozeguard.profiles import Settings
@@ -32,7 +34,7 @@ def load_pipeline(
     bundle: Bundle,
     settings: Settings,
     hardware: Hardware,
-    parts: GuardParts | None = None,
+    parts: Parts | None = None,
     threshold: float | None = None,
     watch_labels: frozenset[str] | None = None,
 ) -> Loaded:
@@ -45,7 +47,8 @@ def load_pipeline(
         )
     choice = choose_device(device, bundle.manifest.precision, threads, cuda)
     graphs, files = GraphSet(choice.device), bundle.manifest.graphs
-    if parts and parts.gate and files.states:
+    guard = parts if isinstance(parts, GuardParts) else None
+    if guard and guard.gate and files.states:
         answer_file = files.states
     elif settings.ranks_words and files.gradient:
         answer_file = files.gradient
@@ -59,6 +62,7 @@ def load_pipeline(
         raise
     shared = (victim, masked_model, settings, threshold, watch_labels)
     if settings.score == "flips":
-        return Loaded(Pipeline(*shared), graphs, choice.explanation)
+        classifier = parts if isinstance(parts, MarginClassifier) else None
+        return Loaded(Pipeline(*shared, classifier=classifier), graphs, choice.explanation)
     lexicon = Lexicon(bundle.path(LEXICON).read_text(encoding="utf-8").split())
-    return Loaded(Cascade(*shared, parts or portable_parts(), lexicon), graphs, choice.explanation)
+    return Loaded(Cascade(*shared, guard or portable_parts(), lexicon), graphs, choice.explanation)

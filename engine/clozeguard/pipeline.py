@@ -1,7 +1,7 @@
 """GradMLMD over a group of texts: rank, mask, unmask, classify, score, decide."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, islice
 from typing import TypeVar
 
@@ -11,6 +11,7 @@ from clozeguard.cases import Case, Suspect
 from clozeguard.deadline import NO_DEADLINE, Deadline, DeadlineExceededError
 from clozeguard.decisions import Logits
 from clozeguard.detection import Detection, Keyword, Ranking, Reason, Step, Verdict
+from clozeguard.margin_classifier import MarginClassifier
 from clozeguard.masked_model import Cloze, MaskedModel
 from clozeguard.occlusion import occlusion_importances
 from clozeguard.profiles import Settings
@@ -35,6 +36,8 @@ class Pipeline:
     settings: Settings
     threshold: float | None
     watch_labels: frozenset[str] | None
+    classifier: MarginClassifier | None = field(default=None, kw_only=True)
+    """It scores in place of the flip count."""
 
     def stages(self) -> list[Stage]:
         """Each takes the rows of all the open texts together."""
@@ -170,8 +173,11 @@ class Pipeline:
     def _score(self, cases: list[Case], deadline: Deadline) -> None:
         for case in cases:
             keywords = self._keywords(case)
-            flips = [keyword.flips for keyword in keywords]
-            score = flip_score(flips, len(case.reading.words), self.settings.k)
+            if self.classifier:
+                score = self.classifier(case.refill_margins())
+            else:
+                flips = [keyword.flips for keyword in keywords]
+                score = flip_score(flips, len(case.reading.words), self.settings.k)
             self._decide(case, score, Step.REFILLS, keywords)
 
     def _keywords(self, case: Case) -> tuple[Keyword, ...]:

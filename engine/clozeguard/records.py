@@ -3,11 +3,13 @@
 import json
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
+from clozeguard.attack_logs import logged_pairs
 from clozeguard.errors import InputError
 
 STDIN = Path("-")
@@ -70,10 +72,24 @@ def read_texts(path: Path, column: str = "text", file_format: Format | None = No
     return [text for (text,) in read_rows(path, (column,), file_format)]
 
 
-def read_pairs(path: Path) -> list[tuple[str, str]]:
-    """JSONL rows of an original text and the attack made from it."""
-    rows = read_rows(path, ("original", "adversarial"), Format.JSONL)
-    return [(original, adversarial) for original, adversarial in rows]
+def read_pairs(path: Path, left_out: Counter[str] | None = None) -> list[tuple[str, str]]:
+    """Original texts with the attacks made from them, from JSONL or a CSV log of TextAttack's.
+
+    `left_out` counts the rows of a log that hold no pair, by cause.
+    """
+    if path.suffix.lower() not in (".csv", ".tsv"):
+        rows = read_rows(path, ("original", "adversarial"), Format.JSONL)
+        return [(original, adversarial) for original, adversarial in rows]
+    lines = [line.removeprefix("\ufeff") for line in _lines(path)]
+    if any(map(_NOT_UTF8.search, lines)):
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.")
+    try:
+        pairs = list(logged_pairs(lines, Counter() if left_out is None else left_out))
+    except ValueError as error:
+        raise InputError(f"{path}, {error}.") from error
+    if not pairs:
+        raise InputError(f"{path} holds no successful attack.")
+    return pairs
 
 
 def _format_of(path: Path) -> Format:

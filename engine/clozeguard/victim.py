@@ -68,6 +68,9 @@ class Victim:
         self._tokenizer = bundle.tokenizer(VICTIM_TOKENIZER)
         self._tokenizer.enable_truncation(spec.max_tokens, direction=spec.truncation_side)
         layout = RowLayout(spec.max_tokens, spec.batching, spec.min_tokens, spec.padding_id)
+        self.layout = layout
+        self.unknown_token = self._special_token("unk")
+        self.mask_token = self._special_token("mask") or self.unknown_token
         self.refill_graph = graphs.open(bundle.path(files.victim), layout)
         self.answer_graph = (
             self.refill_graph
@@ -105,6 +108,11 @@ class Victim:
         self, rows: Sequence[TokenIds], deadline: Deadline = NO_DEADLINE
     ) -> list[Logits]:
         return [output["logits"] for output in self.answer_graph.run(rows, deadline)]
+
+    def _special_token(self, name: str) -> str:
+        """Empty where there is none, so that a word replaced with it is left out."""
+        added = (token.content for token in self._tokenizer.get_added_tokens_decoder().values())
+        return next((token for token in added if token.strip("<[]>").lower() == name), "")
 
 
 def _mean_by_word(

@@ -12,15 +12,17 @@ from msgspec.structs import replace
 
 from clozeguard import InputError
 from clozeguard.bundle import Bundle
-from clozeguard.calibration import Evidence, Fit, Scored, load_calibration
+from clozeguard.calibration import Evidence, Fit, Parts, Scored, load_calibration
 from clozeguard.cli.options import needs_extra
 from clozeguard.errors import DamagedFileError
 from clozeguard.guard.cascade import Cascade
 from clozeguard.guard.parts import Gate, GuardParts, Head, portable_parts
 from clozeguard.loading import Hardware, Loaded, load_pipeline
+from clozeguard.margin_classifier import MarginClassifier
 from clozeguard.profiles import Settings
 from clozeguard_export import thresholds
 from clozeguard_export.evidence import Pair, Progress, digest, scored, scores, usable_pairs
+from clozeguard_export.scorers import Scorer, fit_scorer
 
 
 @dataclass(frozen=True)
@@ -42,17 +44,26 @@ class Calibrator:
     """How many texts or pairs could not be used, by cause."""
     notes: list[str] = field(default_factory=list)
 
-    def calibrate(self, texts: Texts, false_alarm_rate: float | None, gated: bool = True) -> Fit:
+    def calibrate(
+        self,
+        texts: Texts,
+        false_alarm_rate: float | None,
+        gated: bool = True,
+        scorer: Scorer = Scorer.FLIPS,
+    ) -> Fit:
         """For a false-alarm rate if one is given, else for the best F1 on the pairs.
 
         What `texts` lacks is taken from the present calibration, and no text is scored twice.
         """
         parts, evidence = self._present()
         if self.settings.score == "flips":
-            evidence = self._with_pairs(evidence, texts.pairs)
+            if texts.pairs:
+                parts, evidence = self._fit_scorer(parts, evidence, texts.pairs, scorer)
+            elif parts:
+                self.notes.append("It keeps the classifier of the earlier fit.")
         elif texts.pairs:
             parts, evidence = self._fit_guard(parts, evidence, texts, gated)
-        elif parts is None or (parts.gate and not gated):
+        elif not isinstance(parts, GuardParts) or (parts.gate and not gated):
             parts, evidence = portable_parts(), Evidence()
             self.notes.append("With no --pairs, it has no gate, and heads fitted on another model.")
         if evidence.attacks and not texts.pairs:
@@ -61,16 +72,16 @@ class Calibrator:
             evidence = self._with_clean(parts, evidence, texts.clean)
         return choose_threshold(self.settings, parts, evidence, false_alarm_rate)
 
-    def _present(self) -> tuple[GuardParts | None, Evidence]:
+    def _present(self) -> tuple[Parts | None, Evidence]:
         # A damaged calibration is what this command is there to replace. A newer one is not.
         with suppress(DamagedFileError):
             if present := load_calibration(self.bundle, self.settings):
-                return present.guard, present.evidence
+                return present.parts, present.evidence
         return None, Evidence()
 
     def _fit_guard(
-        self, parts: GuardParts | None, evidence: Evidence, texts: Texts, gated: bool
-    ) -> tuple[GuardParts, Evidence]:
+        self, parts: Parts | None, evidence: Evidence, texts: Texts, gated: bool
+    ) -> tuple[Parts, Evidence]:
         fit_digest = digest(json.dumps([sorted(texts.pairs), sorted(texts.fit_clean), gated]))
         if parts and evidence.fit_digest == fit_digest:
             self.notes.append("The guard was already fitted on these texts.")
@@ -89,9 +100,17 @@ class Calibrator:
             )
         return parts, replace(evidence, fit_digest=fit_digest)
 
+    def _fit_scorer(
+        self, parts: Parts | None, evidence: Evidence, pairs: Sequence[Pair], scorer: Scorer
+    ) -> tuple[Parts | None, Evidence]:
+        if scorer is Scorer.FLIPS:
+            # A classifier's scores say nothing of the flip count.
+            return None, self._with_pairs(Evidence() if parts else evidence, pairs)
+        loaded = self._load(None)
+        with closing(loaded.graphs):
+            return fit_scorer(scorer, loaded.pipeline, pairs, self.progress, self.left_out)
+
     def _with_pairs(self, evidence: Evidence, pairs: Sequence[Pair]) -> Evidence:
-        if not pairs:
-            return evidence
         rows = self._score(None, evidence, list(chain(*pairs)))
         labels = {text: rows[text].label if text in rows else None for text in chain(*pairs)}
         usable = usable_pairs(pairs, labels, self.left_out)
@@ -102,7 +121,7 @@ class Calibrator:
         )
 
     def _with_clean(
-        self, parts: GuardParts | None, evidence: Evidence, clean: Sequence[str]
+        self, parts: Parts | None, evidence: Evidence, clean: Sequence[str]
     ) -> Evidence:
         rows = self._score(parts, evidence, clean)
         if unchecked := sum(text not in rows for text in clean):
@@ -115,7 +134,7 @@ class Calibrator:
         return replace(evidence, clean=[rows[text] for text in clean if text in rows])
 
     def _score(
-        self, parts: GuardParts | None, evidence: Evidence, texts: Sequence[str]
+        self, parts: Parts | None, evidence: Evidence, texts: Sequence[str]
     ) -> dict[str, Scored]:
         kept = chain(evidence.clean, evidence.originals, evidence.attacks, evidence.fitted)
         known = {row.digest: row for row in kept}
@@ -127,7 +146,7 @@ class Calibrator:
             known |= {row.digest: row for row in rows if row}
         return {text: known[digest(text)] for text in texts if digest(text) in known}
 
-    def _load(self, parts: GuardParts | None) -> Loaded:
+    def _load(self, parts: Parts | None) -> Loaded:
         self.bundle.verify()
         loaded = load_pipeline(self.bundle, self.settings, self.hardware, parts)
         if self.hardware.device == "auto" and loaded.device_note not in self.notes:
@@ -136,7 +155,7 @@ class Calibrator:
 
 
 def choose_threshold(
-    settings: Settings, parts: GuardParts | None, evidence: Evidence, rate: float | None
+    settings: Settings, parts: Parts | None, evidence: Evidence, rate: float | None
 ) -> Fit:
     clean, originals, attacks = map(scores, (evidence.clean, evidence.originals, evidence.attacks))
     figures: dict[str, float] = {}
@@ -162,6 +181,7 @@ def choose_threshold(
         threshold=threshold,
         method=method,
         figures=figures,
-        guard=parts,
+        guard=parts if isinstance(parts, GuardParts) else None,
+        classifier=parts if isinstance(parts, MarginClassifier) else None,
         evidence=evidence,
     )

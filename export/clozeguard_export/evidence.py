@@ -5,8 +5,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
-from clozeguard import Detection
+from clozeguard import Detection, InputError
 from clozeguard.calibration import Scored
+
+FOLDS = 5
+FEWEST_ATTACKED_TEXTS = 20
 
 Item = TypeVar("Item")
 Pair = tuple[str, str]
@@ -37,6 +40,23 @@ def usable_pairs(
         else:
             usable.append((original, attack))
     return usable
+
+
+def check_enough_pairs(pairs: Sequence[Pair]) -> None:
+    count = len({original for original, _ in pairs})
+    if count < FEWEST_ATTACKED_TEXTS:
+        raise InputError(
+            f"Fitting takes attacks that change the label of {FEWEST_ATTACKED_TEXTS} "
+            f"texts or more, and there are {count}. Add some, or calibrate on --clean alone."
+        )
+
+
+def folds_by_original(pairs: Iterable[Pair], clean: Iterable[str] = ()) -> dict[str, int]:
+    """A text's attacks and typos belong in its fold."""
+    attacked = {original for original, _ in pairs}
+    # The attacked first, so that every fold gets its share of them.
+    ordinary = sorted({*attacked, *clean}, key=lambda text: (text not in attacked, digest(text)))
+    return {text: index % FOLDS for index, text in enumerate(ordinary)}
 
 
 def scores(rows: Iterable[Scored]) -> list[float]:

@@ -23,8 +23,12 @@ def f1_score(clean: Sequence[float], attacked: Sequence[float], threshold: float
 
 def best_f1_threshold(clean: Sequence[float], attacked: Sequence[float]) -> float:
     """Eq. 4. Of equally good thresholds it takes the highest, which raises fewest alarms."""
-    candidates = sorted({0.0, *clean, *attacked}, reverse=True)
-    return max(candidates, key=lambda threshold: f1_score(clean, attacked, threshold))
+    candidates = np.unique([0.0, *clean, *attacked])[::-1]
+    false_alarms, caught = (
+        len(scores) - np.searchsorted(np.sort(scores), candidates, "right")
+        for scores in (clean, attacked)
+    )
+    return float(candidates[np.argmax(caught / (caught + false_alarms + len(attacked)))])
 
 
 def check_enough_texts(count: int, rate: float) -> None:
@@ -53,8 +57,11 @@ def false_alarm_threshold(clean: Sequence[float], rate: float) -> float:
     This is the split-conformal quantile: the new text counts as one more in the ranking.
     """
     check_enough_texts(len(clean), rate)
-    rank = math.ceil((len(clean) + 1) * (1 - Fraction(str(rate))))
-    return sorted(clean)[rank - 1]
+    return sorted(clean)[conformal_rank(len(clean), rate) - 1]
+
+
+def conformal_rank(count: int, rate: float) -> int:
+    return math.ceil((count + 1) * (1 - Fraction(str(rate))))
 
 
 def wilson_interval(share: float, count: int) -> tuple[float, float]:

@@ -13,8 +13,8 @@ from clozeguard.guard.parts import portable_parts
 from clozeguard.profiles import PROFILES
 from clozeguard.records import read_pairs, read_texts
 from clozeguard_export.cli.trade_offs import precision
-from clozeguard_export.evidence import digest
-from clozeguard_export.guard.examples import FOLDS, Example, Kind, make_examples
+from clozeguard_export.evidence import FOLDS, digest
+from clozeguard_export.guard.examples import Example, Kind, make_examples
 from clozeguard_export.guard.regression import fit_head
 from clozeguard_export.typos import add_typos
 from helpers import ORDINARY, clozeguard, snapshot, write_jsonl

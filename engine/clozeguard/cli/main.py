@@ -18,6 +18,9 @@ _COMMANDS = {
     "export": "clozeguard_export.cli.export",
     "finetune": "clozeguard_export.cli.finetune",
     "calibrate": "clozeguard_export.cli.calibrate",
+    "attack": "clozeguard_bench.attacks.cli",
+    "evaluate": "clozeguard_bench.evaluation.cli",
+    "reproduce": "clozeguard_bench.reproduction.cli",
     "bench": "clozeguard_bench.cli",
 }
 

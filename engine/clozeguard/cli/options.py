@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from clozeguard.errors import MissingExtraError
+from clozeguard.errors import InputError, MissingExtraError
 from clozeguard.profiles import PROFILES
 from clozeguard.records import Format
 from clozeguard.runtime.choice import DEVICES
@@ -37,6 +37,19 @@ ColumnOption = Annotated[str, typer.Option("--column", help="The JSONL field tha
 FormatOption = Annotated[
     Format | None, typer.Option("--format", help="By default, by the file's extension.")
 ]
+
+
+def check_output_file(path: Path) -> None:
+    """Before a long job, rather than after it."""
+    if path.is_dir() or not path.parent.is_dir():
+        raise InputError(f"Cannot write {path}: name a file in a folder that exists.")
+
+
+def make_output_folder(path: Path) -> None:
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make the folder {path}: {error.strerror}.") from error
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """`clozeguard calibrate`."""
 
 import os
+from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
@@ -18,6 +19,7 @@ from clozeguard.runtime.choice import check_runtime
 from clozeguard_export.calibration import Calibrator, Texts
 from clozeguard_export.cli.trade_offs import describe
 from clozeguard_export.evidence import digest
+from clozeguard_export.scorers import Scorer
 from clozeguard_export.thresholds import check_enough_texts, comfortable_count
 
 _DEFAULT_RATE = 0.05
@@ -27,7 +29,9 @@ def calibrate(
     bundle: options.BundleOption = None,
     pairs: Annotated[
         list[Path] | None,
-        typer.Option(help="JSONL with 'original' and 'adversarial' fields. May be repeated."),
+        typer.Option(
+            help="JSONL with 'original' and 'adversarial', or a TextAttack CSV. Repeatable."
+        ),
     ] = None,
     clean: Annotated[
         list[Path] | None, typer.Option(help="Ordinary texts, as text or JSONL. May be repeated.")
@@ -43,6 +47,12 @@ def calibrate(
     gate: Annotated[
         bool, typer.Option(help="Without it the guard examines every text, and is slower.")
     ] = True,
+    classifier: Annotated[
+        Scorer | None,
+        typer.Option(
+            help="For mlmd and gradmlmd: fit this on --pairs, in place of the flip count."
+        ),
+    ] = None,
     profile: options.ProfileOption = DEFAULT_PROFILE,
     device: options.DeviceOption = "auto",
     r: options.RateOption = None,
@@ -66,6 +76,8 @@ def calibrate(
         raise InputError("Give --clean FILE to set a false-alarm rate, or --pairs FILE alone.")
     if fit_clean and not fits_guard:
         raise InputError("--fit-clean is for fitting the guard profile, and needs --pairs.")
+    if classifier and (not pairs or settings.score == "guard"):
+        raise InputError("--classifier needs --pairs, and --profile gradmlmd or mlmd.")
     check_runtime(device, threads)
     clean_texts, fit_texts = read(clean), read(fit_clean)
     if fits_guard and not fit_clean:
@@ -75,17 +87,17 @@ def calibrate(
     if clean:
         fpr = _DEFAULT_RATE if fpr is None else fpr
         check_enough_texts(len(set(clean_texts)), fpr)
-    texts = Texts(
-        clean_texts, [pair for path in pairs or [] for pair in read_pairs(path)], fit_texts
-    )
+    left_out: Counter[str] = Counter()
+    attacks = [pair for path in pairs or [] for pair in read_pairs(path, left_out)]
+    texts = Texts(clean_texts, attacks, fit_texts)
     opened = open_bundle(bundle)
     if not os.access(opened.folder, os.W_OK):
         raise BundleError(f"{opened.folder} is read-only. Calibrate a copy of it.")
 
     hardware = Hardware(device, threads, CudaOptions(memory_mb=cuda_memory_mb))
-    calibrator = Calibrator(opened, settings, hardware, with_progress)
+    calibrator = Calibrator(opened, settings, hardware, with_progress, left_out)
     try:
-        fit = calibrator.calibrate(texts, fpr, gate)
+        fit = calibrator.calibrate(texts, fpr, gate, classifier or Scorer.FLIPS)
     finally:
         for cause, count in calibrator.left_out.items():
             warn(f"Left out {count} {cause}.")

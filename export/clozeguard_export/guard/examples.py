@@ -6,10 +6,9 @@ from difflib import SequenceMatcher
 from enum import Enum, auto
 from itertools import cycle
 
-from clozeguard_export.evidence import Pair, digest
+from clozeguard_export.evidence import Pair, folds_by_original
 from clozeguard_export.typos import add_typos
 
-FOLDS = 5
 _TYPO_COUNTS = (1, 1, 1, 2, 2, 3)
 
 
@@ -37,10 +36,8 @@ class Example:
 
 
 def make_examples(pairs: Sequence[Pair], clean: Sequence[str]) -> list[Example]:
-    attacked = dict.fromkeys(original for original, _ in pairs)
-    # The attacked first, so that every fold gets its share of them.
-    ordinary = sorted({*attacked, *clean}, key=lambda text: (text not in attacked, digest(text)))
-    folds = {text: index % FOLDS for index, text in enumerate(ordinary)}
+    folds = folds_by_original(pairs, clean)
+    ordinary = list(folds)
     typos = map(add_typos, ordinary, cycle(_TYPO_COUNTS))
     return [
         *(Example(text, text, Kind.ORDINARY, folds[text]) for text in ordinary),

@@ -21,12 +21,17 @@ from clozeguard.guard.parts import Gate, GuardParts, Head
 from clozeguard.pipeline import GROUP_SIZE
 from clozeguard.victim import Answer, Reading, Victim
 from clozeguard.words import reason_to_refuse
-from clozeguard_export.evidence import Pair, Progress, digest, usable_pairs
+from clozeguard_export.evidence import (
+    FOLDS,
+    Pair,
+    Progress,
+    check_enough_pairs,
+    digest,
+    usable_pairs,
+)
 from clozeguard_export.guard import gate as gating
-from clozeguard_export.guard.examples import FOLDS, Example, Kind, make_examples
+from clozeguard_export.guard.examples import Example, Kind, make_examples
 from clozeguard_export.guard.regression import fit_head
-
-FEWEST_ATTACKED_TEXTS = 20
 
 _UNDECIDED = Head({}, 0.0)
 _CLEARS_ALL = 1.0
@@ -68,15 +73,6 @@ def fit_guard(
         if example.kind is not Kind.TYPO or case.detection.label == labels[example.original]
     ]
     return _fit_heads(final_gate, examined), _held_out_evidence(examined)
-
-
-def check_enough_pairs(pairs: Sequence[Pair]) -> None:
-    count = len({original for original, _ in pairs})
-    if count < FEWEST_ATTACKED_TEXTS:
-        raise InputError(
-            f"Fitting the guard takes attacks that change the label of {FEWEST_ATTACKED_TEXTS} "
-            f"texts or more, and there are {count}. Add some, or calibrate on --clean alone."
-        )
 
 
 def _read(

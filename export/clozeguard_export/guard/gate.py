@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from clozeguard.guard import features
 from clozeguard.guard.parts import Gate, Head
 from clozeguard.victim import Answer, Reading
-from clozeguard_export.evidence import digest
-from clozeguard_export.guard.examples import FOLDS, Example, Kind
+from clozeguard_export.evidence import FOLDS, digest
+from clozeguard_export.guard.examples import Example, Kind
 from clozeguard_export.guard.regression import fit_head, fit_probe
 
 # The gate clears as much ordinary text as it can, up to these shares.
