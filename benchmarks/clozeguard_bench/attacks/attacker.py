@@ -1,0 +1,178 @@
+"""A recipe and a goal, aimed at a bundle's classifier."""
+
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+
+import msgspec
+import numpy as np
+
+from clozeguard import Detector, InputError
+from clozeguard.bundle import Bundle
+from clozeguard.cli.options import needs_extra
+from clozeguard.profiles import DEFAULT_PROFILE
+from clozeguard.runtime.choice import choose_device
+from clozeguard.runtime.cuda.options import CudaOptions
+from clozeguard.runtime.graph_set import GraphSet
+from clozeguard.victim import Victim
+from clozeguard.words import reason_to_refuse
+from clozeguard_bench.attacks import word_recipes
+from clozeguard_bench.attacks.graybox import Explorer, Made, Probing, least_changed_win
+from clozeguard_bench.attacks.resources import Resources
+from clozeguard_bench.attacks.trial import BudgetSpentError, Changes, Goal, Trial
+from clozeguard_bench.attacks.whitebox import whitebox
+
+if TYPE_CHECKING:
+    from clozeguard_bench.attacks.gradients import Gradients
+
+
+class Recipe(StrEnum):
+    PWWS = "pwws"
+    TEXTFOOLER = "textfooler"
+    TEXTBUGGER = "textbugger"
+    DEEPWORDBUG = "deepwordbug"
+    WHITEBOX = "whitebox"
+    ANCHOR_POINTS = "anchor-points"
+    REVERSE_ENGINEERING = "reverse-engineering"
+
+    @property
+    def full_name(self) -> str:
+        """Two have other neighbours and another sentence encoder than their papers."""
+        return f"{self}-style" if self in (Recipe.TEXTFOOLER, Recipe.TEXTBUGGER) else str(self)
+
+
+class Aim(StrEnum):
+    FLIP = "flip"
+    FAR = "far"
+    ADAPTIVE = "adaptive"
+
+
+WORD_RECIPES = {
+    Recipe.PWWS: word_recipes.pwws,
+    Recipe.TEXTFOOLER: word_recipes.textfooler,
+    Recipe.TEXTBUGGER: word_recipes.textbugger,
+    Recipe.DEEPWORDBUG: word_recipes.deepwordbug,
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    recipe: Recipe
+    goal: Aim = Aim.FLIP
+    confidence: float = 0.99
+    """For the goal `far`."""
+    profile: str = DEFAULT_PROFILE
+    """For the goal `adaptive`."""
+    budget: int = 5000
+    seed: int = 0
+    probing: Probing = field(default_factory=Probing)
+    gray_box: bool = False
+    noise: float | None = None
+
+    def __post_init__(self) -> None:
+        if self.gray_box and self.recipe not in (Recipe.ANCHOR_POINTS, Recipe.REVERSE_ENGINEERING):
+            raise InputError("Gray-box seeding is for anchor-points and reverse-engineering.")
+        if self.noise is not None and not (self.gray_box or self.recipe is Recipe.WHITEBOX):
+            raise InputError("Noise is for the whitebox recipe, and for gray-box seeding.")
+
+
+class Result(StrEnum):
+    BROKEN = "broken"
+    HELD = "held"
+    OUT_OF_BUDGET = "out of budget"
+    UNREADABLE = "unreadable"
+
+
+class Outcome(msgspec.Struct, frozen=True, omit_defaults=True):
+    original: str
+    result: Result
+    queries: int = 0
+    detector_calls: int = 0
+    original_label: str | None = None
+    adversarial: str | None = None
+    adversarial_label: str | None = None
+    words_changed: int = 0
+
+
+class Attacker:
+    def __init__(
+        self, bundle: Bundle, resources: Resources, device: str = "cpu", threads: int | None = None
+    ) -> None:
+        bundle.verify()
+        self.bundle, self.resources = bundle, resources
+        self._device, self._threads = device, threads
+        self._detectors: dict[str, Detector] = {}
+        self._owned = ExitStack()
+        choice = choose_device(device, bundle.manifest.precision, threads, CudaOptions())
+        self.device_note = choice.explanation
+        self._graphs = GraphSet(choice.device)
+        self._owned.callback(self._graphs.close)
+        self.victim = Victim(bundle, self._graphs, bundle.manifest.graphs.label)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._owned.close()
+
+    @cached_property
+    def gradients(self) -> "Gradients":
+        with needs_extra("bench"):
+            from clozeguard_bench.attacks.gradients import Gradients
+
+        return Gradients(self.bundle, self._graphs, self.victim)
+
+    def detector(self, profile: str) -> Detector:
+        if profile not in self._detectors:
+            loaded = Detector.load(self.bundle.folder, profile, self._device, threads=self._threads)
+            if self._owned.enter_context(loaded).threshold is None:
+                raise InputError(
+                    f"An adaptive attack needs verdicts. Run 'clozeguard calibrate --profile "
+                    f"{profile}' on {self.bundle.folder} first."
+                )
+            self._detectors[profile] = loaded
+        return self._detectors[profile]
+
+    def attack(self, text: str, plan: Plan) -> Outcome:
+        if (trial := self.trial(text, plan)) is None:
+            return Outcome(text, Result.UNREADABLE)
+        changes, result = None, Result.OUT_OF_BUDGET
+        with suppress(BudgetSpentError):
+            changes = self._search(trial, plan)
+            result = Result.BROKEN if changes else Result.HELD
+        label = self.victim.rule.label
+        spent = (text, result, trial.queries, trial.detector_calls, label(trial.own_logits))
+        if not changes:
+            return Outcome(*spent)
+        attacked = trial.changed(changes)
+        return Outcome(*spent, attacked, label(trial.exact_logits(attacked)), len(changes))
+
+    def trial(self, text: str, plan: Plan) -> Trial | None:
+        goal = Goal(
+            plan.confidence if plan.goal is Aim.FAR else 0.0,
+            self.detector(plan.profile) if plan.goal is Aim.ADAPTIVE else None,
+        )
+        if reason_to_refuse(text) or not self.victim.read(text).words:
+            return None
+        trial = Trial(self.victim, text, goal, plan.budget, plan.seed)
+        return trial if np.isfinite(trial.own_logits).all() else None
+
+    def explore(self, trial: Trial, plan: Plan) -> Made:
+        """All that one of the two black-box recipes makes of a text."""
+        seed = self._whitebox(trial, plan) if plan.gray_box else None
+        explorer = Explorer(trial, self.resources.encoder.space, plan.probing, seed)
+        if plan.recipe is Recipe.ANCHOR_POINTS:
+            return explorer.anchor_points()
+        return explorer.reverse_engineering()
+
+    def _search(self, trial: Trial, plan: Plan) -> Changes | None:
+        if plan.recipe in WORD_RECIPES:
+            return WORD_RECIPES[plan.recipe](trial, self.resources)
+        if plan.recipe is Recipe.WHITEBOX:
+            return self._whitebox(trial, plan)
+        return least_changed_win(trial, self.explore(trial, plan))
+
+    def _whitebox(self, trial: Trial, plan: Plan) -> Changes | None:
+        return whitebox(trial, self.gradients, plan.probing.words, plan.noise)

@@ -1,0 +1,141 @@
+"""Attacks many texts. A journal keeps every outcome, so that a stopped run goes on from there."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from statistics import mean, median
+from typing import Any, BinaryIO
+
+import msgspec
+from filelock import FileLock, Timeout
+from sacrebleu import sentence_bleu
+
+from clozeguard import InputError
+from clozeguard.bundle import file_digest, write_whole
+from clozeguard.calibration import calibration_path
+from clozeguard.profiles import resolve_settings
+from clozeguard_bench.attacks.attacker import Aim, Attacker, Outcome, Plan, Result
+from clozeguard_bench.rates import rate
+
+FORMAT_VERSION = 1
+
+
+def run_campaign(
+    attacker: Attacker, plan: Plan, texts: Iterable[str], output: Path, enough: int | None = None
+) -> list[Outcome]:
+    """Write the pairs to `output`, stopping at `enough` of them. Return these texts' outcomes."""
+    outcomes: list[Outcome] = []
+    with _journal(output, _identity(attacker, plan)) as (journal, known):
+        try:
+            broken = 0
+            for text in texts:
+                if text not in known:
+                    known[text] = attacker.attack(text, plan)
+                    journal.write(msgspec.json.encode(known[text]) + b"\n")
+                    journal.flush()
+                outcomes.append(known[text])
+                broken += known[text].result is Result.BROKEN
+                if broken == enough:
+                    break
+        finally:
+            if known:
+                rows = (_pair(each, plan) for each in known.values() if each.adversarial)
+                write_whole(output, msgspec.json.Encoder().encode_lines(rows))
+    return outcomes
+
+
+def summarise(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+    tried = [each for each in outcomes if each.result is not Result.UNREADABLE]
+    wins = [each for each in tried if each.adversarial]
+    summary = {"broken": rate(each.result is Result.BROKEN for each in tried)}
+    if not wins:
+        return summary
+    return summary | {
+        "mean_queries": mean(each.queries for each in tried),
+        "median_queries_when_broken": median(each.queries for each in wins),
+        "mean_detector_calls": mean(each.detector_calls for each in tried),
+        "mean_words_changed": mean(each.words_changed for each in wins),
+        "mean_bleu": mean(bleu(each.original, each.adversarial or "") for each in wins),
+    }
+
+
+def bleu(original: str, changed: str) -> float:
+    """From 0 to 1."""
+    return sentence_bleu(changed, [original]).score / 100
+
+
+def _pair(outcome: Outcome, plan: Plan) -> dict[str, Any]:
+    fields = msgspec.structs.asdict(outcome)
+    del fields["result"]
+    return {
+        **fields,
+        "bleu": round(bleu(outcome.original, outcome.adversarial or ""), 4),
+        "recipe": plan.recipe.full_name,
+        "goal": plan.goal,
+        "format_version": FORMAT_VERSION,
+    }
+
+
+def _identity(attacker: Attacker, plan: Plan) -> dict[str, Any]:
+    """All that an outcome depends on, but for the text."""
+    resources, detector = attacker.resources, None
+    if plan.goal is Aim.ADAPTIVE:
+        attacker.detector(plan.profile)
+        detector = file_digest(calibration_path(attacker.bundle, resolve_settings(plan.profile)))
+    listed = resources.synonyms_file if resources.listed_synonyms else None
+    return {
+        "format_version": FORMAT_VERSION,
+        "bundle": attacker.bundle.digest,
+        **asdict(plan),
+        "calibration": detector,
+        "synonyms": listed and file_digest(listed),
+        "encoder": resources.encoder_name,
+    }
+
+
+@contextmanager
+def _journal(
+    output: Path, identity: dict[str, Any]
+) -> Iterator[tuple[BinaryIO, dict[str, Outcome]]]:
+    path = output.with_name(f"{output.name}.journal")
+    if output.exists() and not path.exists():
+        raise InputError(f"{output} exists, with no journal to go on from. Choose another name.")
+    try:
+        with (
+            FileLock(output.with_name(f".{output.name}.lock"), timeout=0),
+            path.open("a+b") as file,
+        ):
+            file.seek(0)
+            # A line with no end was cut short by a kill.
+            lines = [line for line in file if line.endswith(b"\n")]
+            # A run that stopped before its first outcome leaves nothing to keep.
+            lines = lines if len(lines) > 1 else []
+            known = _outcomes(path, lines, identity)
+            file.truncate(sum(map(len, lines)))
+            file.seek(0, os.SEEK_END)
+            if not lines:
+                file.write(json.dumps(identity).encode() + b"\n")
+            yield file, known
+    except Timeout as error:
+        raise InputError(f"Another attack is writing {output}.") from error
+    except OSError as error:
+        if not error.strerror:
+            raise
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def _outcomes(path: Path, lines: list[bytes], identity: dict[str, Any]) -> dict[str, Outcome]:
+    try:
+        earlier = msgspec.json.decode(lines[0], type=dict) if lines else identity
+        if differing := [name for name in identity if earlier.get(name) != identity[name]]:
+            raise InputError(
+                f"{path} is from a run with another {differing[0]} "
+                f"({earlier.get(differing[0])}). Repeat that run, or choose another output."
+            )
+        outcomes = [msgspec.json.decode(line, type=Outcome) for line in lines[1:]]
+    except msgspec.DecodeError as error:
+        raise InputError(f"{path} is damaged: {error}. Choose another output.") from error
+    return {outcome.original: outcome for outcome in outcomes}

@@ -1,0 +1,115 @@
+"""One text under attack: the words that may change, the goal, and the queries spent on it."""
+
+import math
+import random
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from clozeguard import Detector, Verdict
+from clozeguard.decisions import Logits
+from clozeguard.victim import TokenIds, Victim
+from clozeguard_bench.attacks.stop_words import STOP_WORDS
+
+# A word's index, and what stands in its place.
+Changes = Mapping[int, str]
+
+# Without the punctuation round it, which an attack leaves alone.
+WORD = re.compile(r"[^\W_]+(?:['\u2019-][^\W_]+)*")
+
+
+class BudgetSpentError(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Goal:
+    """Change the label."""
+
+    confidence: float = 0.0
+    """The wrong label must reach this."""
+    detector: Detector | None = None
+    """The text must also be clean to this."""
+
+
+class Standing(NamedTuple):
+    """How far a text is from the goal. Lower is nearer."""
+
+    suspicion: float
+    """The detector's score, or infinity until the classifier is fooled."""
+    margin: float
+
+
+WON = Standing(-math.inf, -math.inf)
+
+
+class Trial:
+    def __init__(self, victim: Victim, text: str, goal: Goal, budget: int, seed: int) -> None:
+        self.victim, self.text = victim, text
+        self.reading = victim.read(text)
+        self.chance = random.Random(f"{seed} {text}")
+        self.spans = [
+            match
+            for match in WORD.finditer(text, 0, len(text))
+            if self.reading.span[0] <= match.start() < self.reading.span[1]
+            and match[0].lower() not in STOP_WORDS
+        ]
+        self.words = [span[0] for span in self.spans]
+        [self.own_logits] = victim.classify_exactly([self.reading.ids])
+        self.detector_calls = 0
+        self._goal, self._budget = goal, budget
+        self._seen: dict[TokenIds, Logits] = {self.reading.ids: self.own_logits}
+
+    @property
+    def queries(self) -> int:
+        """The distinct texts that the classifier was asked about."""
+        return len(self._seen)
+
+    def changed(self, changes: Changes) -> str:
+        pieces, copied = [], 0
+        for index in sorted(changes):
+            pieces += [self.text[copied : self.spans[index].start()], changes[index]]
+            copied = self.spans[index].end()
+        return "".join(pieces) + self.text[copied:]
+
+    def margins(self, variants: Sequence[Changes]) -> list[float]:
+        """At the bundle's precision. Below 0 is a flip."""
+        return [self._margin(logits) for logits in self._logits(variants)]
+
+    def judge(self, changes: Changes) -> Standing:
+        """Nothing wins before it is confirmed at full precision."""
+        [logits], text = self._logits([changes]), self.changed(changes)
+        if not (self._fools(logits) and self._fools(self.exact_logits(text))):
+            return Standing(math.inf, self._margin(logits))
+        if self._goal.detector is None:
+            return WON
+        self.detector_calls += 1
+        found = self._goal.detector.detect(text)
+        if found.verdict is Verdict.CLEAN:
+            return WON
+        return Standing(math.inf if found.score is None else found.score, self._margin(logits))
+
+    def exact_logits(self, text: str) -> Logits:
+        return self.victim.classify_exactly([self.victim.tokenize(text)])[0]
+
+    def _logits(self, variants: Sequence[Changes]) -> list[Logits]:
+        rows = [self.victim.tokenize(self.changed(changes)) for changes in variants]
+        new = [row for row in dict.fromkeys(rows) if row not in self._seen]
+        if self.queries + len(new) > self._budget:
+            raise BudgetSpentError
+        self._seen.update(zip(new, self.victim.classify(new), strict=True))
+        return [self._seen[row] for row in rows]
+
+    def _margin(self, logits: Logits) -> float:
+        return self.victim.rule.margin(self.own_logits, logits)
+
+    def _fools(self, logits: Logits) -> bool:
+        confident = self.victim.rule.confidence(logits) >= self._goal.confidence
+        return self._margin(logits) < 0 and confident
+
+
+def in_case_of(model: str, word: str) -> str:
+    if len(model) > 1 and model.isupper():
+        return word.upper()
+    return word.capitalize() if model[0].isupper() else word
