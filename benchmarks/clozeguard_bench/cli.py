@@ -52,8 +52,8 @@ def bench(
 ) -> None:
     """Time the engine beside PyTorch MLMD and GradMLMD, interleaved in one run."""
     check_runtime(device, threads)
-    if output and (output.is_dir() or not output.parent.is_dir()):
-        raise InputError(f"Cannot write {output}: name a file in a folder that exists.")
+    if output:
+        options.check_output_file(output)
     texts = _sample(read_texts(input_file, column, file_format), limit, seed)
     opened = open_bundle(bundle)
     precision = opened.manifest.precision

@@ -1,0 +1,1 @@
+"""Compares detectors on one footing: the same texts, folds, thresholds and measures."""

@@ -1,0 +1,113 @@
+"""The detectors that can be compared, by name."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import astuple, dataclass
+from functools import partial
+from itertools import chain
+from operator import itemgetter
+from typing import NamedTuple
+
+from sklearn.metrics import roc_auc_score
+
+from clozeguard import Detector, InputError, Queries
+from clozeguard.bundle import Bundle, file_digest
+from clozeguard.calibration import calibration_path, load_calibration
+from clozeguard.profiles import PROFILES
+from clozeguard_bench.evaluation import baselines
+from clozeguard_bench.evaluation.models import Models
+from clozeguard_bench.evaluation.subject import Subject
+from clozeguard_export.evidence import digest
+from clozeguard_export.margin_learning import fit_margin_classifier
+from clozeguard_export.scorers import Scorer
+
+Numbers = Sequence[float]
+Learner = Callable[[Sequence[Numbers], Sequence[bool]], Callable[[Numbers], float]]
+
+
+class Observation(NamedTuple):
+    numbers: Numbers
+    queries: Queries | None
+    """None where a stored score was used."""
+
+
+@dataclass(frozen=True)
+class Method:
+    observe: Callable[[Subject, bool], Observation]
+    """With True, nothing that is cached or stored may be used."""
+    learn: Learner | None = None
+    """Without one, the only number is the score."""
+
+
+def plain(read: Callable[[Subject], Numbers], learn: Learner | None = None) -> Method:
+    def observe(subject: Subject, afresh: bool) -> Observation:
+        subject = Subject(subject.models.uncached(), subject.text) if afresh else subject
+        return Observation(read(subject), subject.settle_bill())
+
+    return Method(observe, learn)
+
+
+def gradmlmd_on(models: Models) -> Method:
+    """With another bundle's masked model."""
+    observe = plain(baselines.gradmlmd).observe
+    return Method(lambda subject, afresh: observe(Subject(models, subject.text), afresh))
+
+
+def best_column(rows: Sequence[Numbers], is_attack: Sequence[bool]) -> Callable[[Numbers], float]:
+    areas = [roc_auc_score(is_attack, column) for column in zip(*rows, strict=True)]
+    return itemgetter(areas.index(max(areas)))
+
+
+class Guard:
+    """The bundle's own guard, as it is deployed."""
+
+    def __init__(self, bundle: Bundle, detector: Detector) -> None:
+        self._detector = detector
+        settings = PROFILES["guard"]
+        calibration = load_calibration(bundle, settings)
+        version = calibration and file_digest(calibration_path(bundle, settings))
+        self._id = f"guard {bundle.digest} {version}"
+        rows = (
+            chain(calibration.evidence.fitted, calibration.evidence.attacks) if calibration else ()
+        )
+        self._held_out = {row.digest: row.score for row in rows}
+        self.is_fitted = bool(self._held_out)
+
+    def was_fitted_on(self, text: str) -> bool:
+        return digest(text) in self._held_out
+
+    def observe(self, subject: Subject, afresh: bool) -> Observation:
+        """A text that it was fitted on has the score of the parts that were fitted without it."""
+        if self.was_fitted_on(subject.text) and not afresh:
+            return Observation([self._held_out[digest(subject.text)]], None)
+        models = subject.models.uncached() if afresh else subject.models
+        [(score, queries)] = models.cache.answers(self._id, [subject.text], self._detect)
+        return Observation([score], Queries(*queries))
+
+    def _detect(self, texts: list[str]) -> list[object]:
+        [found] = self._detector.detect_many(texts)
+        if found.score is None:
+            raise InputError(f"The guard left a text unchecked: {found.reason}.")
+        return [(found.score, astuple(found.queries))]
+
+
+def built_in_methods() -> dict[str, Method]:
+    """Those that need nothing but the bundle's two models."""
+    learned = {
+        f"gradmlmd-{scorer}": plain(
+            baselines.refill_margins, partial(fit_margin_classifier, scorer)
+        )
+        for scorer in Scorer
+        if scorer is not Scorer.FLIPS
+    }
+    return {
+        "confidence": plain(baselines.confidence),
+        "wdr": plain(baselines.wdr_margins, partial(fit_margin_classifier, Scorer.XGBOOST_SORTED)),
+        "gradmask": plain(baselines.gradmask),
+        "gradmask+u": plain(baselines.gradmask_u),
+        "gradmlmd-u": plain(baselines.gradmlmd_u),
+        "mlmd": plain(baselines.mlmd),
+        "oracle": plain(baselines.oracle),
+        "random": plain(baselines.random_ranking),
+        "gradmlmd": plain(baselines.gradmlmd),
+        **learned,
+    }

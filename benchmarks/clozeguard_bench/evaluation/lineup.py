@@ -1,0 +1,98 @@
+"""Chooses the detectors of an evaluation, and loads what each needs."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+
+from clozeguard import Detector, InputError
+from clozeguard.bundle import Bundle
+from clozeguard.loading import Hardware
+from clozeguard_bench.attacks.resources import Resources
+from clozeguard_bench.evaluation import detectors
+from clozeguard_bench.evaluation.baselines import Fgws, K
+from clozeguard_bench.evaluation.detectors import Guard, Method
+from clozeguard_bench.evaluation.models import Models
+from clozeguard_bench.evaluation.texts import Texts
+from clozeguard_export.evidence import FEWEST_ATTACKED_TEXTS
+
+FINETUNED = "gradmlmd-f"
+
+_NEEDS = {"fgws": "--train, the classifier's training texts", FINETUNED: "--finetuned BUNDLE"}
+
+
+@dataclass(frozen=True)
+class Lineup:
+    names: Sequence[str] = ()
+    """With none, every detector that can run."""
+    training_texts: Sequence[str] = ()
+    resources: Resources = field(default_factory=Resources)
+    rivals: Mapping[str, Bundle] = field(default_factory=dict)
+    """The same classifier with other masked models, by the name of the detector."""
+
+    def chosen(self, bundle: Bundle) -> list[str]:
+        for rival in self.rivals.values():
+            if (
+                rival.manifest.victim.source.fingerprint
+                != bundle.manifest.victim.source.fingerprint
+            ):
+                raise InputError(f"{rival.folder} holds another classifier than {bundle.folder}.")
+        offered = [*detectors.built_in_methods(), *self.rivals, "guard"]
+        if self.training_texts:
+            offered.insert(1, "fgws")
+        for name in self.names:
+            if name in _NEEDS and name not in offered:
+                raise InputError(f"The detector {name} needs {_NEEDS[name]}.")
+            if name not in offered:
+                known = ", ".join(dict.fromkeys([*offered, *_NEEDS]))
+                raise InputError(f"There is no detector {name!r}. Choose from: {known}.")
+        return [name for name in offered if name in [*(self.names or offered), *self.rivals]]
+
+    def load(
+        self, models: Models, texts: Texts, hardware: Hardware, owned: ExitStack, notes: list[str]
+    ) -> dict[str, Method]:
+        def rival(name: str) -> Method:
+            other = Models(self.rivals[name], hardware, models.cache, K)
+            return detectors.gradmlmd_on(owned.enter_context(closing(other)))
+
+        makers: dict[str, Callable[[], Method]] = {
+            "fgws": lambda: detectors.plain(
+                Fgws(self.training_texts, self.resources), detectors.best_column
+            ),
+            "guard": lambda: _guard(models.bundle, texts, hardware, owned, notes),
+        }
+        built_in = detectors.built_in_methods()
+        methods = {
+            name: rival(name) if name in self.rivals else built_in.get(name) or makers[name]()
+            for name in self.chosen(models.bundle)
+        }
+        if not self.names:
+            notes += [f"{name} needs {_NEEDS[name]}." for name in _NEEDS if name not in methods]
+        attacked = len({original for original, _ in texts.every_pair})
+        learners = [name for name, method in methods.items() if method.learn]
+        if learners and attacked < FEWEST_ATTACKED_TEXTS:
+            notes.append(
+                f"Left out {', '.join(learners)}: they learn from attacks on "
+                f"{FEWEST_ATTACKED_TEXTS} texts or more, and there are {attacked}."
+            )
+            methods = {name: method for name, method in methods.items() if not method.learn}
+        if not methods:
+            raise InputError(notes[-1])
+        return methods
+
+
+def _guard(
+    bundle: Bundle, texts: Texts, hardware: Hardware, owned: ExitStack, notes: list[str]
+) -> Method:
+    device, threads, cuda = hardware
+    detector = Detector.load(bundle.folder, "guard", device, threads=threads, cuda=cuda)
+    guard = Guard(bundle, owned.enter_context(detector))
+    if not guard.is_fitted:
+        notes.append("guard is not fitted for this classifier. Run 'clozeguard calibrate --pairs'.")
+    if seen := sum(map(guard.was_fitted_on, texts.distinct())):
+        notes.append(f"guard was fitted on {seen} of these texts, and gives held-out scores there.")
+    if related := sum(
+        guard.was_fitted_on(original) and not guard.was_fitted_on(attack)
+        for original, attack in texts.every_pair
+    ):
+        notes.append(f"guard may be flattered on {related} new attacks on texts it was fitted on.")
+    return Method(guard.observe)

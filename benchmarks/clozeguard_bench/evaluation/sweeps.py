@@ -1,0 +1,76 @@
+"""F1 against r, k and the oracle's gamma, from each word's flips. No model runs here."""
+
+from collections.abc import Callable, Mapping, Sequence
+from statistics import mean
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clozeguard.scoring import flip_score, keyword_count
+from clozeguard_bench.evaluation.baselines import GAMMA, K, R
+from clozeguard_bench.evaluation.subject import Subject
+from clozeguard_export.evidence import Pair
+
+_SHARES = [tenths / 10 for tenths in range(1, 11)]
+
+
+class WordFlips(NamedTuple):
+    flips: NDArray[np.bool_]
+    """A row for each keyword, most important first, and a column for each refill."""
+    word_count: int
+
+    def score(self, r: float, k: int) -> float:
+        kept = self.flips[: keyword_count(r, self.word_count), :k]
+        return flip_score(kept.sum(axis=1).tolist(), self.word_count, k)
+
+    def oracle_keywords(self, gamma: int) -> NDArray[np.bool_]:
+        keywords: NDArray[np.bool_] = self.flips[:, :K].sum(axis=1) > gamma
+        return keywords
+
+    def oracle_score(self, gamma: int) -> float:
+        kept = self.flips[self.oracle_keywords(gamma), :K]
+        return flip_score(kept.sum(axis=1).tolist(), self.word_count, K)
+
+
+def word_flips(subject: Subject, most_r: float, most_k: int) -> WordFlips:
+    flips = [word.flips for word in subject.refilled(subject.keywords(most_r), most_k)]
+    subject.settle_bill()
+    return WordFlips(np.array(flips), len(subject.words))
+
+
+def sweep(
+    table: Mapping[str, WordFlips],
+    pairs: Sequence[Pair],
+    most_r: float,
+    most_k: int,
+    measure: Callable[[dict[str, float]], dict[str, Any]],
+) -> dict[str, Any]:
+    """`measure` gives the figures for a score of each text."""
+
+    def at(r: float, k: int) -> dict[str, Any]:
+        return {"r": r, "k": k, **measure({text: row.score(r, k) for text, row in table.items()})}
+
+    def oracle(gamma: int) -> dict[str, Any]:
+        scores = {text: row.oracle_score(gamma) for text, row in table.items()}
+        sides = [[table[text] for text in side] for side in zip(*pairs, strict=True)]
+        return {"gamma": gamma, **measure(scores), **_non_keywords(sides, gamma)}
+
+    return {
+        "r": [at(r, K) for r in _SHARES if r <= most_r],
+        "k": [at(R, k) for k in range(1, most_k + 1)],
+        "gamma": [oracle(gamma) for gamma in range(K)] if most_r == 1 else [],
+        "paper_gamma": GAMMA,
+    }
+
+
+def _non_keywords(sides: list[list[WordFlips]], gamma: int) -> dict[str, float | None]:
+    """As in the paper, each is the lower of the means over originals and over attacks."""
+    shares, overlaps = [], []
+    for side in sides:
+        spared = [~row.oracle_keywords(gamma) for row in side]
+        skipped = [each[keyword_count(R, len(each)) :] for each in spared]
+        shares.append(mean(float(each.mean()) for each in spared))
+        if found := [float(each.mean()) for each in skipped if len(each)]:
+            overlaps.append(mean(found))
+    return {"non_keyword_share": min(shares), "overlap_with_gradient": min(overlaps, default=None)}
