@@ -1,0 +1,1 @@
+"""Runs the experiments of the two papers, and picks up where it stopped."""

@@ -1,0 +1,75 @@
+"""What the studies share: their settings, their folders, and victims that are built once."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from clozeguard.bundle import MANIFEST, Bundle, write_record
+from clozeguard.cli.terminal import warn
+from clozeguard.loading import Hardware
+from clozeguard.victim import Victim
+from clozeguard_bench.attacks.attacker import Attacker, Outcome, Plan
+from clozeguard_bench.attacks.campaign import run_campaign
+from clozeguard_bench.attacks.resources import Resources
+from clozeguard_bench.reproduction.corpora import Labelled, read_corpus
+from clozeguard_bench.reproduction.training import build_victim
+
+
+@dataclass(frozen=True)
+class Workbench:
+    data: Path
+    folder: Path
+    hardware: Hardware
+    resources: Resources
+    mlm: str
+    pairs: int
+    """Wanted in each cell."""
+    clean: int
+    texts: int
+    """For each point of the studies that only attack."""
+    most_words: int | None
+    finetuning_texts: int
+    detectors: Sequence[str]
+    timed: int
+
+    @property
+    def cache_file(self) -> Path:
+        return self.folder / "evidence.sqlite"
+
+    def bundle(self, corpus: str, victim: str) -> Bundle:
+        folder = self.folder / "bundles" / f"{corpus}-{victim}"
+        if not (folder / MANIFEST).exists():
+            warn(f"Building the victim {folder.name}")
+            rows = read_corpus(self.data, corpus, "train")
+            build_victim(folder, corpus, victim, rows, self.mlm, self.finetuning_texts)
+        return Bundle.open(folder)
+
+    def test_rows(self, corpus: str) -> list[Labelled]:
+        rows = read_corpus(self.data, corpus, "test")
+        return [row for row in rows if len(row.text.split()) <= (self.most_words or len(row.text))]
+
+    @contextmanager
+    def attacker(self, bundle: Bundle) -> Iterator[Attacker]:
+        with Attacker(bundle, self.resources, *self.hardware[:2]) as attacker:
+            yield attacker
+
+    def campaign(
+        self, attacker: Attacker, plan: Plan, name: str, texts: Iterator[str], enough: int | None
+    ) -> list[Outcome]:
+        warn(f"Attacking: {name}")
+        (self.folder / "pairs").mkdir(exist_ok=True)
+        return run_campaign(attacker, plan, texts, self.folder / "pairs" / f"{name}.jsonl", enough)
+
+    def save(self, name: str, result: dict[str, Any]) -> None:
+        path = self.folder / "results" / f"{name}.json"
+        # A victim that was trained here has a scratch folder for a name.
+        for model in result["models"].values():
+            model["name"] = model["name"] if model["revision"] else Path(model["name"]).name
+        write_record(path, result)
+        warn(f"Wrote {path}")
+
+
+def is_right(victim: Victim, row: Labelled) -> bool:
+    return int(victim.classify_exactly([victim.tokenize(row.text)])[0].argmax()) == row.label
