@@ -11,7 +11,7 @@ GATE = ("margin", "oddness")
 SPELLING = (*GATE, "typos", "swaps", "respelling_drop")
 REFILLS = (
     *("margin", "typos", "swaps", "respelling_drop", "unknown_swaps", "lowest_margin"),
-    *("swap_drop", "swap_surprisal", "drop_times_surprisal"),
+    *("swap_drop", "swap_surprisal", "drop_times_surprisal", "agreement"),
 )
 
 # A pathological token must not decide a score alone.
@@ -48,6 +48,8 @@ def refill_features(case: Case, suspicions: Sequence[float], lexicon: Lexicon) -
     return {
         "unknown_swaps": float((weights * is_unknown).sum()),
         "lowest_margin": float(margins.min()),
+        # The paper's flip count, softened: 1 where every refill keeps the label with ease.
+        "agreement": float(np.tanh(margins / 2).mean()),
         "swap_drop": float((weights * drops).sum()),
         "swap_surprisal": float((weights * surprisals).sum()),
         "drop_times_surprisal": float((is_swap * drops * surprisals).max()),
