@@ -1,28 +1,49 @@
-"""Reads texts from plain-text and JSONL files. Every command goes through here."""
+"""Reads texts from plain-text, JSONL, CSV and TSV files. Every command goes through here."""
 
 import json
+import logging
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import StrEnum
+from itertools import chain
 from pathlib import Path
 
-from clozeguard.attack_logs import logged_pairs
+from clozeguard import attack_logs
 from clozeguard.errors import InputError
+from clozeguard.tables import Row, Table, fold
+
+logger = logging.getLogger("clozeguard")
 
 STDIN = Path("-")
+UNREAD = "unread"
+"""The field that keeps a row which could not be split into its own."""
 
-_JSONL_SUFFIXES = {".json", ".jsonl", ".ndjson"}
-_TABLE_SUFFIXES = {".csv", ".tsv", ".xls", ".xlsx"}
+_PAIR = ("original", "adversarial")
+_SPREADSHEET_SUFFIXES = {".ods", ".xls", ".xlsx"}
 # Undecodable bytes arrive as these surrogates, and UTF-16 shows itself by its zero bytes.
 _NOT_UTF8 = re.compile("[\x00\udc80-\udcff]")
+_SAVE_AS_UTF8 = "not UTF-8 text; save the file as UTF-8"
 
 
 class Format(StrEnum):
     TEXT = "text"
     JSONL = "jsonl"
+    CSV = "csv"
+    TSV = "tsv"
+
+    @property
+    def is_table(self) -> bool:
+        return self in (Format.CSV, Format.TSV)
+
+
+_FORMATS = {
+    **dict.fromkeys([".json", ".jsonl", ".ndjson"], Format.JSONL),
+    ".csv": Format.CSV,
+    ".tsv": Format.TSV,
+}
 
 
 @dataclass(frozen=True)
@@ -31,75 +52,73 @@ class Record:
 
     texts: tuple[str, ...] = ()
     problem: str | None = None
+    fields: Mapping[str, object] = field(default_factory=dict)
+    """All of the row's columns."""
+    line: int = 0
 
 
 def read_records(
     path: Path, columns: Sequence[str] = ("text",), file_format: Format | None = None
 ) -> Iterator[Record]:
-    """Yield each line of a text file, or the named fields of each row of a JSONL file."""
-    file_format = file_format or _format_of(path)
-    name = "stdin" if path == STDIN else path
+    """Yield each line of a text file, or the named columns of each row of any other."""
+    file_format = file_format or format_of(path)
+    if file_format.is_table:
+        yield from _table_records(path, _open_table(path, columns))
+        return
     for number, line in enumerate(_lines(path), start=1):
-        # Joining saved files leaves a byte-order mark in the middle too.
-        line = line.removeprefix("\ufeff").removesuffix("\n")
-        try:
-            if _NOT_UTF8.search(line):
-                raise ValueError("not UTF-8 text; save the file as UTF-8")
-            if file_format is Format.TEXT:
-                yield Record((line.rstrip(),))
-            elif line.strip():
-                yield Record(_fields(line, columns))
-        except ValueError as error:
-            yield Record(problem=f"{name}, line {number}: {error}.")
-
-
-def read_rows(
-    path: Path, columns: Sequence[str] = ("text",), file_format: Format | None = None
-) -> list[tuple[str, ...]]:
-    """Every row that is not blank. For jobs whose result one bad row would spoil."""
-    rows = []
-    for record in read_records(path, columns, file_format):
-        if record.problem:
-            raise InputError(record.problem)
-        if any(text.strip() for text in record.texts):
-            rows.append(record.texts)
-    if not rows:
-        raise InputError(f"{path} holds no text.")
-    return rows
+        line = line.removesuffix("\n")
+        if _NOT_UTF8.search(line):
+            yield _bad(path, number, _SAVE_AS_UTF8, {UNREAD: line})
+        elif file_format is Format.TEXT:
+            yield Record((line.rstrip(),), fields={columns[0]: line.rstrip()}, line=number)
+        elif line.strip():
+            yield _json_record(path, number, line, columns)
 
 
 def read_texts(path: Path, column: str = "text", file_format: Format | None = None) -> list[str]:
-    return [text for (text,) in read_rows(path, (column,), file_format)]
+    return [each.texts[0] for each in all_good(path, read_records(path, (column,), file_format))]
 
 
 def read_pairs(path: Path, left_out: Counter[str] | None = None) -> list[tuple[str, str]]:
-    """Original texts with the attacks made from them, from JSONL or a CSV log of TextAttack's.
+    """Original texts with the attacks made from them, from JSONL, a table, or TextAttack's log.
 
     `left_out` counts the rows of a log that hold no pair, by cause.
     """
-    if path.suffix.lower() not in (".csv", ".tsv"):
-        rows = read_rows(path, ("original", "adversarial"), Format.JSONL)
-        return [(original, adversarial) for original, adversarial in rows]
-    lines = [line.removeprefix("\ufeff") for line in _lines(path)]
-    if any(map(_NOT_UTF8.search, lines)):
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.")
-    try:
-        pairs = list(logged_pairs(lines, Counter() if left_out is None else left_out))
-    except ValueError as error:
-        raise InputError(f"{path}, {error}.") from error
-    if not pairs:
-        raise InputError(f"{path} holds no successful attack.")
-    return pairs
+    if not format_of(path).is_table:
+        records = read_records(path, _PAIR, Format.JSONL)
+    elif (table := _open_table(path, _PAIR, attack_logs.COLUMNS)).layout == _PAIR:
+        records = _table_records(path, table)
+    else:
+        return _logged_pairs(path, table, Counter() if left_out is None else left_out)
+    return [(each.texts[0], each.texts[1]) for each in all_good(path, records)]
 
 
-def _format_of(path: Path) -> Format:
+def all_good(path: Path, records: Iterable[Record]) -> list[Record]:
+    """Every row that is not blank. For jobs whose result one bad row would spoil."""
+    good = []
+    for record in records:
+        if record.problem:
+            raise InputError(record.problem)
+        if any(text.strip() for text in record.texts):
+            good.append(record)
+    if not good:
+        raise InputError(f"{path} holds no text.")
+    return good
+
+
+def format_of(path: Path) -> Format:
     suffix = path.suffix.lower()
-    if suffix in _TABLE_SUFFIXES:
-        raise InputError(
-            f"{path} looks like a table, and tables are not read. "
-            "Save it as JSONL, or pass --format text if each line is one text."
-        )
-    return Format.JSONL if suffix in _JSONL_SUFFIXES else Format.TEXT
+    if suffix in _SPREADSHEET_SUFFIXES:
+        raise InputError(f"{path} names a spreadsheet. Use CSV in UTF-8 instead.")
+    return _FORMATS.get(suffix, Format.TEXT)
+
+
+def field_of(row: Mapping[str, object], column: str) -> object:
+    """In any letter case, unless that is ambiguous."""
+    alike = [key for key in row if fold(key) == fold(column)]
+    if column not in row and len(alike) != 1:
+        raise ValueError(f"no field {column!r} among {list(row)[:10]}")
+    return row[column if column in row else alike[0]]
 
 
 def _lines(path: Path) -> Iterator[str]:
@@ -108,12 +127,61 @@ def _lines(path: Path) -> Iterator[str]:
         with open(
             source, encoding="utf-8", errors="surrogateescape", closefd=path != STDIN
         ) as file:
-            yield from file
+            # Joining saved files leaves a byte-order mark in the middle too.
+            yield from (line.removeprefix("\ufeff") for line in file)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
 
 
-def _fields(line: str, columns: Sequence[str]) -> tuple[str, ...]:
+def _open_table(path: Path, *layouts: Sequence[str]) -> Table:
+    lines = _lines(path)
+    if _NOT_UTF8.search(first := next(lines, "")):
+        raise InputError(f"{_name(path)}, line 1: {_SAVE_AS_UTF8}.")
+    try:
+        table = Table(chain([first], lines), *layouts)
+    except ValueError as error:
+        hint = " Name the column with --column." if len(layouts[0]) == 1 else ""
+        raise InputError(f"{_name(path)}: {error}.{hint}") from error
+    if table.title_lines:
+        numbers = ", ".join(map(str, table.title_lines))
+        logger.warning("%s, line %s: above the header, so taken as a title.", _name(path), numbers)
+    return table
+
+
+def _rows(table: Table) -> Iterator[Row]:
+    for row in table:
+        yield row._replace(problem=_SAVE_AS_UTF8) if _NOT_UTF8.search(row.source) else row
+
+
+def _logged_pairs(path: Path, table: Table, left_out: Counter[str]) -> list[tuple[str, str]]:
+    try:
+        pairs = list(attack_logs.logged_pairs(_rows(table), left_out))
+    except ValueError as error:
+        raise InputError(f"{path}, {error}.") from error
+    if not pairs:
+        raise InputError(f"{path} holds no successful attack.")
+    return pairs
+
+
+def _table_records(path: Path, table: Table) -> Iterator[Record]:
+    for line, cells, source, problem in _rows(table):
+        if problem:
+            yield _bad(path, line, problem, cells or {UNREAD: source.removesuffix("\n")})
+        else:
+            texts = tuple(str(field_of(cells, column)) for column in table.layout)
+            yield Record(texts, fields=cells, line=line)
+
+
+def _json_record(path: Path, number: int, line: str, columns: Sequence[str]) -> Record:
+    fields: Mapping[str, object] = {UNREAD: line}
+    try:
+        fields = _json_object(line)
+        return Record(tuple(_text(fields, column) for column in columns), None, fields, number)
+    except ValueError as error:
+        return _bad(path, number, str(error), fields)
+
+
+def _json_object(line: str) -> dict[str, object]:
     try:
         row = json.loads(line)
     except json.JSONDecodeError as error:
@@ -122,14 +190,18 @@ def _fields(line: str, columns: Sequence[str]) -> tuple[str, ...]:
         raise ValueError("JSON nested too deeply") from error
     if not isinstance(row, dict):
         raise ValueError("not one JSON object")
-    return tuple(_field(row, column) for column in columns)
+    return row
 
 
-def _field(row: dict[str, object], column: str) -> str:
-    alike = [key for key in row if key.strip().casefold() == column.casefold()]
-    if column not in row and len(alike) != 1:
-        raise ValueError(f"no field {column!r} among {list(row)[:10]}")
-    value = row[column if column in row else alike[0]]
-    if not isinstance(value, str):
+def _text(row: Mapping[str, object], column: str) -> str:
+    if not isinstance(value := field_of(row, column), str):
         raise ValueError(f"the field {column!r} is not a string")
     return value
+
+
+def _bad(path: Path, line: int, cause: str, fields: Mapping[str, object]) -> Record:
+    return Record(problem=f"{_name(path)}, line {line}: {cause}.", fields=fields, line=line)
+
+
+def _name(path: Path) -> str:
+    return "stdin" if path == STDIN else str(path)

@@ -7,8 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clozeguard import InputError
-from clozeguard.attack_logs import logged_pairs
+from clozeguard.attack_logs import COLUMNS, logged_pairs
 from clozeguard.records import read_pairs
+from clozeguard.tables import Table
 
 HEADER = ["original_text", "perturbed_text", "num_queries", "result_type"]
 ROWS = [
@@ -61,9 +62,9 @@ def test_a_summary_pasted_at_the_end_is_counted(tmp_path):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("text,label\ngood,1\n", "not a TextAttack log"),
+        ("text,label\ngood,1\n", "no header names .*original_text"),
         (table([HEADER, ROWS[1]]), "no successful attack"),
-        (table([HEADER, ROWS[0][:3], ROWS[0]]), "line 2: not a result"),
+        (table([HEADER, ROWS[0][:3], ROWS[0]]), "line 2: 3 cells"),
         (LOG[:-20], "line 5: not valid CSV"),
         (table([HEADER, ["[[[[A]]]]: a<SPLIT>[[[[B]]]]: b", "", "1", "Failed"]]), "sentence pair"),
     ],
@@ -79,7 +80,7 @@ def test_another_encoding_is_named(tmp_path, encoding):
         read(tmp_path, LOG, encoding)
 
 
-@given(st.lists(st.tuples(*[st.text(',;"\n ab\\é')] * 2), max_size=5))
+@given(st.lists(st.tuples(*[st.text(',;"\n ab\\é').map(str.lstrip)] * 2), max_size=5))
 def test_unmarked_texts_come_back_unchanged(pairs):
     content = table([HEADER, *([*pair, "1", "Successful"] for pair in pairs)])
-    assert list(logged_pairs(io.StringIO(content), Counter())) == pairs
+    assert list(logged_pairs(Table(io.StringIO(content), COLUMNS), Counter())) == pairs

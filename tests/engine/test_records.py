@@ -69,10 +69,10 @@ def test_no_line_of_utf16_is_misread(tmp_path):
     assert {"UTF-8" in record.problem for record in read_records(path)} == {True}
 
 
-def test_a_table_is_not_mistaken_for_lines_of_text(tmp_path):
+def test_a_table_needs_a_header_unless_it_is_read_as_text(tmp_path):
     path = tmp_path / "texts.csv"
     path.write_text("one, two\n")
-    with pytest.raises(InputError, match="looks like a table"):
+    with pytest.raises(InputError, match=r"no header names 'text'.*'one, two'.*--column"):
         read_texts(path)
     assert read_texts(path, file_format=Format.TEXT) == ["one, two"]
 

@@ -25,7 +25,19 @@ RefillsOption = Annotated[
     int | None, typer.Option("--k", "-k", help="Refills for each mask, if not the profile's.")
 ]
 ThreadsOption = Annotated[
-    int | None, typer.Option("--threads", help="CPU threads. By default, one for each core.")
+    int | None,
+    typer.Option("--threads", help="CPU threads. By default, one for each allowed core."),
+]
+ThresholdOption = Annotated[
+    float | None, typer.Option("--threshold", help="Use this in place of the calibrated one.")
+]
+WatchLabelsOption = Annotated[
+    list[str] | None,
+    typer.Option("--watch-label", help="Examine only texts with this label. May be repeated."),
+]
+DeadlineOption = Annotated[
+    float | None,
+    typer.Option("--deadline-ms", min=0, help="Leave a text unchecked after this long."),
 ]
 CudaCaptureOption = Annotated[
     bool, typer.Option("--cuda-capture", help="On a GPU, capture CUDA graphs at load.")
@@ -33,7 +45,7 @@ CudaCaptureOption = Annotated[
 CudaMemoryOption = Annotated[
     int, typer.Option("--cuda-memory-mb", help="On a GPU, the cap on its memory, in MiB.")
 ]
-ColumnOption = Annotated[str, typer.Option("--column", help="The JSONL field that holds the text.")]
+ColumnOption = Annotated[str, typer.Option("--column", help="The column that holds the text.")]
 FormatOption = Annotated[
     Format | None, typer.Option("--format", help="By default, by the file's extension.")
 ]
