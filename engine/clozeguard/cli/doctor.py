@@ -19,6 +19,7 @@ from clozeguard.runtime.cuda.options import CudaOptions
 from clozeguard.runtime.cuda.probe import GPU_WHEEL, installed_wheels, require_cuda
 from clozeguard.runtime.cuda.stream import Stream
 from clozeguard.runtime.machine import describe_machine
+from clozeguard.runtime.quota import allowed_cores
 from clozeguard.runtime.session import import_onnxruntime
 
 _TEXTS = (
@@ -63,9 +64,9 @@ def _examine(bundle: Path | None, cuda: CudaOptions) -> Iterator[Finding]:
     yield Finding("clozeguard", version("clozeguard"))
     yield Finding("CPU", machine.cpu)
     yield Finding("CPU features", " ".join(machine.features) or "unknown")
-    yield Finding(
-        "Threads", f"one for each physical core by default; {machine.cores} logical cores"
-    )
+    cores = allowed_cores()
+    threads = f"{cores}, by the CPU quota or affinity" if cores else "one for each physical core"
+    yield Finding("Threads", f"{threads}; the host has {machine.cores} logical cores")
     yield Finding("Runtime", ", ".join(f"{name} {wheels[name]}" for name in wheels) or "none")
     try:
         yield Finding("Providers", ", ".join(import_onnxruntime().get_available_providers()))

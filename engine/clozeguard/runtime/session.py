@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from clozeguard.errors import BundleError, MissingExtraError
+from clozeguard.runtime.quota import allowed_cores
 
 CPU_PROVIDER = "CPUExecutionProvider"
 CUDA_PROVIDER = "CUDAExecutionProvider"
@@ -31,7 +32,7 @@ def open_session(
 ) -> Any:
     onnxruntime = import_onnxruntime()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads or 0
+    options.intra_op_num_threads = threads or allowed_cores() or 0
     options.log_severity_level = _FATAL_ONLY
     # Shapes change with every text, so a plan for each would only hold memory.
     options.enable_mem_pattern = False
