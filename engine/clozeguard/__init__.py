@@ -1,6 +1,15 @@
 """Detects word-level adversarial attacks on text classifiers."""
 
-from clozeguard.detection import Detection, Keyword, Queries, Ranking, Reason, Step, Verdict
+from clozeguard.detection import (
+    Classification,
+    Detection,
+    Keyword,
+    Queries,
+    Ranking,
+    Reason,
+    Step,
+    Verdict,
+)
 from clozeguard.detector import Detector
 from clozeguard.errors import (
     BundleError,
@@ -14,6 +23,7 @@ from clozeguard.runtime.cuda.options import CudaOptions
 
 __all__ = [
     "BundleError",
+    "Classification",
     "ClozeguardError",
     "CudaOptions",
     "Detection",

@@ -23,6 +23,7 @@ LEXICON = "lexicon.txt"
 _EXPORT_AGAIN = "Copy the bundle again, or rebuild it with 'clozeguard export'."
 
 Record = TypeVar("Record")
+Side = Literal["left", "right"]
 
 
 class Source(msgspec.Struct, frozen=True):
@@ -38,7 +39,7 @@ class VictimSpec(msgspec.Struct, frozen=True):
     """The name of each logit."""
     head: Literal["softmax", "sigmoid"]
     max_tokens: int
-    truncation_side: Literal["left", "right"]
+    truncation_side: Side
     state_size: int | None = None
     """The numbers for each token that the states graph gives."""
     thresholds: list[Annotated[float, msgspec.Meta(gt=0, lt=1)]] = []
@@ -49,6 +50,8 @@ class VictimSpec(msgspec.Struct, frozen=True):
     min_tokens: int = 1
     """Shorter rows are filled up with `padding_id`."""
     padding_id: int = 0
+    reads_pairs: bool = False
+    """The graphs take no segment ids, so they read a pair rightly only if the model needs none."""
 
     def __post_init__(self) -> None:
         if len(self.thresholds) != (len(self.labels) if self.head == "sigmoid" else 0):

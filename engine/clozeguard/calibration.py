@@ -59,6 +59,10 @@ class Fit(msgspec.Struct, frozen=True, kw_only=True):
     def parts(self) -> Parts | None:
         return self.guard or self.classifier
 
+    @property
+    def false_alarm_rate(self) -> float | None:
+        return self.figures.get("target_false_alarm_rate", self.figures.get("clean_flagged"))
+
 
 class Calibration(Fit, frozen=True, kw_only=True):
     format_version: int

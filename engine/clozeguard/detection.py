@@ -69,6 +69,15 @@ class Queries:
     gradient: int = 0
 
 
+@dataclass(frozen=True)
+class Classification:
+    """The classifier's own answer at full precision, for an input that was not examined."""
+
+    probabilities: dict[str, float]
+    logits: dict[str, float]
+    truncated: bool
+
+
 @dataclass(frozen=True, kw_only=True)
 class Detection:
     verdict: Verdict
@@ -79,6 +88,7 @@ class Detection:
     """Each label that applies. With a sigmoid head there may be any number."""
     confidence: float | None = None
     probabilities: dict[str, float] = field(default_factory=dict, hash=False)
+    logits: dict[str, float] = field(default_factory=dict, hash=False)
     original_label: str | None = None
     """For an adversarial text, the label that it probably had before the attack."""
     score: float | None = None

@@ -4,24 +4,28 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Self
 
+from clozeguard.bundle import Side
 from clozeguard.calibration import load_calibration
-from clozeguard.deadline import Deadline
+from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.decisions import rule_for
 from clozeguard.default_bundle import open_bundle
-from clozeguard.detection import Detection
+from clozeguard.detection import Classification, Detection, Reason
 from clozeguard.errors import InputError
 from clozeguard.loading import Hardware, Loaded, load_pipeline
 from clozeguard.profiles import DEFAULT_PROFILE, resolve_settings
 from clozeguard.runtime.choice import check_runtime
 from clozeguard.runtime.cuda.device import CudaDevice
 from clozeguard.runtime.cuda.options import CudaOptions
+from clozeguard.words import MAX_CHARACTERS, reason_to_refuse
 
 
 class Detector:
     """Checks texts for attacks on one classifier. Any number of threads may share it."""
 
-    def __init__(self, loaded: Loaded) -> None:
+    def __init__(self, loaded: Loaded, false_alarm_rate: float | None = None) -> None:
         """Use `Detector.load`."""
+        self.false_alarm_rate = false_alarm_rate
+        """The share of ordinary texts that the threshold was set to flag, where that is known."""
         self.device_note = loaded.device_note
         """A sentence that says which device was chosen, and why if it may surprise."""
         self._pipeline = loaded.pipeline
@@ -54,11 +58,12 @@ class Detector:
         watched = _watched(watch_labels, rule_for(opened.manifest.victim).watchable)
         opened.verify()
         calibration = load_calibration(opened, settings)
+        rate = None
         if threshold is None and calibration:
-            threshold = calibration.threshold
+            threshold, rate = calibration.threshold, calibration.false_alarm_rate
         parts = calibration.parts if calibration else None
         hardware = Hardware(device, threads, cuda or CudaOptions())
-        return cls(load_pipeline(opened, settings, hardware, parts, threshold, watched))
+        return cls(load_pipeline(opened, settings, hardware, parts, threshold, watched), rate)
 
     def close(self) -> None:
         """Free the models and their buffers, once any running batch has finished."""
@@ -115,16 +120,61 @@ class Detector:
         """Examine one text. If `deadline_ms` passes first, the result is unchecked."""
         return next(self._pipeline.examine([text], Deadline(deadline_ms))).detection
 
-    def detect_many(self, texts: Iterable[str]) -> list[Detection]:
-        """Examine texts in shared batches. Each gets the result that it would get alone."""
-        return list(self.detect_stream(texts))
+    def detect_many(
+        self,
+        texts: Iterable[str],
+        deadline_ms: float | None = None,
+        *,
+        truncation_side: Side | None = None,
+    ) -> list[Detection]:
+        """Examine texts in shared batches. Each gets the result that it would get alone.
+
+        `deadline_ms` is for them all. `truncation_side` replaces the classifier's own.
+        """
+        return list(self._examine(texts, Deadline(deadline_ms), truncation_side))
 
     def detect_stream(self, texts: Iterable[str]) -> Iterator[Detection]:
         """Like `detect_many`, but lazy, so that any number of texts takes constant memory."""
+        return self._examine(texts, NO_DEADLINE, None)
+
+    def classify(
+        self, text: str, second: str | None = None, *, truncation_side: Side | None = None
+    ) -> Classification:
+        """The classifier's answer alone, for a text or a pair. Nothing is examined."""
+        victim = self._pipeline.victim
+        encoding = victim.encode(self._readable(text, second), _checked(truncation_side))
+        [logits] = victim.classify_exactly([tuple(encoding.ids)])
+        chances = victim.by_label(victim.rule.probabilities(logits))
+        return Classification(chances, victim.by_label(logits), bool(encoding.overflowing))
+
+    def fits(self, text: str, second: str | None = None) -> bool:
+        """Whether the classifier would read all of a text or a pair. No model runs."""
+        return not self._pipeline.victim.encode(self._readable(text, second)).overflowing
+
+    def _examine(
+        self, texts: Iterable[str], deadline: Deadline, side: Side | None
+    ) -> Iterator[Detection]:
         if isinstance(texts, str):
             raise InputError("Expected several texts. For a single one, call detect.")
-        for case in self._pipeline.examine(texts):
+        for case in self._pipeline.examine(texts, deadline, _checked(side)):
             yield case.detection
+
+    def _readable(self, text: str, second: str | None) -> list[str]:
+        texts = [text] if second is None else [text, second]
+        reasons = set(map(reason_to_refuse, texts)) - {None, Reason.EMPTY}
+        if Reason.TOO_LONG in reasons:
+            raise InputError(f"A text may have at most {MAX_CHARACTERS:,} characters.")
+        if reasons:
+            raise InputError("A text must be a string of valid Unicode.")
+        if second is not None and not self._pipeline.victim.spec.reads_pairs:
+            raise InputError("This bundle's classifier takes single texts, not pairs.")
+        return texts
+
+
+def _checked(side: Side | None) -> Side | None:
+    if side not in (None, "left", "right"):
+        raise InputError(f"truncation_side must be 'left' or 'right', not {side!r}.")
+    return side
 
 
 def _watched(chosen: Iterable[str] | None, labels: list[str]) -> frozenset[str] | None:

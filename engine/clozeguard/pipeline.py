@@ -7,6 +7,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from clozeguard.bundle import Side
 from clozeguard.cases import Case, Suspect
 from clozeguard.deadline import NO_DEADLINE, Deadline, DeadlineExceededError
 from clozeguard.decisions import Logits
@@ -43,11 +44,13 @@ class Pipeline:
         """Each takes the rows of all the open texts together."""
         return [self._rank, self._mask_and_unmask, self._classify_refills, self._score]
 
-    def examine(self, texts: Iterable[str], deadline: Deadline = NO_DEADLINE) -> Iterator[Case]:
+    def examine(
+        self, texts: Iterable[str], deadline: Deadline = NO_DEADLINE, side: Side | None = None
+    ) -> Iterator[Case]:
         remaining = iter(texts)
         # Only the fused graphs are known to round a row alike in every batch.
         size = GROUP_SIZE if self.victim.spec.route == "fused" else 1
-        while cases := [self._admit(text) for text in islice(remaining, size)]:
+        while cases := [self._admit(text, side) for text in islice(remaining, size)]:
             try:
                 for stage in self.stages():
                     stage([case for case in cases if case.is_open], deadline)
@@ -57,11 +60,11 @@ class Pipeline:
                         case.note(reason=Reason.DEADLINE)
             yield from cases
 
-    def _admit(self, text: str) -> Case:
+    def _admit(self, text: str, side: Side | None) -> Case:
         unchecked = Detection(verdict=Verdict.UNCHECKED, threshold=self.threshold)
         reason = reason_to_refuse(text)
         case = Case(
-            _NOTHING_READ if reason else self.victim.read(text), unchecked, self.victim.rule
+            _NOTHING_READ if reason else self.victim.read(text, side), unchecked, self.victim.rule
         )
         if case.reading.words:
             case.note(word_count=len(case.reading.words), truncated=case.reading.truncated)
@@ -87,12 +90,12 @@ class Pipeline:
 
     def _note_the_decision(self, case: Case) -> None:
         rule, logits = case.rule, case.own_logits
-        chances = rule.probabilities(logits).tolist()
         case.note(
             label=rule.label(logits),
             labels=rule.labels(logits),
             confidence=rule.confidence(logits),
-            probabilities=dict(zip(self.victim.spec.labels, chances, strict=True)),
+            probabilities=self.victim.by_label(rule.probabilities(logits)),
+            logits=self.victim.by_label(logits),
         )
 
     def _choose_suspects(self, case: Case, answer: Answer, deadline: Deadline) -> None:

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
+from tokenizers import Encoding, Tokenizer
 
-from clozeguard.bundle import VICTIM_TOKENIZER, Bundle
+from clozeguard.bundle import VICTIM_TOKENIZER, Bundle, Side
 from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.decisions import Logits, rule_for
 from clozeguard.runtime.batching import RowLayout
@@ -78,8 +80,15 @@ class Victim:
             else graphs.open(bundle.path(answer_file), layout, _ANSWER_BATCH_SHARE)
         )
 
-    def read(self, text: str) -> Reading:
-        encoding = self._tokenizer.encode(text)
+    def encode(self, texts: Sequence[str], side: Side | None = None) -> Encoding:
+        """One text or a pair. `side` is the end that is cut off, if not the classifier's own."""
+        is_own = side in (None, self.spec.truncation_side)
+        tokenizer = self._tokenizer if is_own else self._other_tokenizer
+        encoding: Encoding = tokenizer.encode(texts[0], texts[1] if len(texts) > 1 else None)
+        return encoding
+
+    def read(self, text: str, side: Side | None = None) -> Reading:
+        encoding = self.encode([text], side)
         words = words_read(text, encoding.offsets)
         spans = [(start, end) for start, end in encoding.offsets if end > start] or [(0, 0)]
         span = (spans[0][0], spans[-1][1]) if encoding.overflowing else (0, len(text))
@@ -108,6 +117,16 @@ class Victim:
         self, rows: Sequence[TokenIds], deadline: Deadline = NO_DEADLINE
     ) -> list[Logits]:
         return [output["logits"] for output in self.answer_graph.run(rows, deadline)]
+
+    def by_label(self, values: NDArray[np.floating]) -> dict[str, float]:
+        return dict(zip(self.spec.labels, values.tolist(), strict=True))
+
+    @cached_property
+    def _other_tokenizer(self) -> Tokenizer:
+        tokenizer: Tokenizer = Tokenizer.from_str(self._tokenizer.to_str())
+        side = "left" if self.spec.truncation_side == "right" else "right"
+        tokenizer.enable_truncation(self.spec.max_tokens, direction=side)
+        return tokenizer
 
     def _special_token(self, name: str) -> str:
         """Empty where there is none, so that a word replaced with it is left out."""

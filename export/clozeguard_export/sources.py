@@ -66,6 +66,11 @@ def load_masked_model(name: str) -> Pretrained:
     return mlm
 
 
+def needs_segments(config: Any) -> bool:
+    """Whether the model tells the two texts of a pair apart by ids of their own, as BERT does."""
+    return bool(getattr(config, "type_vocab_size", 0) > 1 or config.model_type == "xlnet")
+
+
 def window_of(config: Any, tokenizer: Any) -> int:
     positions = getattr(config, "max_position_embeddings", _NO_LIMIT)
     if config.model_type in _POSITIONS_AFTER_PADDING:

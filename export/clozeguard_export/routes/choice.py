@@ -29,6 +29,7 @@ def route_for_name(name: str, head: HeadChoice, fuse: bool) -> Route:
         source=loaded.source,
         max_tokens=loaded.max_tokens,
         truncation_side=loaded.tokenizer.truncation_side,
+        reads_pairs=not sources.needs_segments(config),
         **head_fields,
     )
 

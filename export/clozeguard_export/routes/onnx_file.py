@@ -13,7 +13,13 @@ from clozeguard_export.graphs.builder import WeightsFile
 from clozeguard_export.graphs.foreign import save_part
 from clozeguard_export.heads import HeadChoice
 from clozeguard_export.routes import route
-from clozeguard_export.sources import load_config, load_tokenizer, plain_tokenizer, window_of
+from clozeguard_export.sources import (
+    load_config,
+    load_tokenizer,
+    needs_segments,
+    plain_tokenizer,
+    window_of,
+)
 
 _KNOWN_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 
@@ -50,6 +56,7 @@ class OnnxRoute:
             truncation_side=self._encoder.truncation_side,
             route="onnx",
             ranking="occlusion",
+            reads_pairs=not needs_segments(config),
             **head.for_config(str(path), config),
         )
         self._check_signature()
