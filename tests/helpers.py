@@ -93,3 +93,7 @@ def detect_in_every_profile(bundle, texts=SENTENCES):
 def snapshot(folder):
     files = (path for path in folder.rglob("*") if path.is_file())
     return {str(path.relative_to(folder)): file_digest(path) for path in files}
+
+
+def as_json(detection):
+    return json.loads(json.dumps(detection.to_dict()))

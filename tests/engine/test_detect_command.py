@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from clozeguard.runtime.cuda.probe import GPU_WHEEL, installed_wheels
-from helpers import SENTENCES, clozeguard, write_jsonl
+from helpers import SENTENCES, as_json, clozeguard, write_jsonl
 
 
 @pytest.fixture
@@ -23,7 +23,7 @@ def detect(bundles):
 
 def test_every_way_in_gives_the_librarys_results_in_order(detect, detector, tmp_path):
     texts = SENTENCES * 3
-    expected = [json.loads(json.dumps(found.to_dict())) for found in detector.detect_many(texts)]
+    expected = list(map(as_json, detector.detect_many(texts)))
     lines = tmp_path / "texts.txt"
     lines.write_text("  \n".join(texts))
     rows = write_jsonl(tmp_path / "texts.jsonl", [{"body": text} for text in texts])

@@ -3,30 +3,42 @@
 import json
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from clozeguard.blueprint import Blueprint
 from clozeguard.cli import options
 from clozeguard.cli.render import render
 from clozeguard.cli.terminal import console, warn
-from clozeguard.detection import Detection, Reason, Verdict
-from clozeguard.detector import Detector
+from clozeguard.detection import Verdict
 from clozeguard.errors import InputError
-from clozeguard.pipeline import GROUP_SIZE
 from clozeguard.profiles import DEFAULT_PROFILE
-from clozeguard.records import STDIN, Record, read_records
+from clozeguard.records import STDIN, Record
 from clozeguard.runtime.cuda.options import CudaOptions
+from clozeguard.scan.examining import Examiner, examine_records, examiner_for, has_failed
+from clozeguard.scan.job import Scan, Source
+from clozeguard.scan.ledger import Progress
+from clozeguard.scan.on_ray import Cluster, ray_examiner
 
 
 def detect(
     texts: Annotated[list[str] | None, typer.Argument(help="Texts to check.")] = None,
     input_file: Annotated[
         Path | None,
-        typer.Option("--input", "-i", help="A text or JSONL file, one text a line; - is stdin."),
+        typer.Option("--input", "-i", help="A text, JSONL, CSV or TSV file; - is stdin."),
     ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", help="Scan into this JSONL, CSV or TSV file. Resumable."),
+    ] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace the output instead of resuming it.")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="One JSON object a line.")] = False,
     bundle: options.BundleOption = None,
     profile: options.ProfileOption = DEFAULT_PROFILE,
@@ -34,73 +46,80 @@ def detect(
     r: options.RateOption = None,
     k: options.RefillsOption = None,
     threads: options.ThreadsOption = None,
-    threshold: Annotated[
-        float | None, typer.Option(help="Use this in place of the calibrated one.")
-    ] = None,
-    watch_labels: Annotated[
-        list[str] | None,
-        typer.Option("--watch-label", help="Examine only texts with this label. May be repeated."),
-    ] = None,
-    deadline_ms: Annotated[
-        float | None, typer.Option(min=0, help="Leave a text unchecked after this long.")
-    ] = None,
+    threshold: options.ThresholdOption = None,
+    watch_labels: options.WatchLabelsOption = None,
+    deadline_ms: options.DeadlineOption = None,
     cuda_capture: options.CudaCaptureOption = False,
     cuda_memory_mb: options.CudaMemoryOption = CudaOptions.memory_mb,
     column: options.ColumnOption = "text",
     file_format: options.FormatOption = None,
+    on_ray: Annotated[bool, typer.Option("--ray", help="Scan on Ray Data.")] = False,
+    ray_address: Annotated[
+        str | None, typer.Option(help="A cluster to scan on. By default, this machine.")
+    ] = None,
+    ray_actors: Annotated[
+        int | None, typer.Option(min=1, help="Detectors on Ray. By default, as many as fit.")
+    ] = None,
 ) -> None:
     """Check texts from the arguments, a file or stdin."""
+    cuda = CudaOptions(capture=cuda_capture, memory_mb=cuda_memory_mb)
+    blueprint = Blueprint(bundle, profile, device, r, k, threads, threshold, watch_labels, cuda)
+    on_ray = on_ray or bool(ray_address or ray_actors)
+    if output is not None:
+        if texts or input_file is None:
+            raise InputError("--output takes its texts from --input FILE alone.")
+        options.check_output_file(output)
+        scan = Scan(Source(input_file, column, file_format), output)
+        start = partial(_examiner, blueprint, deadline_ms)
+        if on_ray:
+            start = partial(ray_examiner, blueprint, deadline_ms, Cluster(ray_address, ray_actors))
+        progress = scan.run(start, {**blueprint.identity(), "deadline": deadline_ms}, overwrite)
+        _summarise(output, progress)
+        raise typer.Exit(int(progress.failed_rows > 0))
+    if on_ray:
+        raise InputError("Ray runs scans: give --input FILE and --output FILE.")
+
     if not texts and input_file is None:
         if sys.stdin.isatty():
             raise InputError("Nothing to check. Give texts, --input FILE, or pipe lines in.")
         input_file = STDIN
     records: Iterable[Record] = [Record((text,)) for text in texts or []]
     if input_file is not None:
-        from_file = read_records(input_file, (column,), file_format)
+        from_file = Source(input_file, column, file_format).records()
         # Reading a row now reports a wrong path before the models are loaded.
         first = [] if input_file == STDIN else list(islice(from_file, 1))
         records = chain(records, first, from_file)
-
-    cuda = CudaOptions(capture=cuda_capture, memory_mb=cuda_memory_mb)
-    detector = Detector.load(
-        bundle,
-        profile,
-        device,
-        r=r,
-        k=k,
-        threads=threads,
-        threshold=threshold,
-        watch_labels=watch_labels,
-        cuda=cuda,
-    )
-    if device == "auto":
-        warn(detector.device_note)
     # A program on the other end of a pipe may wait for each answer before it writes again.
-    group_size = 1 if input_file == STDIN else GROUP_SIZE
+    with _examiner(blueprint, deadline_ms, singly=input_file == STDIN) as examiner:
+        raise typer.Exit(int(_print_each(examiner, records, as_json)))
+
+
+@contextmanager
+def _examiner(
+    blueprint: Blueprint, deadline_ms: float | None, singly: bool = False
+) -> Iterator[Examiner]:
+    with blueprint.load() as detector:
+        if blueprint.device == "auto":
+            warn(detector.device_note)
+        yield examiner_for(detector, deadline_ms, singly)
+
+
+def _print_each(examiner: Examiner, records: Iterable[Record], as_json: bool) -> bool:
+    """Whether any row failed."""
     failed = False
-    for record, detection in _detect_records(detector, iter(records), group_size, deadline_ms):
+    for record, detection in examine_records(examiner, records):
         if record.problem:
             warn(record.problem)
-        failed |= bool(record.problem) or detection.reason is Reason.MODEL_ERROR
+        failed |= has_failed(record, detection)
         if as_json:
             print(json.dumps(detection.to_dict()), flush=True)
         else:
             console().print(render("".join(record.texts), detection))
-    raise typer.Exit(int(failed))
+    return failed
 
 
-def _detect_records(
-    detector: Detector, records: Iterator[Record], group_size: int, deadline_ms: float | None
-) -> Iterator[tuple[Record, Detection]]:
-    """A row that could not be read still gets a result, so that output lines up with input."""
-    unreadable = Detection(
-        verdict=Verdict.UNCHECKED, reason=Reason.INVALID_TEXT, threshold=detector.threshold
-    )
-    while group := list(islice(records, group_size)):
-        texts = [text for record in group for text in record.texts]
-        if deadline_ms is None:
-            detections = detector.detect_stream(texts)
-        else:
-            detections = (detector.detect(text, deadline_ms) for text in texts)
-        for record in group:
-            yield record, unreadable if record.problem else next(detections)
+def _summarise(output: Path, progress: Progress) -> None:
+    counts = ", ".join(f"{progress.verdicts.get(verdict, 0):,} {verdict}" for verdict in Verdict)
+    warn(f"{output} holds {progress.rows:,} rows: {counts}.")
+    if progress.failed_rows:
+        warn(f"{progress.failed_rows:,} failed. See their columns 'reason' and 'problem'.")

@@ -1,0 +1,1 @@
+"""Bulk scans: from a file of texts to a file of verdicts."""

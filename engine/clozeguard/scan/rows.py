@@ -1,0 +1,73 @@
+"""A row of a scan's output: the input's columns, then the detection."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Collection, Iterable
+from dataclasses import fields
+
+from clozeguard.detection import Detection
+from clozeguard.records import Format, Record
+from clozeguard.tables import fold
+
+# Data sets nearly always have a label of their own.
+_RENAMED = {"label": "predicted_label", "labels": "predicted_labels"}
+_JSON_COLUMNS = (*(_RENAMED.get(each.name, each.name) for each in fields(Detection)), "problem")
+_TABLE_COLUMNS = (
+    *("verdict", "reason", "predicted_label", "confidence", "original_label", "score"),
+    *("threshold", "keywords", "truncated", "problem"),
+)
+# Spreadsheets look past blanks, and some take the full-width signs too.
+_FORMULA = re.compile(r"[\t\r\n]|[\s\x00-\x1f]*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+_NUMBER = re.compile(r"[+-]?[0-9]+([.,][0-9]+)?([eE][+-]?[0-9]+)?")
+
+
+class JsonRows:
+    header = b""
+
+    def encode(self, record: Record, detection: Detection) -> bytes:
+        own = {
+            kept_name(name, record.fields, _JSON_COLUMNS): value
+            for name, value in record.fields.items()
+        }
+        return json.dumps(own | _findings(record, detection)).encode() + b"\n"
+
+
+class TableRows:
+    def __init__(self, file_format: Format, input_columns: Collection[str]) -> None:
+        self._delimiter = "\t" if file_format is Format.TSV else ","
+        self._input_columns = input_columns
+        own = (kept_name(name, input_columns, _TABLE_COLUMNS) for name in input_columns)
+        self.header = self._line([*own, *_TABLE_COLUMNS])
+
+    def encode(self, record: Record, detection: Detection) -> bytes:
+        found = _findings(record, detection)
+        found["keywords"] = " ".join(keyword.word for keyword in detection.keywords)
+        own = map(record.fields.get, self._input_columns)
+        return self._line([*own, *map(found.get, _TABLE_COLUMNS)])
+
+    def _line(self, values: Iterable[object]) -> bytes:
+        line = io.StringIO()
+        writer = csv.writer(line, delimiter=self._delimiter, quoting=csv.QUOTE_ALL)
+        writer.writerow(map(_cell, values))
+        return line.getvalue().encode(errors="backslashreplace")
+
+
+def kept_name(name: str, input_columns: Collection[str], added: Collection[str]) -> str:
+    """The added columns never give way: a row must not bring its own verdict."""
+    if fold(name) not in added:
+        return name
+    while (name := f"input_{name}") in input_columns:
+        pass
+    return name
+
+
+def _findings(record: Record, detection: Detection) -> dict[str, object]:
+    found = {_RENAMED.get(name, name): value for name, value in detection.to_dict().items()}
+    return {**found, "problem": record.problem}
+
+
+def _cell(value: object) -> str:
+    text = "" if value is None else value if isinstance(value, str) else json.dumps(value)
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
