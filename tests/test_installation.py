@@ -48,11 +48,14 @@ def test_it_calibrates_without_pytorch(installed, own_bundle, tmp_path):
     assert (done.code, done.out.split()[0]) == (0, "Threshold")
 
 
-@pytest.mark.parametrize("command", [["export", "-o", "out"], ["detect", "text"]])
-def test_a_missing_extra_is_named(installed, command):
+@pytest.mark.parametrize(
+    ("command", "extra"),
+    [(["export", "-o", "out"], "export"), (["detect", "text"], "export"), (["serve"], "serve")],
+)
+def test_a_missing_extra_is_named(installed, command, extra):
     done = installed(*command)
     assert done.code == 1
-    assert "pip install '.[export]'" in done.err.splitlines()[-1]
+    assert f"pip install '.[{extra}]'" in done.err.splitlines()[-1]
 
 
 def test_installing_adds_under_250_mb(venv, tmp_path):

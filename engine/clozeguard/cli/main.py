@@ -14,6 +14,7 @@ from clozeguard.errors import ClozeguardError
 # each imports its heavy dependencies only when it runs.
 _COMMANDS = {
     "detect": "clozeguard.cli.detect",
+    "serve": "clozeguard.cli.serve",
     "doctor": "clozeguard.cli.doctor",
     "export": "clozeguard_export.cli.export",
     "finetune": "clozeguard_export.cli.finetune",

@@ -1,0 +1,57 @@
+"""Listens at once, loads the models meanwhile, and finishes open requests when told to stop."""
+
+import ipaddress
+import signal
+import socket
+from concurrent.futures import Future
+from contextlib import closing
+
+import uvicorn
+
+from clozeguard.blueprint import Blueprint
+from clozeguard.cli.terminal import warn
+from clozeguard.detector import Detector
+from clozeguard.errors import InputError
+from clozeguard.server.app import Routes, create_app
+from clozeguard.server.config import ServerConfig
+from clozeguard.server.metrics import Metrics
+from clozeguard.server.worker import Worker
+
+
+def run_server(blueprint: Blueprint, config: ServerConfig, host: str, port: int) -> None:
+    bundle, metrics = blueprint.open_bundle(), Metrics()
+    with listen(host, port) as listener, closing(Worker(config.max_queue, metrics)) as worker:
+        app = create_app(Routes(bundle, blueprint.profile, config, worker, metrics))
+        # No access log: a query string may hold text.
+        server = uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False))
+        # uvicorn sends the signal again once it has stopped, which would turn exit 0 into a kill.
+        signal.signal(signal.SIGTERM, server.handle_exit)
+
+        def announce(loading: Future[Detector]) -> None:
+            if loading.exception():
+                server.should_exit = True
+                return
+            detector = loading.result()
+            if detector.threshold is None:
+                warn("Every text will be unchecked until you run 'clozeguard calibrate'.")
+            warn(f"Ready. {detector.device_note}")
+
+        address, port = listener.getsockname()[:2]
+        warn(f"Listening on http://{f'[{address}]' if ':' in address else address}:{port}")
+        if not (config.api_key or ipaddress.ip_address(address).is_loopback):
+            warn("Other machines can reach this server, and it has no API key.")
+        loading = worker.start(blueprint.load)
+        loading.add_done_callback(announce)
+        server.run([listener])
+        loading.result()
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        raise InputError(f"Cannot listen on {host}, port {port}: {error.strerror}.") from error
+    # asyncio sets this only on sockets that it made itself. Without it a reply waits 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

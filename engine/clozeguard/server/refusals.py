@@ -1,0 +1,31 @@
+"""Errors, in the form that text-embeddings-inference gives them."""
+
+from collections.abc import Mapping
+
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel
+
+_ERROR_TYPES = {
+    400: "Empty",
+    401: "Unauthorized",
+    424: "Backend",
+    429: "Overloaded",
+    503: "Unhealthy",
+}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
+
+
+class ErrorBody(BaseModel):
+    error: str
+    error_type: str
+
+
+class RefusalError(Exception):
+    def __init__(self, status: int, message: str, headers: Mapping[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self._headers = headers or _HEADERS.get(status)
+
+    def response(self) -> JSONResponse:
+        body = {"error": str(self), "error_type": _ERROR_TYPES.get(self.status, "Validation")}
+        return JSONResponse(body, self.status, self._headers)
