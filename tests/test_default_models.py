@@ -39,11 +39,13 @@ def test_the_first_run_builds_the_bundle_and_catches_the_attack(first_run):
 
 @pytest.mark.usefixtures("first_run")
 def test_mlmd_comes_calibrated_and_follows_the_reference(cache):
-    detection = Detector.load(cache / "default", "mlmd").detect(ATTACKED)
-    expected = Reference(DEFAULT_VICTIM, DEFAULT_MLM).mlmd(ATTACKED).score
+    # Well over the threshold, since each kind of CPU rounds int8 in its own way.
+    text = "stunwning visual poetry"
+    detection = Detector.load(cache / "default", "mlmd").detect(text)
+    expected = Reference(DEFAULT_VICTIM, DEFAULT_MLM).mlmd(text).score
     assert detection.verdict == "adversarial"
-    # int8 may differ by a flip of the 18.
-    assert detection.score == pytest.approx(expected, abs=0.06)
+    # int8 may differ by a flip of the 9.
+    assert detection.score == pytest.approx(expected, abs=0.12)
 
 
 @pytest.fixture(scope="module")
