@@ -12,8 +12,9 @@ OPTIMUM_INSTALLED := .venv-optimum/.installed
 demo: $(INSTALLED)
 	$(BIN)/clozeguard detect "a stunning piece of visual poetry" "a stunwning piece of visual poetry"
 
+# A file's tests share slow fixtures, so they stay in one process.
 test: $(INSTALLED)
-	$(BIN)/pytest -m "not gpu_wheel and not optimum"
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile -m "not gpu_wheel and not optimum"
 
 test-gpu-wheel: $(INSTALLED) $(GPU_WHEEL_INSTALLED)
 	$(BIN)/pytest -m gpu_wheel
