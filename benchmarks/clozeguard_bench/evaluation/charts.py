@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps, rc_context
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 from sklearn.metrics import roc_curve
 
 from clozeguard_bench.evaluation.scoring import Scored
@@ -41,6 +42,9 @@ def _curves_and_cost(result: dict[str, Any], scored: Mapping[str, Scored]) -> Fi
             spent = figures["latency"]["mean_ms"] if timed else sum(figures["queries"].values())
             cost.plot(spent, figures["attacks"][POOLED]["auroc"]["value"], marker, color=colour)
             cost.set_xscale("log")
+            cost.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            cost.xaxis.set_major_formatter("{x:g}")
+            cost.xaxis.set_minor_formatter(NullFormatter())
     curves.set(xlabel="Originals flagged", ylabel="Attacks caught")
     cost.set(
         xlabel=f"{'Milliseconds' if timed else 'Queries'} for an ordinary text", ylabel="AUROC"
