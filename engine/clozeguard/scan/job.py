@@ -9,7 +9,7 @@ from pathlib import Path
 from clozeguard.bundle import file_digest
 from clozeguard.cli.terminal import warn, with_progress
 from clozeguard.errors import InputError
-from clozeguard.records import Format, Record, format_of, read_records
+from clozeguard.records import STDIN, Format, Record, format_of, read_records
 from clozeguard.scan.examining import Examiner, examine_records, has_failed
 from clozeguard.scan.ledger import Progress, open_ledger
 from clozeguard.scan.rows import JsonRows, TableRows
@@ -35,7 +35,7 @@ class Source:
 class Scan:
     def __init__(self, source: Source, output: Path) -> None:
         """Read the input through once, so that a wrong file is refused before any model loads."""
-        if source.path.exists() != source.path.is_file() or str(source.path) == "-":
+        if source.path.exists() != source.path.is_file() or source.path == STDIN:
             raise InputError("--output takes a file as --input. For a pipe, redirect --json.")
         if output.exists() and source.path.exists() and output.samefile(source.path):
             raise InputError(f"{output} is the input. Name another file for the output.")
