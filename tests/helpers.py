@@ -1,9 +1,14 @@
+import io
 import json
 import os
 import random
+import runpy
 import subprocess
 import sys
+import warnings
+from contextlib import chdir, redirect_stderr, redirect_stdout
 from typing import NamedTuple
+from unittest.mock import patch
 
 from clozeguard import Detector
 from clozeguard.bundle import MANIFEST, Bundle, file_digest
@@ -48,8 +53,30 @@ def run(*command, stdin=b"", env=None, **options):
     return Finished(done.returncode, done.stdout.decode(), done.stderr.decode())
 
 
-def clozeguard(*arguments, **options):
+def clozeguard_process(*arguments, **options):
     return run(sys.executable, "-m", "clozeguard", *arguments, **options)
+
+
+def clozeguard(*arguments, cwd="."):
+    return run_module("clozeguard", *arguments, cwd=cwd)
+
+
+def run_module(name, *arguments, cwd="."):
+    """Like `python -m`, but in this process: a new one would spend seconds on its imports."""
+    out, err, code = io.StringIO(), io.StringIO(), 0
+    with (
+        patch.object(sys, "argv", [name, *map(str, arguments)]),
+        chdir(cwd),
+        redirect_stdout(out),
+        redirect_stderr(err),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", ".* found in sys.modules")
+        try:
+            runpy.run_module(name, run_name="__main__")
+        except SystemExit as stop:
+            code = stop.code or 0
+    return Finished(code, out.getvalue(), err.getvalue())
 
 
 def write_jsonl(path, rows):

@@ -5,7 +5,7 @@ import pytest
 from clozeguard import Detector
 from clozeguard.default_bundle import DEFAULT_MLM, DEFAULT_VICTIM
 from clozeguard_bench.reference import Reference
-from helpers import SENTENCES, clozeguard
+from helpers import SENTENCES, clozeguard_process
 
 pytestmark = pytest.mark.slow
 
@@ -20,7 +20,9 @@ def cache(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def first_run(cache):
-    done = clozeguard("detect", "--json", CLEAN, ATTACKED, env={"CLOZEGUARD_CACHE": str(cache)})
+    done = clozeguard_process(
+        "detect", "--json", CLEAN, ATTACKED, env={"CLOZEGUARD_CACHE": str(cache)}
+    )
     assert done.code == 0, done.err
     return done
 

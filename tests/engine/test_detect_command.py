@@ -5,20 +5,16 @@ import sys
 import pytest
 
 from clozeguard.runtime.cuda.probe import GPU_WHEEL, installed_wheels
-from helpers import SENTENCES, as_json, clozeguard, write_jsonl
+from helpers import SENTENCES, as_json, clozeguard, clozeguard_process, write_jsonl
 
 
 @pytest.fixture
 def detect(bundles):
-    return lambda *arguments, **options: clozeguard(
-        "detect",
-        "--bundle",
-        bundles["int8"],
-        "--profile=gradmlmd",
-        "--device=cpu",
-        *arguments,
-        **options,
-    )
+    def detect(*arguments, **options):
+        shared = ("detect", "--bundle", bundles["int8"], "--profile=gradmlmd", "--device=cpu")
+        return (clozeguard_process if options else clozeguard)(*shared, *arguments, **options)
+
+    return detect
 
 
 def test_every_way_in_gives_the_librarys_results_in_order(detect, detector, tmp_path):

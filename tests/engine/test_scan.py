@@ -18,17 +18,15 @@ from clozeguard.scan import ledger
 from clozeguard.scan.examining import examine_records
 from clozeguard.scan.job import Scan, Source
 from clozeguard.scan.rows import TableRows
-from helpers import ORDINARY, SENTENCES, as_json, clozeguard, write_jsonl
+from helpers import ORDINARY, SENTENCES, as_json, clozeguard, clozeguard_process, write_jsonl
 
 MANY = [{"id": number, "text": text} for number, text in enumerate(ORDINARY * 4)]
 
 
 @pytest.fixture
 def scan(guarded):
-    def scan(source, output, *more, **options):
-        return clozeguard(
-            "detect", "--bundle", guarded, "-i", source, "-o", output, *more, **options
-        )
+    def scan(source, output, *more, start=clozeguard):
+        return start("detect", "--bundle", guarded, "-i", source, "-o", output, *more)
 
     return scan
 
@@ -172,6 +170,7 @@ def test_ray_gives_the_same_results_when_a_worker_is_killed(guarded, guard, tmp_
 @pytest.mark.slow
 def test_an_error_on_a_ray_worker_is_one_line(scan, tmp_path):
     source = write_jsonl(tmp_path / "in.jsonl", MANY[:3])
-    done = scan(source, tmp_path / "out.jsonl", "--ray-actors", 1, "--watch-label", "nothing")
+    flags = ("--ray-actors", 1, "--watch-label", "nothing")
+    done = scan(source, tmp_path / "out.jsonl", *flags, start=clozeguard_process)
     assert (done.code, "Traceback" in done.err) == (1, False)
     assert "On a Ray worker: The labels to watch" in done.err.splitlines()[-1]

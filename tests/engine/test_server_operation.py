@@ -9,7 +9,7 @@ import pytest
 
 from clozeguard import Detector
 from clozeguard.server import admission
-from helpers import ORDINARY, SENTENCES, as_json, clozeguard
+from helpers import ORDINARY, SENTENCES, as_json, clozeguard_process
 from serving import serving, serving_here, wait_until
 
 BODY = {"inputs": SENTENCES[0]}
@@ -141,12 +141,12 @@ def test_sigterm_finishes_open_requests_and_no_text_was_logged(guarded):
     [(["--watch-label", "nothing"], "labels to watch"), (["--api-key", ""], "not empty")],
 )
 def test_a_server_that_cannot_start_says_why(guarded, arguments, cause):
-    done = clozeguard("serve", "--bundle", guarded, "--port", 0, *arguments, timeout=60)
+    done = clozeguard_process("serve", "--bundle", guarded, "--port", 0, *arguments, timeout=60)
     assert (done.code, "Traceback" in done.err) == (1, False)
     assert cause in done.err.splitlines()[-1]
 
 
 def test_a_port_in_use_is_named(guarded):
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        done = clozeguard("serve", "--bundle", guarded, "--port", taken.getsockname()[1])
+        done = clozeguard_process("serve", "--bundle", guarded, "--port", taken.getsockname()[1])
     assert (done.code, "already in use" in done.err) == (1, True)

@@ -1,0 +1,158 @@
+"""Files as each format version wrote them. They must open for good, so never edit a sample."""
+
+import csv
+import json
+import shutil
+from collections import defaultdict
+from pathlib import Path
+
+import pytest
+
+from clozeguard import Detector
+from clozeguard.bundle import Bundle
+from clozeguard.calibration import load_calibration
+from clozeguard.profiles import PROFILES
+from helpers import as_json, clozeguard, snapshot
+
+SAMPLES = Path(__file__).parent
+# Another CPU adds in another order.
+ROUNDING = 1e-4
+
+
+def read_jsonl(path):
+    return [json.loads(line) for line in Path(path).read_text().splitlines()]
+
+
+DETECTIONS = defaultdict(list)
+for row in read_jsonl(SAMPLES / "v1/detections.jsonl"):
+    DETECTIONS[tuple(row.pop("load"))].append(row)
+
+
+@pytest.fixture
+def stored(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(SAMPLES / "v1", tmp_path / "v1"))
+
+
+def succeed(*arguments):
+    done = clozeguard(*arguments)
+    assert done.code == 0, done.err
+    return done
+
+
+def assert_holds(found, expected):
+    """Every stored field, up to rounding. Further fields are allowed."""
+    if isinstance(expected, dict):
+        for name, value in expected.items():
+            assert_holds(found[name], value)
+    elif isinstance(expected, list):
+        for pair in zip(found, expected, strict=True):
+            assert_holds(*pair)
+    else:
+        assert found == pytest.approx(expected, abs=ROUNDING)
+
+
+def replay(name, profile, k):
+    rows = DETECTIONS[name, profile, k]
+    with Detector.load(SAMPLES / "v1" / name, profile, "cpu", k=k) as detector:
+        found = [{**as_json(detector.detect(row["text"])), "text": row["text"]} for row in rows]
+    return found, rows
+
+
+@pytest.mark.parametrize("load", [load for load in DETECTIONS if load[0] != "int8"], ids=str)
+def test_a_bundle_and_its_calibration_give_the_stored_detections(load):
+    assert_holds(*replay(*load))
+
+
+@pytest.mark.parametrize("profile", ["guard", "gradmlmd"])
+def test_an_int8_bundle_gives_the_stored_labels_and_verdicts(profile):
+    rows = list(zip(*replay("int8", profile, 3), strict=True))
+    assert all(found["label"] == row["label"] for found, row in rows)
+    # Another kind of CPU may round one activation the other way, and so change a refill.
+    differing = [
+        row["text"]
+        for found, row in rows
+        if (found["verdict"], found["score"])
+        != pytest.approx((row["verdict"], row["score"]), abs=0.02)
+    ]
+    assert len(differing) <= 1
+
+
+@pytest.mark.usefixtures("stored")
+def test_a_calibration_takes_another_rate_and_comes_back():
+    before = Detector.load("fp32").threshold
+    succeed("calibrate", "--bundle", "fp32", "--fpr", 0.1)
+    assert Detector.load("fp32").threshold > before
+    succeed("calibrate", "--bundle", "fp32", "--fpr", 0.3)
+    with Detector.load("fp32") as detector:
+        for row in DETECTIONS["fp32", "guard", 3]:
+            assert_holds({**as_json(detector.detect(row["text"])), "text": row["text"]}, row)
+
+
+@pytest.mark.usefixtures("stored")
+def test_an_attack_goes_on_from_its_journal(batches):
+    pairs, journal = read_jsonl("pairs.jsonl"), Path("pairs.jsonl.journal")
+    attack = (
+        "attack",
+        "--bundle=fp32",
+        "--recipe=deepwordbug",
+        "-i",
+        "fit.txt",
+        "-o",
+        "pairs.jsonl",
+    )
+    succeed(*attack)
+    assert not batches
+    assert_holds(read_jsonl("pairs.jsonl"), pairs)
+    journal.write_text("".join(journal.read_text().splitlines(keepends=True)[:-9]))
+    succeed(*attack)
+    assert batches
+    assert_holds(read_jsonl("pairs.jsonl"), pairs)
+
+
+@pytest.mark.usefixtures("stored")
+def test_an_evaluation_comes_again_from_its_evidence(batches):
+    expected = json.loads(Path("evaluation/evaluation.json").read_text())
+    files = ("--pairs", "pairs.jsonl", "--clean", "clean.txt", "-o", "evaluation")
+    succeed("evaluate", "--bundle=fp32", *files, "--limit=20", "--max-k=3", "--timed=0")
+    assert not batches
+    del expected["machine"], expected["versions"]
+    # Fitted afresh, so these move with the learners' libraries and the CPU.
+    for name in list(expected["detectors"]):
+        if name == "wdr" or "mlp" in name or "xgboost" in name:
+            expected["detectors"][name] = {"queries": expected["detectors"][name]["queries"]}
+    assert_holds(json.loads(Path("evaluation/evaluation.json").read_text()), expected)
+
+
+def read_table(path):
+    rows = list(csv.DictReader(Path(path).read_text().splitlines()))
+    assert not any(None in row or None in row.values() for row in rows)
+    return [row | {name: float(row[name]) for name in ("score", "confidence")} for row in rows]
+
+
+@pytest.mark.usefixtures("stored")
+@pytest.mark.parametrize(("suffix", "read"), [("jsonl", read_jsonl), ("csv", read_table)])
+def test_a_stopped_scan_resumes(suffix, read):
+    done = succeed("detect", "--bundle=fp32", "-i", "scan.txt", "-o", f"stopped.{suffix}")
+    assert "Resuming after 3 of 8 rows" in done.err
+    assert_holds(read(f"stopped.{suffix}"), read(f"whole.{suffix}"))
+
+
+@pytest.mark.usefixtures("stored")
+def test_a_finished_fine_tuning_is_recognised():
+    record = json.loads(Path("finetune.json").read_text())
+    # It names its source by an absolute path.
+    record["source"]["name"] = str(Path("mlm").resolve())
+    Path("tuned").mkdir()
+    Path("tuned/finetune.json").write_text(json.dumps(record))
+    before = snapshot(Path("tuned"))
+    done = succeed("finetune", "-i", "fit.txt", "--mlm", "mlm", "-o", "tuned")
+    assert f"{record['loss_before']:.3f} before, {record['loss_after']:.3f} after" in done.out
+    assert snapshot(Path("tuned")) == before
+
+
+def test_the_default_models_manifest_and_calibrations_open():
+    bundle = Bundle.open(SAMPLES / "v1-default-models")
+    assert bundle.manifest.victim.labels == ["NEGATIVE", "POSITIVE"]
+    assert load_calibration(bundle, PROFILES["gradmlmd"]).figures["clean_texts"] == 900
+    found = load_calibration(bundle, PROFILES["guard"])
+    assert (round(found.threshold, 4), len(found.guard.gate.probe)) == (0.3832, 1536)
