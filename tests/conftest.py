@@ -1,17 +1,16 @@
 import resource
 import shutil
-import sys
 from contextlib import contextmanager
 
 import pytest
 from hypothesis import settings
 
 from clozeguard import Detector
-from clozeguard.profiles import PAPER_PROFILES
+from clozeguard.method.profiles import PAPER_PROFILES
 from clozeguard.runtime.graph import Graph
 from clozeguard_bench.reference import Reference
 from clozeguard_export.exporter import export_bundle
-from helpers import ORDINARY, clozeguard, run, set_threshold, write_jsonl
+from helpers import ORDINARY, clozeguard, run_module, set_threshold, write_jsonl
 from tiny_models import save_masked_model, save_victim
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -65,8 +64,10 @@ def guard_files(tmp_path_factory, bundles):
         write_jsonl(folder / f"{half}.jsonl", [{"text": text} for text in ORDINARY[half::2]])
         for half in (0, 1)
     )
-    command = (sys.executable, "-m", "clozeguard_bench.greedy_attack", "--confidence", 0)
-    done = run(*command, "--bundle", bundles["int8"], "-i", fit, "-o", folder / "pairs.jsonl")
+    command = ("clozeguard_bench.greedy_attack", "--confidence", 0)
+    done = run_module(
+        *command, "--bundle", bundles["int8"], "-i", fit, "-o", folder / "pairs.jsonl"
+    )
     assert done.code == 0, done.err
     return {"--pairs": folder / "pairs.jsonl", "--fit-clean": fit, "--clean": clean}
 

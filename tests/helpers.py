@@ -11,10 +11,18 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 from clozeguard import Detector
-from clozeguard.bundle import MANIFEST, Bundle, file_digest
-from clozeguard.calibration import Fit, calibration_path, load_calibration, save_calibration
-from clozeguard.profiles import PROFILES, Settings
-from clozeguard_export.samples import RESCALING_TEXTS
+from clozeguard.bundle import Bundle
+from clozeguard.bundle.calibration import (
+    Fit,
+    Settings,
+    calibration_path,
+    load_calibration,
+    save_calibration,
+)
+from clozeguard.bundle.manifest import MANIFEST
+from clozeguard.bundle.storage import file_digest
+from clozeguard.method.profiles import PROFILES
+from clozeguard_export.sources.samples import RESCALING_TEXTS
 
 SENTENCES = [
     "the film is a lovely surprise",

@@ -3,7 +3,7 @@
 import pytest
 
 from clozeguard import Detector
-from clozeguard.default_bundle import DEFAULT_MLM, DEFAULT_VICTIM
+from clozeguard.bundle.default import DEFAULT_MLM, DEFAULT_VICTIM
 from clozeguard_bench.reference import Reference
 from helpers import SENTENCES, clozeguard_process
 

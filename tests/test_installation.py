@@ -72,5 +72,5 @@ def test_a_git_url_installs_all_three_packages(tmp_path):
     succeed(sys.executable, "-m", "pip", "install", "--no-deps", "--target", tmp_path, url)
     assert (tmp_path / "clozeguard/runtime/graph.py").exists()
     assert (tmp_path / "clozeguard_export/stock/guard.json").exists()
-    assert (tmp_path / "clozeguard/guard/portable.json").exists()
+    assert (tmp_path / "clozeguard/bundle/portable.json").exists()
     assert (tmp_path / "clozeguard_bench/reference.py").exists()

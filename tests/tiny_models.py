@@ -6,7 +6,7 @@ import torch
 import transformers
 from tokenizers import pre_tokenizers
 
-from clozeguard_export.samples import PARITY_TEXTS, RESCALING_TEXTS
+from clozeguard_export.sources.samples import PARITY_TEXTS, RESCALING_TEXTS
 
 WINDOW = 64
 LABELS = ["ham", "spam", "abuse"]

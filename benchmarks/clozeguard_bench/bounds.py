@@ -9,13 +9,14 @@ import numpy as np
 import typer
 
 from clozeguard import Detection, Detector, InputError, Reason, Step
-from clozeguard.bundle import Bundle, write_record
+from clozeguard.bundle import Bundle
+from clozeguard.bundle.storage import write_record
 from clozeguard.cli import options
 from clozeguard.cli.main import run
-from clozeguard.cli.terminal import with_progress
-from clozeguard.profiles import DEFAULT_PROFILE
-from clozeguard.records import read_texts
-from clozeguard_bench.environment import result_header
+from clozeguard.method.profiles import DEFAULT_PROFILE
+from clozeguard.progress import with_progress
+from clozeguard.readers.records import read_texts
+from clozeguard_bench.results import result_header
 
 _SHORT, _LONG, _DEADLINE_WORDS = 40, 400, 20
 _LONGEST_DEADLINE_MS = 100

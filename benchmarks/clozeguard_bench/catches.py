@@ -10,18 +10,18 @@ from typing import Annotated, Any
 import typer
 
 from clozeguard import Detection, Detector, InputError, Verdict
-from clozeguard.bundle import Bundle, write_record
-from clozeguard.calibration import Evidence, load_calibration
+from clozeguard.bundle import Bundle
+from clozeguard.bundle.calibration import Evidence, load_calibration
+from clozeguard.bundle.storage import write_record
+from clozeguard.calibrate.evidence import Pair, scores
+from clozeguard.calibrate.thresholds import best_f1_threshold, f1_score
 from clozeguard.cli import options
 from clozeguard.cli.main import run
-from clozeguard.cli.terminal import with_progress
-from clozeguard.profiles import DEFAULT_PROFILE, resolve_settings
-from clozeguard.records import read_pairs, read_texts
-from clozeguard_bench.environment import result_header
-from clozeguard_bench.rates import rate
-from clozeguard_export.evidence import Pair, scores
-from clozeguard_export.thresholds import best_f1_threshold, f1_score
-from clozeguard_export.typos import add_typos
+from clozeguard.method.profiles import DEFAULT_PROFILE, resolve_settings
+from clozeguard.progress import with_progress
+from clozeguard.readers.records import read_pairs, read_texts
+from clozeguard_bench.results import rate, result_header
+from clozeguard_export.fitting.typos import add_typos
 
 # Not the seed of the typos that the guard is fitted on.
 _TYPO_SEED = 1

@@ -9,14 +9,15 @@ import torch
 import transformers
 import typer
 
-from clozeguard.bundle import Bundle, write_record
+from clozeguard.bundle import Bundle
+from clozeguard.bundle.default import DEFAULT_MLM, DEFAULT_VICTIM
+from clozeguard.bundle.storage import write_record
 from clozeguard.cli.main import run
-from clozeguard.cli.terminal import with_progress
-from clozeguard.default_bundle import DEFAULT_MLM, DEFAULT_VICTIM
-from clozeguard_bench.environment import result_header
+from clozeguard.progress import with_progress
+from clozeguard_bench.results import result_header
 from clozeguard_bench.victims import WordCnn, WordLstm, word_tokenizer
 from clozeguard_export.exporter import export_bundle, export_module
-from clozeguard_export.samples import PARITY_TEXTS
+from clozeguard_export.sources.samples import PARITY_TEXTS
 
 _BERT, _ALBERT = "google-bert/bert-base-uncased", "albert/albert-base-v2"
 _SMALL_MLM = "distilbert/distilroberta-base"

@@ -6,26 +6,27 @@ It goes through the words by their gradient, and keeps the change to each that h
 import json
 import random
 import string
-from collections.abc import Callable
+import sys
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-import numpy as np
 import typer
 
 from clozeguard import InputError
 from clozeguard.bundle import Bundle
 from clozeguard.cli import options
 from clozeguard.cli.main import run
-from clozeguard.cli.terminal import warn, with_progress
-from clozeguard.records import read_texts
+from clozeguard.cli.terminal import warn
+from clozeguard.models.victim import Victim
+from clozeguard.models.words import reason_to_refuse
+from clozeguard.progress import with_progress
+from clozeguard.readers.records import read_texts
 from clozeguard.runtime.cpu import CpuDevice
 from clozeguard.runtime.graph_set import GraphSet
-from clozeguard.victim import Victim
-from clozeguard.words import Word, reason_to_refuse
-from clozeguard_export.typos import misspell
+from clozeguard_bench.attacks import search
+from clozeguard_bench.attacks.trial import Goal, Trial
+from clozeguard_export.fitting.typos import misspell
 
 _CANDIDATES = 6
 _MOST_WORDS = 8
@@ -57,44 +58,28 @@ def greedy_attack(
     texts = chance.sample(texts, min(limit, len(texts)))
     opened = Bundle.open(bundle)
     opened.verify()
-    if opened.manifest.graphs.gradient is None:
+    if not opened.has_graph("gradient"):
         raise InputError(f"{bundle} has no gradient graph, which this attack follows.")
+
+    def attack(text: str) -> str | None:
+        trial = Trial(victim, text, Goal(confidence), budget=sys.maxsize, seed=0)
+        changes = search.greedy_search(
+            trial,
+            search.by_gradient(trial),
+            lambda index: candidates(trial.words[index]),
+            lambda _trial, made, _index, _word: len(made) < _MOST_WORDS,
+        )
+        return trial.changed(changes) if changes else None
+
     with closing(GraphSet(CpuDevice(threads))) as graphs:
-        victim = Victim(opened, graphs, opened.manifest.graphs.gradient)
+        victim = Victim(opened, graphs, "gradient")
         rows = [
             {"original": text, "adversarial": attacked}
             for text in with_progress(texts, len(texts), "Attacking")
-            if (attacked := attack(victim, text, candidates, confidence))
+            if victim.read(text).words and (attacked := attack(text))
         ]
     output.write_text("".join(json.dumps(row) + "\n" for row in rows))
     warn(f"Broke {len(rows)} of {len(texts)} texts.")
-
-
-def attack(
-    victim: Victim, text: str, candidates: Callable[[str], list[str]], confidence: float
-) -> str | None:
-    reading = victim.read(text)
-    [answer] = victim.answer([reading])
-    margin = partial(victim.rule.margin, answer.logits)
-    changes: list[tuple[Word, str]] = []
-    lowest = margin(answer.logits)
-    for index in np.argsort(answer.importances or [])[::-1]:
-        word = reading.words[index]
-        choices = [(word, other) for other in candidates(text[word.start : word.end])]
-        tried = [victim.tokenize(reading.replacing([*changes, choice])) for choice in choices]
-        margins = list(map(margin, victim.classify(tried)))
-        if not margins or min(margins) >= lowest:
-            continue
-        lowest = min(margins)
-        changes.append(choices[margins.index(lowest)])
-        if lowest < 0:
-            attacked = reading.replacing(changes)
-            [exact] = victim.answer([victim.read(attacked)])
-            if margin(exact.logits) < 0 and victim.rule.confidence(exact.logits) >= confidence:
-                return attacked
-        if len(changes) == _MOST_WORDS:
-            break
-    return None
 
 
 if __name__ == "__main__":

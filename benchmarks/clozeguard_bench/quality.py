@@ -11,20 +11,20 @@ from typing import Annotated, Any
 import typer
 
 from clozeguard import Detection, Detector, InputError
-from clozeguard.bundle import Bundle, write_record
-from clozeguard.calibration import load_calibration
-from clozeguard.cli.main import run
-from clozeguard.cli.terminal import warn
-from clozeguard.profiles import PAPER_PROFILES
-from clozeguard.records import read_pairs, read_texts
-from clozeguard.scoring import flip_score
-from clozeguard_bench.environment import result_header
-from clozeguard_bench.rates import flag_rate
-from clozeguard_export.thresholds import (
+from clozeguard.bundle import Bundle
+from clozeguard.bundle.calibration import load_calibration
+from clozeguard.bundle.storage import write_record
+from clozeguard.calibrate.thresholds import (
     best_f1_threshold,
     f1_score,
     false_alarm_threshold,
 )
+from clozeguard.cli.main import run
+from clozeguard.cli.terminal import warn
+from clozeguard.method.profiles import PAPER_PROFILES
+from clozeguard.method.scoring import flip_score
+from clozeguard.readers.records import read_pairs, read_texts
+from clozeguard_bench.results import flag_rate, result_header
 
 _PROFILE = "gradmlmd"
 

@@ -14,11 +14,12 @@ from typing import Annotated
 import typer
 
 from clozeguard import ClozeguardError
-from clozeguard.bundle import Bundle, write_record
+from clozeguard.bundle import Bundle
+from clozeguard.bundle.storage import write_record
 from clozeguard.cli import options
 from clozeguard.cli.main import run
-from clozeguard.records import read_texts
-from clozeguard_bench.environment import result_header
+from clozeguard.readers.records import read_texts
+from clozeguard_bench.results import result_header
 
 _FACTOR = 10
 

@@ -18,12 +18,13 @@ import psutil
 import typer
 
 from clozeguard import ClozeguardError, Detector
-from clozeguard.bundle import Bundle, write_record
+from clozeguard.bundle import Bundle
+from clozeguard.bundle.storage import write_record
 from clozeguard.cli import options
 from clozeguard.cli.main import run
-from clozeguard.cli.terminal import with_progress
-from clozeguard.records import read_texts
-from clozeguard_bench.environment import result_header
+from clozeguard.progress import with_progress
+from clozeguard.readers.records import read_texts
+from clozeguard_bench.results import result_header
 
 InputOption = Annotated[Path, typer.Option("--input", "-i")]
 OutputOption = Annotated[Path, typer.Option("--output", "-o")]

@@ -18,8 +18,9 @@ from clozeguard.errors import (
     ExportError,
     InputError,
     MissingExtraError,
+    ModelError,
 )
-from clozeguard.runtime.cuda.options import CudaOptions
+from clozeguard.runtime.hardware import CudaOptions
 
 __all__ = [
     "BundleError",
@@ -33,6 +34,7 @@ __all__ = [
     "InputError",
     "Keyword",
     "MissingExtraError",
+    "ModelError",
     "Queries",
     "Ranking",
     "Reason",

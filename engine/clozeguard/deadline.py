@@ -1,4 +1,4 @@
-"""A time limit on one call."""
+"""A time limit on one text."""
 
 import math
 import threading
@@ -8,22 +8,22 @@ from clozeguard.errors import InputError
 
 
 class DeadlineExceededError(Exception):
-    """Stops the pipeline. The detector turns it into an unchecked result."""
+    """Stops a stage. The pipeline turns it into an unchecked result."""
 
 
 class Deadline:
     def __init__(self, milliseconds: float | None = None) -> None:
         if milliseconds is not None and not milliseconds >= 0:
             raise InputError(f"deadline_ms must be 0 or more, not {milliseconds!r}.")
-        self._end = math.inf if milliseconds is None else time.monotonic() + milliseconds / 1000
+        self.end = math.inf if milliseconds is None else time.monotonic() + milliseconds / 1000
 
     def check(self) -> None:
-        if time.monotonic() >= self._end:
+        if time.monotonic() >= self.end:
             raise DeadlineExceededError
 
     def seconds_left(self) -> float | None:
         """None where there is no limit."""
-        left = max(0.0, self._end - time.monotonic())
+        left = max(0.0, self.end - time.monotonic())
         return None if left >= threading.TIMEOUT_MAX else left
 
 

@@ -1,5 +1,8 @@
 """Errors that name a cause the user can fix. Each also inherits the fitting built-in."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class ClozeguardError(Exception):
     """Base of every error that clozeguard raises on purpose."""
@@ -25,6 +28,10 @@ class DeviceError(ClozeguardError, RuntimeError):
     """The device that was asked for cannot be used."""
 
 
+class ModelError(ClozeguardError, RuntimeError):
+    """A model gave NaN or infinity."""
+
+
 class MissingExtraError(ClozeguardError, ImportError):
     """An optional dependency is not installed."""
 
@@ -33,3 +40,12 @@ class MissingExtraError(ClozeguardError, ImportError):
             f"{module} is not installed. It comes with the '{extra}' extra: "
             f"run pip install '.[{extra}]' in a clone of clozeguard."
         )
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Wrap the imports that an extra provides."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(error.name, extra) from error

@@ -10,23 +10,25 @@ from msgspec.structs import replace
 from tokenizers import Tokenizer
 from torch import nn
 
-from clozeguard import bundle as layout
-from clozeguard.bundle import Bundle, Graphs, Manifest, MlmSpec
-from clozeguard.default_bundle import DEFAULT_MLM, DEFAULT_VICTIM
+from clozeguard.bundle import Bundle
+from clozeguard.bundle import manifest as layout
+from clozeguard.bundle.default import DEFAULT_MLM, DEFAULT_VICTIM
+from clozeguard.bundle.manifest import Graphs, Manifest, MlmSpec
+from clozeguard.bundle.storage import file_digest, write_record
 from clozeguard.errors import InputError
+from clozeguard.models.words import MAX_CHARACTERS
 from clozeguard.runtime.session import import_onnxruntime
-from clozeguard.words import MAX_CHARACTERS
-from clozeguard_export.activations import products_for
-from clozeguard_export.architectures import read_filler
-from clozeguard_export.batch_safety import safe_batching
+from clozeguard_export.checks.batch_safety import safe_batching
+from clozeguard_export.checks.parity import check_parity, measure_parity
+from clozeguard_export.graphs.activations import products_for
 from clozeguard_export.graphs.builder import GraphBuilder, WeightsFile, count_fused
 from clozeguard_export.graphs.models import write_filler
-from clozeguard_export.heads import Head, HeadChoice, Thresholds
-from clozeguard_export.lexicon import whole_words
-from clozeguard_export.parity import check_parity, measure_parity
 from clozeguard_export.routes.choice import route_for_module, route_for_name
 from clozeguard_export.routes.route import Route
-from clozeguard_export.sources import Pretrained, load_masked_model, plain_tokenizer
+from clozeguard_export.sources.architectures import read_filler
+from clozeguard_export.sources.heads import Head, HeadChoice, Thresholds
+from clozeguard_export.sources.lexicon import whole_words
+from clozeguard_export.sources.pretrained import Pretrained, load_masked_model, plain_tokenizer
 from clozeguard_export.staging import staged
 from clozeguard_export.stock_calibrations import add_stock_calibrations
 
@@ -113,7 +115,7 @@ def _export(
             limits={"max_characters": MAX_CHARACTERS},
             fused_nodes={path.name: count_fused(path) for path in sorted(draft.glob("*.onnx"))},
             parity={},
-            files={path.name: layout.file_digest(path) for path in sorted(draft.iterdir())},
+            files={path.name: file_digest(path) for path in sorted(draft.iterdir())},
         )
 
         on_step("Checking against the original models")
@@ -122,7 +124,7 @@ def _export(
             manifest = replace(manifest, victim=replace(victim_spec, batching=batching))
         parity = measure_parity(Bundle(draft, manifest), victim, masked_model)
         check_parity(parity, precision)
-        layout.write_record(draft / layout.MANIFEST, replace(manifest, parity=parity))
+        write_record(draft / layout.MANIFEST, replace(manifest, parity=parity))
         add_stock_calibrations(Bundle(draft, manifest))
     return Bundle.open(output)
 

@@ -15,12 +15,13 @@ import torch
 import transformers
 from filelock import FileLock
 
-from clozeguard.bundle import Source, read_record, write_record
-from clozeguard.default_bundle import DEFAULT_MLM
+from clozeguard.bundle.default import DEFAULT_MLM
+from clozeguard.bundle.manifest import Source
+from clozeguard.bundle.storage import read_record, write_record
+from clozeguard.calibrate.evidence import digest
 from clozeguard.errors import BundleError, InputError
-from clozeguard.words import reason_to_refuse
-from clozeguard_export.evidence import digest
-from clozeguard_export.sources import Pretrained, load_masked_model
+from clozeguard.models.words import reason_to_refuse
+from clozeguard_export.sources.pretrained import Pretrained, load_masked_model
 
 FORMAT_VERSION = 1
 RECORD = "finetune.json"

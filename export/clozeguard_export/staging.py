@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from clozeguard.bundle import MANIFEST, MLM_TOKENIZER, VICTIM_TOKENIZER
+from clozeguard.bundle.manifest import MANIFEST, MLM_TOKENIZER, VICTIM_TOKENIZER
 from clozeguard.errors import BundleError
 
 

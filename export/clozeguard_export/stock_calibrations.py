@@ -5,7 +5,7 @@ from importlib.resources import files
 import msgspec
 
 from clozeguard.bundle import Bundle
-from clozeguard.calibration import Fit, save_calibration
+from clozeguard.bundle.calibration import Fit, save_calibration
 
 
 class StockCalibration(msgspec.Struct):

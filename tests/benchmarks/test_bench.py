@@ -4,9 +4,9 @@ import sys
 import pytest
 
 from clozeguard import Detector, Queries
-from clozeguard_bench.arms import Call
-from clozeguard_bench.latency import summarise
 from clozeguard_bench.quality import compare_precisions, scores_by_method
+from clozeguard_bench.speed.arms import Call
+from clozeguard_bench.speed.latency import summarise
 from helpers import SENTENCES, clozeguard, run, write_jsonl
 
 

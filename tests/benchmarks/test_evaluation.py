@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
-from clozeguard import CudaOptions, Detector, InputError
+from clozeguard import Detector, InputError
 from clozeguard.bundle import Bundle
-from clozeguard.calibration import load_calibration
-from clozeguard.loading import Hardware
-from clozeguard.profiles import PROFILES
-from clozeguard.records import read_pairs, read_texts
+from clozeguard.bundle.calibration import load_calibration
+from clozeguard.method.profiles import PROFILES
+from clozeguard.readers.records import read_pairs, read_texts
+from clozeguard.runtime.hardware import Hardware
 from clozeguard_bench.evaluation import detectors, measures, sweeps
 from clozeguard_bench.evaluation.cache import QueryCache
 from clozeguard_bench.evaluation.detectors import Method, Observation
@@ -26,7 +26,7 @@ from clozeguard_bench.evaluation.scoring import score_texts
 from clozeguard_bench.evaluation.subject import Subject
 from helpers import ORDINARY, SENTENCES, clozeguard, write_jsonl
 
-CPU = Hardware("cpu", None, CudaOptions())
+CPU = Hardware("cpu")
 
 
 @pytest.fixture(scope="module")

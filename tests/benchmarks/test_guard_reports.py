@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from clozeguard.records import read_pairs
+from clozeguard.readers.records import read_pairs
 from helpers import ORDINARY, clozeguard, run, write_jsonl
 
 RESULTS = Path(__file__).parents[2] / "benchmarks/results"

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clozeguard import InputError
-from clozeguard.attack_logs import COLUMNS, logged_pairs
-from clozeguard.records import read_pairs
-from clozeguard.tables import Table
+from clozeguard.readers.attack_logs import COLUMNS, logged_pairs
+from clozeguard.readers.records import read_pairs
+from clozeguard.readers.tables import Table
 
 HEADER = ["original_text", "perturbed_text", "num_queries", "result_type"]
 ROWS = [

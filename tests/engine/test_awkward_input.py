@@ -9,12 +9,13 @@ from msgspec.structs import replace
 from tokenizers import Tokenizer
 
 from clozeguard import Detector, Queries
-from clozeguard.bundle import MLM_TOKENIZER, VICTIM_TOKENIZER, Bundle
-from clozeguard.masked_model import MaskedModel
+from clozeguard.bundle import Bundle
+from clozeguard.bundle.manifest import MLM_TOKENIZER, VICTIM_TOKENIZER
+from clozeguard.models.masked_model import MaskedModel
+from clozeguard.models.victim import Victim
+from clozeguard.models.words import MAX_CHARACTERS
 from clozeguard.runtime.cpu import CpuDevice
 from clozeguard.runtime.graph_set import GraphSet
-from clozeguard.victim import Victim
-from clozeguard.words import MAX_CHARACTERS
 from helpers import SENTENCES, guard_parts, rehash, set_threshold
 from tiny_models import WINDOW
 
@@ -111,12 +112,12 @@ def test_an_oversized_text_is_refused_before_tokenising(detector, monkeypatch):
 
 def test_spans_index_the_original_and_the_rest_is_untouched(every_word, monkeypatch):
     text = " good  good\tcafé e\u0301 👩\u200d💻 電影 שלום\n"
-    rebuilt, tokenize = [], Victim.tokenize
-    monkeypatch.setattr(Victim, "tokenize", lambda *a: rebuilt.append(a[1]) or tokenize(*a))
+    rebuilt, encode = [], Victim.encode
+    monkeypatch.setattr(Victim, "encode", lambda *a: rebuilt.append(a[1]) or encode(*a))
     keywords = every_word.detect(text).keywords
     assert [text[keyword.start : keyword.end] for keyword in keywords] == text.split()
     assert [keyword.start for keyword in keywords[:2]] == [1, 7]
-    assert rebuilt == [
+    assert rebuilt[1:] == [
         text[: keyword.start] + refill + text[keyword.end :]
         for keyword in keywords
         for refill in keyword.refills

@@ -10,15 +10,16 @@ import transformers
 from msgspec.structs import replace
 
 from clozeguard import BundleError, Detector, InputError, Queries
-from clozeguard.bundle import MANIFEST, Bundle
-from clozeguard.calibration import calibration_path
-from clozeguard.guard.parts import GuardParts, Head
-from clozeguard.masked_model import MaskedModel
-from clozeguard.profiles import PROFILES
-from clozeguard.records import read_pairs
+from clozeguard.bundle import Bundle
+from clozeguard.bundle.calibration import calibration_path
+from clozeguard.bundle.guard_parts import GuardParts, Head
+from clozeguard.bundle.manifest import MANIFEST
+from clozeguard.method.profiles import PROFILES
+from clozeguard.models.masked_model import MaskedModel
+from clozeguard.models.victim import Victim
+from clozeguard.readers.records import read_pairs
 from clozeguard.runtime.cpu import CpuDevice
 from clozeguard.runtime.graph_set import GraphSet
-from clozeguard.victim import Victim
 from helpers import ORDINARY, SENTENCES, clozeguard, guard_parts, set_threshold
 
 ALWAYS, NEVER = Head({}, 9), Head({}, -9)
@@ -44,7 +45,7 @@ def guard_with(own_bundle, guarded):
 def test_the_states_and_the_surprisal_are_pytorchs(bundles, victim_folder, mlm_folder):
     bundle, text = Bundle.open(bundles["fp32"]), "the zany film"
     with closing(GraphSet(CpuDevice())) as graphs:
-        victim = Victim(bundle, graphs, "states.onnx")
+        victim = Victim(bundle, graphs, "states")
         reading = victim.read(text)
         [answer] = victim.answer([reading])
         masked_model = MaskedModel(bundle, graphs, k=1)

@@ -5,11 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clozeguard import Verdict
-from clozeguard.profiles import PROFILES, Settings
+from clozeguard.bundle.calibration import Settings
+from clozeguard.method.profiles import PROFILES
+from clozeguard.method.scoring import decide, flip_score, keyword_count, top_keywords
+from clozeguard.models.words import Word, window, words_read
 from clozeguard.runtime.batching import BatchLimits, plan_batches
 from clozeguard.runtime.cpu import CpuDevice
-from clozeguard.scoring import decide, flip_score, keyword_count, top_keywords
-from clozeguard.words import Word, window, words_read
 
 
 def test_the_ceiling_is_exact_where_floats_are_not():

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clozeguard import InputError
-from clozeguard.records import Format, read_pairs, read_records, read_texts
+from clozeguard.readers.records import Format, read_pairs, read_records, read_texts
 
 CLEAN = '{"text": "café"}\n{"text": "two"}\n'
 

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clozeguard import Detection, InputError, Verdict
-from clozeguard.records import Format, Record
+from clozeguard.readers.records import Format, Record
 from clozeguard.scan import ledger
 from clozeguard.scan.examining import examine_records
 from clozeguard.scan.job import Scan, Source

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clozeguard.guard.disguises import undisguise
-from clozeguard.guard.lexicon import Lexicon
+from clozeguard.method.guard.disguises import undisguise
+from clozeguard.models.lexicon import Lexicon
 
 LEXICON = Lexicon(["a", "is", "this", "film", "firm", "it", "bad", "terrible", "his", "scam"])
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clozeguard import InputError
-from clozeguard.records import read_pairs, read_records, read_texts
+from clozeguard.readers.records import read_pairs, read_records, read_texts
 
 TEXTS = ["café, then; tea", 'a "fine"\nfilm', "plain"]
 ROWS = [["id", "text", "stars"], *([str(n), text, "5"] for n, text in enumerate(TEXTS))]

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clozeguard import BundleError, Detector, InputError
-from clozeguard_export import thresholds
+from clozeguard.calibrate import thresholds
 from helpers import (
     SENTENCES,
     calibration_file,

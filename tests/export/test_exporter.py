@@ -11,8 +11,8 @@ from safetensors.torch import load_file
 
 from clozeguard import BundleError, Detector, ExportError
 from clozeguard.bundle import Bundle
-from clozeguard.calibration import Fit
-from clozeguard.profiles import PROFILES
+from clozeguard.bundle.calibration import Fit
+from clozeguard.method.profiles import PROFILES
 from clozeguard_export import stock_calibrations
 from clozeguard_export.exporter import export_bundle
 from clozeguard_export.graphs import nonlinear, products

@@ -7,16 +7,17 @@ from hypothesis import strategies as st
 from rapidfuzz.distance import OSA
 
 from clozeguard import Detector
-from clozeguard.bundle import LEXICON, Bundle
-from clozeguard.calibration import calibration_path, load_calibration
-from clozeguard.guard.parts import portable_parts
-from clozeguard.profiles import PROFILES
-from clozeguard.records import read_pairs, read_texts
+from clozeguard.bundle import Bundle
+from clozeguard.bundle.calibration import calibration_path, load_calibration
+from clozeguard.bundle.guard_parts import portable_parts
+from clozeguard.bundle.manifest import LEXICON
+from clozeguard.calibrate.evidence import FOLDS, digest
+from clozeguard.method.profiles import PROFILES
+from clozeguard.readers.records import read_pairs, read_texts
 from clozeguard_export.cli.trade_offs import precision
-from clozeguard_export.evidence import FOLDS, digest
-from clozeguard_export.guard.examples import Example, Kind, make_examples
-from clozeguard_export.guard.regression import fit_head
-from clozeguard_export.typos import add_typos
+from clozeguard_export.fitting.examples import Example, Kind, make_examples
+from clozeguard_export.fitting.regression import fit_head
+from clozeguard_export.fitting.typos import add_typos
 from helpers import ORDINARY, clozeguard, snapshot, write_jsonl
 
 

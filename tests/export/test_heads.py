@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clozeguard import Detector, InputError
-from clozeguard.decisions import Sigmoid, Softmax
+from clozeguard.models.decisions import Sigmoid, Softmax
 from clozeguard_export.exporter import export_bundle
 from helpers import ORDINARY, SENTENCES, clozeguard, detect_in_every_profile, set_threshold
 from tiny_models import LABELS, save_victim

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from clozeguard import BundleError, Detector
-from clozeguard.margin_classifier import MarginClassifier, feature_row
-from clozeguard_export.margin_learning import as_perceptron, as_trees, new_mlp, new_xgboost
+from clozeguard.bundle.margin_classifier import MarginClassifier, feature_row
+from clozeguard_export.fitting.margin_learning import as_perceptron, as_trees, new_mlp, new_xgboost
 from helpers import SENTENCES, calibration_file, clozeguard, run
 
 

@@ -9,7 +9,7 @@ from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from clozeguard import Detector, ExportError
 from clozeguard_bench.victims import WordCnn, WordLstm, word_tokenizer
 from clozeguard_export.exporter import export_module
-from clozeguard_export.samples import PARITY_TEXTS, RESCALING_TEXTS
+from clozeguard_export.sources.samples import PARITY_TEXTS, RESCALING_TEXTS
 from helpers import ORDINARY, SENTENCES, clozeguard, detect_in_every_profile, write_jsonl
 from tiny_models import LABELS
 

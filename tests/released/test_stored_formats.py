@@ -10,8 +10,8 @@ import pytest
 
 from clozeguard import Detector
 from clozeguard.bundle import Bundle
-from clozeguard.calibration import load_calibration
-from clozeguard.profiles import PROFILES
+from clozeguard.bundle.calibration import load_calibration
+from clozeguard.method.profiles import PROFILES
 from helpers import as_json, clozeguard, snapshot
 
 SAMPLES = Path(__file__).parent

@@ -11,13 +11,12 @@ import numpy as np
 
 from clozeguard import Detector, InputError
 from clozeguard.bundle import Bundle
-from clozeguard.cli.options import needs_extra
-from clozeguard.profiles import DEFAULT_PROFILE
-from clozeguard.runtime.choice import choose_device
-from clozeguard.runtime.cuda.options import CudaOptions
-from clozeguard.runtime.graph_set import GraphSet
-from clozeguard.victim import Victim
-from clozeguard.words import reason_to_refuse
+from clozeguard.errors import needs_extra
+from clozeguard.method.profiles import DEFAULT_PROFILE
+from clozeguard.models.victim import Victim
+from clozeguard.models.words import reason_to_refuse
+from clozeguard.runtime.choice import open_device
+from clozeguard.runtime.hardware import Hardware
 from clozeguard_bench.attacks import word_recipes
 from clozeguard_bench.attacks.graybox import Explorer, Made, Probing, least_changed_win
 from clozeguard_bench.attacks.resources import Resources
@@ -105,11 +104,11 @@ class Attacker:
         self._device, self._threads = device, threads
         self._detectors: dict[str, Detector] = {}
         self._owned = ExitStack()
-        choice = choose_device(device, bundle.manifest.precision, threads, CudaOptions())
-        self.device_note = choice.explanation
-        self._graphs = GraphSet(choice.device)
+        # The label's graph, the refills' and a white-box attacker's.
+        self._graphs = open_device(Hardware(device, threads), bundle.manifest.precision, 3)
+        self.device_note = self._graphs.device.note
         self._owned.callback(self._graphs.close)
-        self.victim = Victim(bundle, self._graphs, bundle.manifest.graphs.label)
+        self.victim = Victim(bundle, self._graphs)
 
     def __enter__(self) -> Self:
         return self

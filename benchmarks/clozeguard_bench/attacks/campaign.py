@@ -14,11 +14,11 @@ from filelock import FileLock, Timeout
 from sacrebleu import sentence_bleu
 
 from clozeguard import InputError
-from clozeguard.bundle import file_digest, write_whole
-from clozeguard.calibration import calibration_path
-from clozeguard.profiles import resolve_settings
+from clozeguard.bundle.calibration import calibration_path
+from clozeguard.bundle.storage import file_digest, write_whole
+from clozeguard.method.profiles import resolve_settings
 from clozeguard_bench.attacks.attacker import Aim, Attacker, Outcome, Plan, Result
-from clozeguard_bench.rates import rate
+from clozeguard_bench.results import rate
 
 FORMAT_VERSION = 1
 

@@ -8,10 +8,11 @@ import onnx
 from onnx import helper, numpy_helper
 
 from clozeguard import InputError
-from clozeguard.bundle import LEXICON, VICTIM_TOKENIZER, Bundle
+from clozeguard.bundle import Bundle
+from clozeguard.bundle.manifest import LEXICON, VICTIM_TOKENIZER
 from clozeguard.deadline import NO_DEADLINE
+from clozeguard.models.victim import Victim
 from clozeguard.runtime.graph_set import GraphSet
-from clozeguard.victim import Victim
 from clozeguard_bench.attacks.meaning import Vectors, WordSpace
 
 _SQUARING = {"ReduceL2", "Pow", "Mul"}
@@ -19,17 +20,16 @@ _SQUARING = {"ReduceL2", "Pow", "Mul"}
 
 class Gradients:
     def __init__(self, bundle: Bundle, graphs: GraphSet, victim: Victim) -> None:
-        name = bundle.manifest.graphs.gradient
-        if name is None:
+        if not bundle.has_graph("gradient"):
             raise InputError(
                 "A white-box attack needs a gradient, and this classifier came as ONNX with none. "
                 "Export it from PyTorch, or choose a black-box recipe."
             )
-        model = onnx.load(bundle.path(name))
+        model = onnx.load(bundle.graph("gradient"))
         self.table = _embedding_table(model.graph)
         _expose_gradient(model.graph, self.table.shape[1])
         with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-            path = Path(scratch, name)
+            path = Path(scratch, "gradient.onnx")
             onnx.save(model, path, save_as_external_data=True, location="weights")
             self._graph = graphs.open(path, victim.layout)
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from clozeguard import InputError
-from clozeguard.cli.options import needs_extra
+from clozeguard.errors import needs_extra
 from clozeguard_bench.attacks.wordnet import DEBIAN_FOLDER, WordNet
 
 if TYPE_CHECKING:

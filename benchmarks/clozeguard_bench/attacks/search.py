@@ -1,11 +1,12 @@
 """The greedy search, and the orders in which it takes the words."""
 
 import math
+from bisect import bisect
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from clozeguard.guard.parts import sigmoid
+from clozeguard.bundle.guard_parts import sigmoid
 from clozeguard_bench.attacks.trial import WON, Changes, Standing, Trial
 
 # Whether the change to one word may be added to those already made.
@@ -48,6 +49,14 @@ def by_replacement(trial: Trial, filler: str) -> list[int]:
     """First the word whose place `filler` takes with the most harm."""
     order: list[int] = np.argsort(_margins_without(trial, filler), kind="stable").tolist()
     return order
+
+
+def by_gradient(trial: Trial) -> list[int]:
+    """The trial's victim must answer with its gradient graph."""
+    [answer] = trial.victim.answer([trial.reading])
+    ends, norms = [word.end for word in trial.reading.words], answer.importances or []
+    weights = [norms[min(bisect(ends, span.start()), len(ends) - 1)] for span in trial.spans]
+    return sorted(range(len(weights)), key=lambda index: -weights[index])
 
 
 def by_weighted_saliency(

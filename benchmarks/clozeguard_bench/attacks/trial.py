@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from clozeguard import Detector, Verdict
-from clozeguard.decisions import Logits
-from clozeguard.victim import TokenIds, Victim
+from clozeguard.models.classifier import TokenIds
+from clozeguard.models.decisions import Logits
+from clozeguard.models.victim import Victim
 from clozeguard_bench.attacks.stop_words import STOP_WORDS
 
 # A word's index, and what stands in its place.
@@ -56,7 +57,7 @@ class Trial:
             and match[0].lower() not in STOP_WORDS
         ]
         self.words = [span[0] for span in self.spans]
-        [self.own_logits] = victim.classify_exactly([self.reading.ids])
+        [self.own_logits] = victim.classify_exactly([text])
         self.detector_calls = 0
         self._goal, self._budget = goal, budget
         self._seen: dict[TokenIds, Logits] = {self.reading.ids: self.own_logits}
@@ -91,10 +92,10 @@ class Trial:
         return Standing(math.inf if found.score is None else found.score, self._margin(logits))
 
     def exact_logits(self, text: str) -> Logits:
-        return self.victim.classify_exactly([self.victim.tokenize(text)])[0]
+        return self.victim.classify_exactly([text])[0]
 
     def _logits(self, variants: Sequence[Changes]) -> list[Logits]:
-        rows = [self.victim.tokenize(self.changed(changes)) for changes in variants]
+        rows = [self.victim.prepare(self.changed(changes)) for changes in variants]
         new = [row for row in dict.fromkeys(rows) if row not in self._seen]
         if self.queries + len(new) > self._budget:
             raise BudgetSpentError

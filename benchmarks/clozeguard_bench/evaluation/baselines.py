@@ -3,19 +3,22 @@
 import math
 import random
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import cache
 
 import numpy as np
 
-from clozeguard.guard.parts import sigmoid
-from clozeguard.profiles import PROFILES
-from clozeguard.scoring import flip_score, keyword_count
+from clozeguard import Queries
+from clozeguard.bundle.guard_parts import sigmoid
+from clozeguard.method import paper
+from clozeguard.method.cases import Case, Kit
+from clozeguard.method.profiles import GRADMLMD
+from clozeguard.method.rankers import every_word
+from clozeguard.method.scoring import flip_score, keyword_count
 from clozeguard_bench.attacks.resources import Resources
 from clozeguard_bench.attacks.trial import WORD, in_case_of
-from clozeguard_bench.evaluation.subject import Subject
+from clozeguard_bench.evaluation.subject import LABELLED, RANKED, K, Subject
 
-R, K = PROFILES["gradmlmd"].r, PROFILES["gradmlmd"].k
 GAMMA = 1
 
 _GRADMASK_WORDS = 3
@@ -24,59 +27,62 @@ _RARE_PERCENTILES = (0, 50, 80, 90, 95)
 
 
 def confidence(subject: Subject) -> list[float]:
-    return [sigmoid(-subject.margin(subject.own_logits))]
+    case = subject.examine(LABELLED)
+    return [sigmoid(-case.margin(case.own_logits))]
 
 
 def mlmd(subject: Subject) -> list[float]:
-    return _flip_score(subject, range(len(subject.words)))
+    return [subject.examine(GRADMLMD, ranker=every_word).detection.score or 0.0]
 
 
 def gradmlmd(subject: Subject) -> list[float]:
-    return _flip_score(subject, subject.keywords(R))
+    return [subject.examine(GRADMLMD).detection.score or 0.0]
 
 
 def random_ranking(subject: Subject) -> list[float]:
-    count = len(subject.words)
-    chosen = random.Random(subject.text).sample(range(count), keyword_count(R, count))
-    return _flip_score(subject, chosen)
+    def at_random(case: Case, kit: Kit) -> None:
+        every_word(case, kit)
+        count = keyword_count(kit.settings.r, len(case.suspects))
+        case.suspects = random.Random(case.text).sample(case.suspects, count)
+
+    return [subject.examine(GRADMLMD, ranker=at_random).detection.score or 0.0]
 
 
 def oracle(subject: Subject) -> list[float]:
     """Eq. 6. It must run all of MLMD to know its keywords."""
-    flips = [sum(word.flips) for word in subject.refilled(range(len(subject.words)), K)]
+    flips = [word.flips for word in subject.examine(GRADMLMD, ranker=every_word).keywords()]
     return [flip_score((count for count in flips if count > GAMMA), len(flips), K)]
 
 
 def refill_margins(subject: Subject) -> list[float]:
-    """Eq. 5, over GradMLMD's keywords."""
-    return [
-        each for word in subject.refilled(sorted(subject.keywords(R)), K) for each in word.margins
-    ]
+    return subject.examine(GRADMLMD).refill_margins()
 
 
 def gradmlmd_u(subject: Subject) -> list[float]:
-    mask = subject.models.victim.mask_token
-    answers = subject.replaced({index: mask} for index in subject.keywords(R))
-    return [flip_score((subject.margin(each) < 0 for each in answers), len(subject.words), 1)]
+    case, mask = subject.examine(RANKED), subject.models.victim.mask_token
+    answers = subject.replaced([(suspect.word, mask)] for suspect in case.suspects)
+    return [flip_score((case.margin(each) < 0 for each in answers), len(case.reading.words), 1)]
 
 
 def gradmask(subject: Subject) -> list[float]:
-    top = subject.keywords(1)[:_GRADMASK_WORDS]
-    [logits] = subject.replaced([dict.fromkeys(top, subject.models.victim.mask_token)])
+    top, mask = subject.examine(RANKED, r=1).suspects, subject.models.victim.mask_token
+    [logits] = subject.replaced([[(suspect.word, mask) for suspect in top[:_GRADMASK_WORDS]]])
     return [subject.confidence_drop(logits) ** 2]
 
 
 def gradmask_u(subject: Subject) -> list[float]:
     """Each word gets the best refill that it has when it is masked alone."""
-    top = subject.keywords(1)[:_GRADMASK_WORDS]
-    best = {index: refills[0] for index, refills in zip(top, subject.refills(top), strict=True)}
+    del subject.examine(RANKED, r=1).suspects[_GRADMASK_WORDS:]
+    case = subject.go_on(paper.mask, paper.unmask)
+    filled = zip(case.suspects, case.fillings, strict=True)
+    best = [(suspect.word, filling.refills[0]) for suspect, filling in filled]
     return [subject.confidence_drop(*subject.replaced([best])) ** 2]
 
 
 def wdr_margins(subject: Subject) -> list[float]:
-    unknown = subject.models.victim.unknown_token
-    answers = subject.replaced({index: unknown} for index in range(len(subject.words)))
-    return list(map(subject.margin, answers))
+    case, unknown = subject.examine(LABELLED), subject.models.victim.unknown_token
+    answers = subject.replaced([(word, unknown)] for word in case.reading.words)
+    return list(map(case.margin, answers))
 
 
 class Fgws:
@@ -91,16 +97,14 @@ class Fgws:
         self._commonest = cache(self._find_commonest)
 
     def __call__(self, subject: Subject) -> list[float]:
+        case = subject.examine(RANKED, ranker=every_word)
         variants = (
-            {
-                index: self._mended(word, math.ceil(level))
-                for index, word in enumerate(subject.words)
-            }
+            [(each.word, self._mended(each.text, math.ceil(level))) for each in case.suspects]
             for level in self._levels
         )
         scores = [max(0.0, subject.confidence_drop(each)) for each in subject.replaced(variants)]
         # Once its level is chosen, it sends one variant.
-        subject.bill.rows = set(list(subject.bill.rows - {subject.reading.ids})[:1])
+        case.note(queries=Queries(victim=min(case.detection.queries.victim, 2)))
         return scores
 
     def _mended(self, word: str, rare_below: int) -> str:
@@ -113,8 +117,3 @@ class Fgws:
     def _find_commonest(self, word: str) -> str:
         choices = [word, *self._wordnet.synonyms(word), *self._listed.get(word, [])]
         return max(choices, key=self._counts.__getitem__)
-
-
-def _flip_score(subject: Subject, indices: Sequence[int]) -> list[float]:
-    flips = (sum(word.flips) for word in subject.refilled(indices, K))
-    return [flip_score(flips, len(subject.words), K)]

@@ -10,15 +10,16 @@ from typing import NamedTuple
 from sklearn.metrics import roc_auc_score
 
 from clozeguard import Detector, InputError, Queries
-from clozeguard.bundle import Bundle, file_digest
-from clozeguard.calibration import calibration_path, load_calibration
-from clozeguard.profiles import PROFILES
+from clozeguard.bundle import Bundle
+from clozeguard.bundle.calibration import calibration_path, load_calibration
+from clozeguard.bundle.storage import file_digest
+from clozeguard.calibrate.evidence import digest
+from clozeguard.method.profiles import PROFILES
 from clozeguard_bench.evaluation import baselines
 from clozeguard_bench.evaluation.models import Models
 from clozeguard_bench.evaluation.subject import Subject
-from clozeguard_export.evidence import digest
-from clozeguard_export.margin_learning import fit_margin_classifier
-from clozeguard_export.scorers import Scorer
+from clozeguard_export.fitting.margin_learning import fit_margin_classifier
+from clozeguard_export.fitting.scorers import Scorer
 
 Numbers = Sequence[float]
 Learner = Callable[[Sequence[Numbers], Sequence[bool]], Callable[[Numbers], float]]
@@ -41,7 +42,7 @@ class Method:
 def plain(read: Callable[[Subject], Numbers], learn: Learner | None = None) -> Method:
     def observe(subject: Subject, afresh: bool) -> Observation:
         subject = Subject(subject.models.uncached(), subject.text) if afresh else subject
-        return Observation(read(subject), subject.settle_bill())
+        return Observation(read(subject), subject.case.detection.queries)
 
     return Method(observe, learn)
 

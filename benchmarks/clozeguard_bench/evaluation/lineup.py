@@ -6,14 +6,16 @@ from dataclasses import dataclass, field
 
 from clozeguard import Detector, InputError
 from clozeguard.bundle import Bundle
-from clozeguard.loading import Hardware
+from clozeguard.calibrate.evidence import FEWEST_ATTACKED_TEXTS
+from clozeguard.loading import LoadOptions
+from clozeguard.runtime.hardware import Hardware
 from clozeguard_bench.attacks.resources import Resources
 from clozeguard_bench.evaluation import detectors
-from clozeguard_bench.evaluation.baselines import Fgws, K
+from clozeguard_bench.evaluation.baselines import Fgws
 from clozeguard_bench.evaluation.detectors import Guard, Method
 from clozeguard_bench.evaluation.models import Models
+from clozeguard_bench.evaluation.subject import K
 from clozeguard_bench.evaluation.texts import Texts
-from clozeguard_export.evidence import FEWEST_ATTACKED_TEXTS
 
 FINETUNED = "gradmlmd-f"
 
@@ -83,8 +85,7 @@ class Lineup:
 def _guard(
     bundle: Bundle, texts: Texts, hardware: Hardware, owned: ExitStack, notes: list[str]
 ) -> Method:
-    device, threads, cuda = hardware
-    detector = Detector.load(bundle.folder, "guard", device, threads=threads, cuda=cuda)
+    detector = Detector(LoadOptions(bundle.folder, "guard", hardware=hardware))
     guard = Guard(bundle, owned.enter_context(detector))
     if not guard.is_fitted:
         notes.append("guard is not fitted for this classifier. Run 'clozeguard calibrate --pairs'.")

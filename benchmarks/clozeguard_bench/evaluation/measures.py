@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clozeguard_export import thresholds
+from clozeguard.calibrate import thresholds
 
 RATES = (0.01, 0.05)
 _RESAMPLES = 1000

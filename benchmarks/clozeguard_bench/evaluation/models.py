@@ -2,81 +2,106 @@
 
 from collections.abc import Sequence
 from copy import copy
+from typing import Any
 
 import numpy as np
 
 from clozeguard import InputError
-from clozeguard.bundle import MLM_TOKENIZER, VICTIM_TOKENIZER, Bundle
-from clozeguard.decisions import Logits
-from clozeguard.loading import Hardware, load_pipeline
-from clozeguard.masked_model import Cloze
-from clozeguard.profiles import Settings
-from clozeguard.victim import Reading, TokenIds, Victim
+from clozeguard.bundle import Bundle
+from clozeguard.bundle.manifest import MLM_TOKENIZER, VICTIM_TOKENIZER
+from clozeguard.deadline import NO_DEADLINE, Deadline
+from clozeguard.models.classifier import Answer, Classifier, Reading, TokenIds
+from clozeguard.models.decisions import Logits
+from clozeguard.models.masked_model import Cloze, Filling, MaskedModel
+from clozeguard.models.victim import Victim
+from clozeguard.runtime.choice import open_device
+from clozeguard.runtime.graph_set import GraphSet
+from clozeguard.runtime.hardware import Hardware
 from clozeguard_bench.evaluation.cache import QueryCache
 
 # Always asked for, as more refills cost the masked model nothing, and a later sweep may want them.
 _FEWEST_REFILLS = 5
 
 
+class CachedVictim(Victim):
+    cache: QueryCache
+
+    def __init__(self, bundle: Bundle, graphs: GraphSet, with_gradient: bool) -> None:
+        self._with_gradient = with_gradient and bundle.has_graph("gradient")
+        super().__init__(bundle, graphs, "gradient" if with_gradient else "label")
+        # By content, so that bundles which share a model share its answers.
+        files = bundle.manifest.files
+        graph_files = {name for name in files if name.endswith((".onnx", ".weights"))}
+        own = sorted({*graph_files, VICTIM_TOKENIZER} - _mlm_files(bundle))
+        self._id = str([self.spec.min_tokens, self.spec.padding_id, *map(files.get, own)])
+
+    def answer(self, readings: Sequence[Reading], deadline: Deadline = NO_DEADLINE) -> list[Answer]:
+        if not self._with_gradient:
+            return Classifier.answer(self, readings, deadline)
+
+        def ask(texts: list[str]) -> list[object]:
+            answers = Victim.answer(self, list(map(self.read, texts)))
+            return [(_finite(each.logits), each.importances) for each in answers]
+
+        model, texts = f"gradient {self._id} {self.spec.max_tokens}", [r.text for r in readings]
+        known = self.cache.answers(model, texts, ask)
+        return [Answer(np.array(logits, np.float32), importances) for logits, importances in known]
+
+    def _logits(self, rows: list[TokenIds], deadline: Deadline, exact: bool) -> list[Logits]:
+        def ask(new: list[TokenIds]) -> list[object]:
+            return list(map(_finite, Victim._logits(self, new, deadline, exact)))
+
+        known = self.cache.answers(f"{'label' if exact else 'victim'} {self._id}", rows, ask)
+        return [np.array(logits, np.float32) for logits in known]
+
+
+class CachedMaskedModel(MaskedModel):
+    """It keeps no surprisal, which only the guard reads."""
+
+    cache: QueryCache
+
+    def __init__(self, bundle: Bundle, graphs: GraphSet, k: int) -> None:
+        super().__init__(bundle, graphs, k)
+        self._id = str([k, *map(bundle.manifest.files.get, sorted(_mlm_files(bundle)))])
+
+    def refill(self, clozes: Sequence[Cloze], deadline: Deadline = NO_DEADLINE) -> list[Filling]:
+        def ask(new: list[Cloze]) -> list[tuple[str, ...]]:
+            fillings = MaskedModel.refill(self, new)
+            _finite([filling.surprisal for filling in fillings])
+            return [filling.refills for filling in fillings]
+
+        known = self.cache.answers(f"mlm {self._id}", clozes, ask)
+        return [Filling(tuple(refills), 0.0) for refills in known]
+
+
 class Models:
     def __init__(self, bundle: Bundle, hardware: Hardware, cache: QueryCache, k: int) -> None:
         bundle.verify()
-        k = max(k, _FEWEST_REFILLS)
-        pipeline, self._graphs, self.device_note = load_pipeline(bundle, Settings(0.3, k), hardware)
         self.bundle, self.cache = bundle, cache
-        self._ranker, self.masked_model = pipeline.victim, pipeline.masked_model
-        self.victim = Victim(bundle, self._graphs, bundle.manifest.graphs.label)
-        # By content, so that bundles which share a model share its answers.
-        files, spec = bundle.manifest.files, bundle.manifest.victim
-        mlm_files = {name for name in files if name.startswith("mlm.")} | {MLM_TOKENIZER}
-        victim_files = {name for name in files if name.endswith((".onnx", ".weights"))} - mlm_files
-        self._mlm_id = str([k, *(files[name] for name in sorted(mlm_files))])
-        digests = [files[name] for name in sorted({*victim_files, VICTIM_TOKENIZER})]
-        self._victim_id = str([spec.min_tokens, spec.padding_id, *digests])
+        self.graphs = open_device(hardware, bundle.manifest.precision, graph_count=4)
+        self.victim = CachedVictim(bundle, self.graphs, with_gradient=False)
+        self.ranking_victim = CachedVictim(bundle, self.graphs, with_gradient=True)
+        self.masked_model = CachedMaskedModel(bundle, self.graphs, max(k, _FEWEST_REFILLS))
+        self.victim.cache = self.ranking_victim.cache = self.masked_model.cache = cache
 
     def uncached(self) -> "Models":
         """The same models, knowing no answer yet."""
         fresh = copy(self)
         fresh.cache = QueryCache(None)
+        for name in ("victim", "ranking_victim", "masked_model"):
+            setattr(fresh, name, model := copy(getattr(self, name)))
+            model.cache = fresh.cache
         return fresh
 
     def close(self) -> None:
-        self._graphs.close()
-
-    def exact_logits(self, row: TokenIds) -> Logits:
-        def ask(rows: list[TokenIds]) -> list[list[float]]:
-            return [logits.tolist() for logits in self.victim.classify_exactly(rows)]
-
-        return _finite(*self.cache.answers(f"label {self._victim_id}", [row], ask))
-
-    def logits_and_importances(self, reading: Reading) -> tuple[Logits, list[float]]:
-        """From one run of the gradient graph."""
-
-        def ask(_texts: list[str]) -> list[object]:
-            [answer] = self._ranker.answer([reading])
-            return [(answer.logits.tolist(), answer.importances)]
-
-        model = f"gradient {self._victim_id} {self.victim.spec.max_tokens}"
-        [(logits, importances)] = self.cache.answers(model, [reading.text], ask)
-        return _finite(logits), importances
-
-    def classify(self, rows: Sequence[TokenIds]) -> list[Logits]:
-        def ask(new: list[TokenIds]) -> list[list[float]]:
-            return [logits.tolist() for logits in self.victim.classify(new)]
-
-        return list(map(_finite, self.cache.answers(f"victim {self._victim_id}", rows, ask)))
-
-    def refill(self, clozes: Sequence[Cloze]) -> list[list[str]]:
-        def ask(new: list[Cloze]) -> list[tuple[str, ...]]:
-            fillings = self.masked_model.refill(new)
-            _finite([filling.surprisal for filling in fillings])
-            return [filling.refills for filling in fillings]
-
-        return self.cache.answers(f"mlm {self._mlm_id}", clozes, ask)
+        self.graphs.close()
 
 
-def _finite(numbers: list[float]) -> Logits:
-    values = np.array(numbers, np.float32)
-    if not np.isfinite(values).all():
+def _mlm_files(bundle: Bundle) -> set[str]:
+    return {name for name in bundle.manifest.files if name.startswith("mlm.")} | {MLM_TOKENIZER}
+
+
+def _finite(numbers: Any) -> Any:
+    if not np.isfinite(numbers).all():
         raise InputError("A model gave NaN or infinity, so this bundle cannot be evaluated.")
-    return values
+    return np.asarray(numbers).tolist()

@@ -8,7 +8,7 @@ import jinja2
 import numpy as np
 from markupsafe import Markup
 
-from clozeguard.cli.terminal import printable
+from clozeguard.escapes import printable
 from clozeguard_bench.evaluation import tables
 from clozeguard_bench.evaluation.charts import charts
 from clozeguard_bench.evaluation.measures import held_out_thresholds

@@ -12,20 +12,19 @@ from typing import Any
 import numpy as np
 
 from clozeguard.bundle import Bundle
-from clozeguard.cli.terminal import warn, with_progress
-from clozeguard.loading import Hardware
-from clozeguard_bench.environment import result_header
+from clozeguard.calibrate.evidence import Pair
+from clozeguard.progress import report, with_progress
+from clozeguard.runtime.hardware import Hardware
 from clozeguard_bench.evaluation import sweeps
-from clozeguard_bench.evaluation.baselines import R
 from clozeguard_bench.evaluation.cache import QueryCache
 from clozeguard_bench.evaluation.detectors import Method, Observation
 from clozeguard_bench.evaluation.lineup import Lineup
 from clozeguard_bench.evaluation.measures import pair_measures
 from clozeguard_bench.evaluation.models import Models
 from clozeguard_bench.evaluation.scoring import Scored, mean_queries, pair_scores, score_texts
-from clozeguard_bench.evaluation.subject import Subject
+from clozeguard_bench.evaluation.subject import R, Subject
 from clozeguard_bench.evaluation.texts import Texts, sort_texts
-from clozeguard_export.evidence import Pair
+from clozeguard_bench.results import result_header
 
 
 @dataclass(frozen=True)
@@ -53,7 +52,7 @@ def run_evaluation(bundle: Bundle, job: Job, hardware: Hardware, cache_file: Pat
     with ExitStack() as owned:
         cache = owned.enter_context(closing(QueryCache(cache_file)))
         models = owned.enter_context(closing(Models(bundle, hardware, cache, job.most_k)))
-        warn(models.device_note)
+        report(models.graphs.device.note)
         texts = sort_texts(models, job.pairs, job.clean, job.typo_count, job.left_out)
         methods = job.lineup.load(models, texts, hardware, owned, notes)
         # The sweeps mask no word that a chosen detector does not.

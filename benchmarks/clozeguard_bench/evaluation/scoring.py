@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from clozeguard.calibrate.evidence import FOLDS, Pair
 from clozeguard_bench.evaluation.detectors import Method, Numbers, Observation
 from clozeguard_bench.evaluation.measures import (
     RATES,
@@ -18,7 +19,6 @@ from clozeguard_bench.evaluation.measures import (
     pair_measures,
 )
 from clozeguard_bench.evaluation.texts import POOLED, Texts
-from clozeguard_export.evidence import FOLDS, Pair
 
 # The score of a text, given the ordinary text that it was made from.
 Score = Callable[[str, str], float]

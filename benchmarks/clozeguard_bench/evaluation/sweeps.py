@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from clozeguard.scoring import flip_score, keyword_count
-from clozeguard_bench.evaluation.baselines import GAMMA, K, R
-from clozeguard_bench.evaluation.subject import Subject
-from clozeguard_export.evidence import Pair
+from clozeguard.calibrate.evidence import Pair
+from clozeguard.method.profiles import GRADMLMD
+from clozeguard.method.scoring import flip_score, keyword_count
+from clozeguard_bench.evaluation.baselines import GAMMA
+from clozeguard_bench.evaluation.subject import K, R, Subject
 
 _SHARES = [tenths / 10 for tenths in range(1, 11)]
 
@@ -34,9 +35,9 @@ class WordFlips(NamedTuple):
 
 
 def word_flips(subject: Subject, most_r: float, most_k: int) -> WordFlips:
-    flips = [word.flips for word in subject.refilled(subject.keywords(most_r), most_k)]
-    subject.settle_bill()
-    return WordFlips(np.array(flips), len(subject.words))
+    found = subject.examine(GRADMLMD, most_r, most_k).detection
+    labels = np.array([word.refill_labels for word in found.keywords])
+    return WordFlips(labels != found.label, found.word_count)
 
 
 def sweep(

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from itertools import chain
 
 from clozeguard import InputError
-from clozeguard.cli.terminal import with_progress
-from clozeguard.words import reason_to_refuse
+from clozeguard.calibrate.evidence import Pair, folds_by_original, usable_pairs
+from clozeguard.models.words import reason_to_refuse
+from clozeguard.progress import with_progress
 from clozeguard_bench.evaluation.models import Models
-from clozeguard_export.evidence import Pair, folds_by_original, usable_pairs
-from clozeguard_export.typos import add_typos
+from clozeguard_export.fitting.typos import add_typos
 
 POOLED = "all"
 # Not the seed of the typos that the guard is fitted on.
@@ -77,6 +77,6 @@ def _readable(texts: Iterable[str]) -> list[str]:
 
 
 def _label(models: Models, text: str) -> str | None:
-    if reason_to_refuse(text) or not (reading := models.victim.read(text)).words:
+    if reason_to_refuse(text) or not models.victim.read(text).words:
         return None
-    return models.victim.rule.label(models.exact_logits(reading.ids))
+    return models.victim.rule.label(*models.victim.classify_exactly([text]))

@@ -1,11 +1,10 @@
 """Studies of the attacks themselves: their strength, and what a detector costs them."""
 
-from clozeguard.default_bundle import open_bundle
+from clozeguard.bundle.default import open_bundle
 from clozeguard_bench.attacks.attacker import Aim, Plan, Recipe
 from clozeguard_bench.attacks.campaign import summarise
-from clozeguard_bench.environment import result_header
-from clozeguard_bench.rates import rate
 from clozeguard_bench.reproduction.workbench import Workbench, is_right
+from clozeguard_bench.results import rate, result_header
 
 _RECIPES = (Recipe.PWWS, Recipe.DEEPWORDBUG)
 

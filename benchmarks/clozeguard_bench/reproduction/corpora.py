@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from clozeguard import InputError
-from clozeguard.records import Record, all_good, field_of, read_records
+from clozeguard.readers.records import Record, all_good, field_of, read_records
 
 _SUFFIXES = (".jsonl", ".csv", ".tsv")
 

@@ -6,18 +6,18 @@ from statistics import mean
 from typing import Any
 
 from clozeguard import Verdict
-from clozeguard.calibration import save_calibration
-from clozeguard.cli.terminal import with_progress
-from clozeguard.profiles import PROFILES
+from clozeguard.bundle.calibration import save_calibration
+from clozeguard.calibrate.calibrator import Calibrator
+from clozeguard.method.profiles import PROFILES
+from clozeguard.progress import with_progress
 from clozeguard_bench.attacks.attacker import Attacker, Plan, Recipe
 from clozeguard_bench.attacks.campaign import bleu, summarise
 from clozeguard_bench.attacks.graybox import Probing
 from clozeguard_bench.attacks.trial import Changes, Trial
 from clozeguard_bench.attacks.whitebox import perturbations
-from clozeguard_bench.environment import result_header
-from clozeguard_bench.rates import rate
 from clozeguard_bench.reproduction.workbench import Workbench, is_right
-from clozeguard_export.calibration import Calibrator, Texts
+from clozeguard_bench.results import rate, result_header
+from clozeguard_export.fitting.calibration import Texts, fit_calibration
 
 _WORD_COUNTS = (1, 5, 10, 20, 30)
 _RADII = ((1.0, 3.0), (2.0, 6.0), (4.0, 12.0))
@@ -32,9 +32,9 @@ def graybox(bench: Workbench) -> None:
     bundle, rows = bench.bundle("dbpedia", "cnn"), bench.test_rows("dbpedia")
     # On clean texts alone, so neither detector has seen such an attack.
     for profile in _PROFILES:
-        calibrator = Calibrator(bundle, PROFILES[profile], bench.hardware, with_progress)
+        calibrator = Calibrator(bundle, PROFILES[profile], bench.hardware)
         clean = Texts([row.text for row in rows[: bench.clean]])
-        save_calibration(bundle, calibrator.calibrate(clean, _FALSE_ALARM_RATE))
+        save_calibration(bundle, fit_calibration(calibrator, clean, _FALSE_ALARM_RATE))
     with bench.attacker(bundle) as attacker:
         right = (row.text for row in rows[bench.clean :] if is_right(attacker.victim, row))
         texts = list(islice(right, bench.texts))

@@ -6,23 +6,25 @@ from pathlib import Path
 from typing import Any
 
 from clozeguard import InputError
-from clozeguard.bundle import MANIFEST, Bundle, write_whole
-from clozeguard.calibration import save_calibration
-from clozeguard.cli.terminal import warn, with_progress
-from clozeguard.profiles import PROFILES
+from clozeguard.bundle import Bundle
+from clozeguard.bundle.calibration import save_calibration
+from clozeguard.bundle.manifest import MANIFEST
+from clozeguard.bundle.storage import write_whole
+from clozeguard.calibrate.calibrator import Calibrator
+from clozeguard.calibrate.evidence import Pair
+from clozeguard.method.profiles import PROFILES
+from clozeguard.progress import report
 from clozeguard_bench.attacks.attacker import Plan, Recipe
 from clozeguard_bench.attacks.campaign import summarise
-from clozeguard_bench.evaluation.cli import print_result
 from clozeguard_bench.evaluation.lineup import FINETUNED, Lineup
 from clozeguard_bench.evaluation.page import render_page
 from clozeguard_bench.evaluation.run import Job, run_evaluation
-from clozeguard_bench.rates import rate
 from clozeguard_bench.reproduction.corpora import read_corpus
 from clozeguard_bench.reproduction.workbench import Workbench, is_right
-from clozeguard_export.calibration import Calibrator, Texts
-from clozeguard_export.evidence import Pair
+from clozeguard_bench.results import rate
 from clozeguard_export.exporter import export_bundle
 from clozeguard_export.finetuning import finetune_masked_model
+from clozeguard_export.fitting.calibration import Texts, fit_calibration
 
 _OTHER_MASKED_MODELS = ("google-bert/bert-base-uncased", "albert/albert-base-v2")
 _FALSE_ALARM_RATE = 0.05
@@ -33,9 +35,11 @@ def grid(bench: Workbench, corpus: str, victim: str, recipes: Sequence[Recipe]) 
     bundle = bench.bundle(corpus, victim)
     pairs, clean, facts = _attacks(bench, corpus, victim, recipes)
     if "guard" in (bench.detectors or ["guard"]):
-        calibrator = Calibrator(bundle, PROFILES["guard"], bench.hardware, with_progress)
+        calibrator = Calibrator(bundle, PROFILES["guard"], bench.hardware)
         every_pair = [pair for each in pairs.values() for pair in each]
-        save_calibration(bundle, calibrator.calibrate(Texts(clean, every_pair), _FALSE_ALARM_RATE))
+        save_calibration(
+            bundle, fit_calibration(calibrator, Texts(clean, every_pair), _FALSE_ALARM_RATE)
+        )
     training = [row.text for row in read_corpus(bench.data, corpus, "train")]
     lineup = Lineup(bench.detectors, training, bench.resources)
     job = Job(pairs, clean, lineup, PROFILES["mlmd"].k, bench.timed, len(clean) // 2)
@@ -54,7 +58,7 @@ def ablation(bench: Workbench) -> None:
     for name, mlm in {**models, FINETUNED: str(tuned)}.items():
         folder = bundle.folder.with_name(f"{bundle.folder.name}-{Path(mlm).name}")
         if not (folder / MANIFEST).exists():
-            export_bundle(folder, bundle.manifest.victim.source.name, mlm, on_step=warn)
+            export_bundle(folder, bundle.manifest.victim.source.name, mlm, on_step=report)
         rivals[name] = Bundle.open(folder)
     lineup = Lineup(["mlmd", "oracle", "gradmlmd"], rivals=rivals)
     job = Job(pairs, lineup=lineup, timed_texts=bench.timed)
@@ -87,4 +91,4 @@ def _evaluate(bench: Workbench, name: str, bundle: Bundle, job: Job, facts: dict
     evaluation = run_evaluation(bundle, job, bench.hardware, bench.cache_file)
     bench.save(name, {**evaluation.result, **facts})
     write_whole(bench.folder / "pages" / f"{name}.html", render_page(evaluation).encode())
-    print_result(evaluation.result)
+    bench.show(evaluation.result)

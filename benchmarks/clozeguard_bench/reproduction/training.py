@@ -12,8 +12,8 @@ import transformers
 from torch import Tensor, nn
 
 from clozeguard import ClozeguardError, InputError
-from clozeguard.cli.terminal import warn, with_progress
-from clozeguard.default_bundle import DEFAULT_VICTIM
+from clozeguard.bundle.default import DEFAULT_VICTIM
+from clozeguard.progress import report, with_progress
 from clozeguard_bench.attacks.resources import DEFAULT_ENCODER
 from clozeguard_bench.reproduction.corpora import Labelled
 from clozeguard_bench.victims import WordCnn, WordLstm, word_tokenizer
@@ -52,10 +52,10 @@ def build_victim(
     """`most_texts` bounds the fine-tuning of a transformer."""
     if published := _PUBLISHED.get((corpus, victim)):
         try:
-            export_bundle(output, published, mlm, on_step=warn)
+            export_bundle(output, published, mlm, on_step=report)
             return
         except ClozeguardError as error:
-            warn(f"Training a victim, since the published one cannot be used: {error}")
+            report(f"Training a victim, since the published one cannot be used: {error}")
     torch.manual_seed(0)
     labels = [str(label) for label in range(1 + max(row.label for row in rows))]
     if victim in _MODULES:
@@ -64,12 +64,12 @@ def build_victim(
         module.get_parameter("embedding.weight").data *= _EMBEDDING_SCALE
         ids = [each.ids for each in tokenizer.encode_batch([row.text for row in rows])]
         _train(module, lambda batch, _: module(batch), ids, rows, _Schedule(2, 64, 3e-3))
-        export_module(output, module, tokenizer, labels, mlm=mlm, on_step=warn)
+        export_module(output, module, tokenizer, labels, mlm=mlm, on_step=report)
         return
     with TemporaryDirectory() as scratch:
         folder = Path(scratch, victim)
         _finetune(folder, _ENCODERS[victim], labels, rows[:most_texts])
-        export_bundle(output, folder, mlm, on_step=warn)
+        export_bundle(output, folder, mlm, on_step=report)
 
 
 def _finetune(folder: Path, name: str, labels: list[str], rows: Sequence[Labelled]) -> None:

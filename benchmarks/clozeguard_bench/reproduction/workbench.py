@@ -1,15 +1,17 @@
 """What the studies share: their settings, their folders, and victims that are built once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from clozeguard.bundle import MANIFEST, Bundle, write_record
-from clozeguard.cli.terminal import warn
-from clozeguard.loading import Hardware
-from clozeguard.victim import Victim
+from clozeguard.bundle import Bundle
+from clozeguard.bundle.manifest import MANIFEST
+from clozeguard.bundle.storage import write_record
+from clozeguard.models.victim import Victim
+from clozeguard.progress import report
+from clozeguard.runtime.hardware import Hardware
 from clozeguard_bench.attacks.attacker import Attacker, Outcome, Plan
 from clozeguard_bench.attacks.campaign import run_campaign
 from clozeguard_bench.attacks.resources import Resources
@@ -33,6 +35,8 @@ class Workbench:
     finetuning_texts: int
     detectors: Sequence[str]
     timed: int
+    show: Callable[[dict[str, Any]], None]
+    """Given each evaluation's result."""
 
     @property
     def cache_file(self) -> Path:
@@ -41,7 +45,7 @@ class Workbench:
     def bundle(self, corpus: str, victim: str) -> Bundle:
         folder = self.folder / "bundles" / f"{corpus}-{victim}"
         if not (folder / MANIFEST).exists():
-            warn(f"Building the victim {folder.name}")
+            report(f"Building the victim {folder.name}")
             rows = read_corpus(self.data, corpus, "train")
             build_victim(folder, corpus, victim, rows, self.mlm, self.finetuning_texts)
         return Bundle.open(folder)
@@ -52,13 +56,15 @@ class Workbench:
 
     @contextmanager
     def attacker(self, bundle: Bundle) -> Iterator[Attacker]:
-        with Attacker(bundle, self.resources, *self.hardware[:2]) as attacker:
+        with Attacker(
+            bundle, self.resources, self.hardware.device, self.hardware.threads
+        ) as attacker:
             yield attacker
 
     def campaign(
         self, attacker: Attacker, plan: Plan, name: str, texts: Iterator[str], enough: int | None
     ) -> list[Outcome]:
-        warn(f"Attacking: {name}")
+        report(f"Attacking: {name}")
         (self.folder / "pairs").mkdir(exist_ok=True)
         return run_campaign(attacker, plan, texts, self.folder / "pairs" / f"{name}.jsonl", enough)
 
@@ -68,8 +74,8 @@ class Workbench:
         for model in result["models"].values():
             model["name"] = model["name"] if model["revision"] else Path(model["name"]).name
         write_record(path, result)
-        warn(f"Wrote {path}")
+        report(f"Wrote {path}")
 
 
 def is_right(victim: Victim, row: Labelled) -> bool:
-    return int(victim.classify_exactly([victim.tokenize(row.text)])[0].argmax()) == row.label
+    return int(victim.classify_exactly([row.text])[0].argmax()) == row.label

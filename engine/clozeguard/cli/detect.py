@@ -11,22 +11,23 @@ from typing import Annotated
 
 import typer
 
-from clozeguard.blueprint import Blueprint
 from clozeguard.cli import options
 from clozeguard.cli.render import render
 from clozeguard.cli.terminal import console, warn
 from clozeguard.detection import Verdict
+from clozeguard.detector import Detector
 from clozeguard.errors import InputError
-from clozeguard.profiles import DEFAULT_PROFILE
-from clozeguard.records import STDIN, Record
-from clozeguard.runtime.cuda.options import CudaOptions
+from clozeguard.loading import LoadOptions
+from clozeguard.readers.records import STDIN, Record
 from clozeguard.scan.examining import Examiner, examine_records, examiner_for, has_failed
 from clozeguard.scan.job import Scan, Source
 from clozeguard.scan.ledger import Progress
 from clozeguard.scan.on_ray import Cluster, ray_examiner
 
 
+@options.with_load_options
 def detect(
+    load: LoadOptions,
     texts: Annotated[list[str] | None, typer.Argument(help="Texts to check.")] = None,
     input_file: Annotated[
         Path | None,
@@ -40,17 +41,7 @@ def detect(
         bool, typer.Option("--overwrite", help="Replace the output instead of resuming it.")
     ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="One JSON object a line.")] = False,
-    bundle: options.BundleOption = None,
-    profile: options.ProfileOption = DEFAULT_PROFILE,
-    device: options.DeviceOption = "auto",
-    r: options.RateOption = None,
-    k: options.RefillsOption = None,
-    threads: options.ThreadsOption = None,
-    threshold: options.ThresholdOption = None,
-    watch_labels: options.WatchLabelsOption = None,
     deadline_ms: options.DeadlineOption = None,
-    cuda_capture: options.CudaCaptureOption = False,
-    cuda_memory_mb: options.CudaMemoryOption = CudaOptions.memory_mb,
     column: options.ColumnOption = "text",
     file_format: options.FormatOption = None,
     on_ray: Annotated[bool, typer.Option("--ray", help="Scan on Ray Data.")] = False,
@@ -62,18 +53,16 @@ def detect(
     ] = None,
 ) -> None:
     """Check texts from the arguments, a file or stdin."""
-    cuda = CudaOptions(capture=cuda_capture, memory_mb=cuda_memory_mb)
-    blueprint = Blueprint(bundle, profile, device, r, k, threads, threshold, watch_labels, cuda)
     on_ray = on_ray or bool(ray_address or ray_actors)
     if output is not None:
         if texts or input_file is None:
             raise InputError("--output takes its texts from --input FILE alone.")
         options.check_output_file(output)
         scan = Scan(Source(input_file, column, file_format), output)
-        start = partial(_examiner, blueprint, deadline_ms)
+        start = partial(_examiner, load, deadline_ms)
         if on_ray:
-            start = partial(ray_examiner, blueprint, deadline_ms, Cluster(ray_address, ray_actors))
-        progress = scan.run(start, {**blueprint.identity(), "deadline": deadline_ms}, overwrite)
+            start = partial(ray_examiner, load, deadline_ms, Cluster(ray_address, ray_actors))
+        progress = scan.run(start, {**load.identity(), "deadline": deadline_ms}, overwrite)
         _summarise(output, progress)
         raise typer.Exit(int(progress.failed_rows > 0))
     if on_ray:
@@ -90,16 +79,16 @@ def detect(
         first = [] if input_file == STDIN else list(islice(from_file, 1))
         records = chain(records, first, from_file)
     # A program on the other end of a pipe may wait for each answer before it writes again.
-    with _examiner(blueprint, deadline_ms, singly=input_file == STDIN) as examiner:
+    with _examiner(load, deadline_ms, singly=input_file == STDIN) as examiner:
         raise typer.Exit(int(_print_each(examiner, records, as_json)))
 
 
 @contextmanager
 def _examiner(
-    blueprint: Blueprint, deadline_ms: float | None, singly: bool = False
+    load: LoadOptions, deadline_ms: float | None, singly: bool = False
 ) -> Iterator[Examiner]:
-    with blueprint.load() as detector:
-        if blueprint.device == "auto":
+    with Detector(load) as detector:
+        if load.hardware.device == "auto":
             warn(detector.device_note)
         yield examiner_for(detector, deadline_ms, singly)
 

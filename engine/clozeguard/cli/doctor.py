@@ -10,14 +10,15 @@ import numpy as np
 import typer
 
 from clozeguard.cli import options
-from clozeguard.cli.terminal import console, printable
+from clozeguard.cli.terminal import console
 from clozeguard.detector import Detector
 from clozeguard.errors import ClozeguardError, DeviceError
-from clozeguard.profiles import PROFILES
+from clozeguard.escapes import printable
+from clozeguard.method.profiles import PROFILES
 from clozeguard.runtime.cuda.api import CudaApi
-from clozeguard.runtime.cuda.options import CudaOptions
 from clozeguard.runtime.cuda.probe import GPU_WHEEL, installed_wheels, require_cuda
 from clozeguard.runtime.cuda.stream import Stream
+from clozeguard.runtime.hardware import CudaOptions
 from clozeguard.runtime.machine import describe_machine
 from clozeguard.runtime.quota import allowed_cores
 from clozeguard.runtime.session import import_onnxruntime

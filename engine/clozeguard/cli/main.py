@@ -7,44 +7,59 @@ from io import TextIOWrapper
 
 import typer
 
-from clozeguard.cli.terminal import warn
+from clozeguard.cli.terminal import showing_logs, warn
 from clozeguard.errors import ClozeguardError
 
-# By name, since the engine does not import the packages above it. These modules are light:
-# each imports its heavy dependencies only when it runs.
+# By name, since the engine does not import the packages above it.
 _COMMANDS = {
-    "detect": "clozeguard.cli.detect",
-    "serve": "clozeguard.cli.serve",
-    "doctor": "clozeguard.cli.doctor",
-    "export": "clozeguard_export.cli.export",
-    "finetune": "clozeguard_export.cli.finetune",
-    "calibrate": "clozeguard_export.cli.calibrate",
-    "attack": "clozeguard_bench.attacks.cli",
-    "evaluate": "clozeguard_bench.evaluation.cli",
-    "reproduce": "clozeguard_bench.reproduction.cli",
-    "bench": "clozeguard_bench.cli",
+    "detect": ("clozeguard", "Check texts from the arguments, a file or stdin."),
+    "serve": ("clozeguard", "Serve the classifier and its verdicts over HTTP."),
+    "doctor": ("clozeguard", "Describe and check the runtime and the hardware."),
+    "export": ("clozeguard_export", "Turn a classifier and a masked model into a bundle."),
+    "finetune": ("clozeguard_export", "Adapt the masked model to your own text."),
+    "calibrate": ("clozeguard_export", "Fit the guard, and set a bundle's threshold."),
+    "attack": ("clozeguard_bench", "Attack a bundle's classifier."),
+    "evaluate": ("clozeguard_bench", "Compare detectors on attacks against a bundle."),
+    "reproduce": ("clozeguard_bench", "Run the papers' experiments."),
+    "bench": ("clozeguard_bench", "Time the engine beside PyTorch."),
 }
 
 
 def main() -> None:
-    commands = {name: getattr(import_module(module), name) for name, module in _COMMANDS.items()}
-    run(commands, "clozeguard")
+    """Only the subcommand that is called is loaded. The others are there to be listed."""
+    called = next((word for word in sys.argv[1:] if not word.startswith("-")), None)
+    app = _new_app()
+    for name, (package, summary) in _COMMANDS.items():
+        if name == called:
+            app.command(name)(getattr(import_module(f"{package}.cli.{name}"), name))
+        else:
+            app.command(name, help=summary)(lambda: None)
+    _start(app, "clozeguard")
 
 
 def run(commands: Mapping[str, Callable[..., None]], program: str) -> None:
-    app = typer.Typer(
+    app = _new_app()
+    for name, command in commands.items():
+        app.command(name)(command)
+    _start(app, program)
+
+
+def _new_app() -> typer.Typer:
+    return typer.Typer(
         help="Detect word-level adversarial attacks on a text classifier.",
         no_args_is_help=True,
         add_completion=False,
         # A traceback with local variables would print users' text.
         pretty_exceptions_enable=False,
     )
-    for name, command in commands.items():
-        app.command(name)(command)
+
+
+def _start(app: typer.Typer, program: str) -> None:
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name=program)
+        with showing_logs():
+            app(prog_name=program)
     except ClozeguardError as error:
         warn(f"Error: {error}")
         sys.exit(1)

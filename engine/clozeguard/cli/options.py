@@ -1,16 +1,18 @@
 """Options that several commands share."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from inspect import Signature, signature
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from clozeguard.errors import InputError, MissingExtraError
-from clozeguard.profiles import PROFILES
-from clozeguard.records import Format
+from clozeguard.errors import InputError
+from clozeguard.loading import LoadOptions
+from clozeguard.method.profiles import DEFAULT_PROFILE, PROFILES
+from clozeguard.readers.records import Format
 from clozeguard.runtime.choice import DEVICES
+from clozeguard.runtime.hardware import CudaOptions, Hardware
 
 BundleOption = Annotated[
     Path | None,
@@ -51,6 +53,37 @@ FormatOption = Annotated[
 ]
 
 
+def _load_options(
+    bundle: BundleOption = None,
+    profile: ProfileOption = DEFAULT_PROFILE,
+    device: DeviceOption = "auto",
+    r: RateOption = None,
+    k: RefillsOption = None,
+    threads: ThreadsOption = None,
+    threshold: ThresholdOption = None,
+    watch_labels: WatchLabelsOption = None,
+    cuda_capture: CudaCaptureOption = False,
+    cuda_memory_mb: CudaMemoryOption = CudaOptions.memory_mb,
+) -> LoadOptions:
+    cuda = CudaOptions(capture=cuda_capture, memory_mb=cuda_memory_mb)
+    hardware = Hardware(device, threads, cuda)
+    return LoadOptions(bundle, profile, r, k, threshold, watch_labels, hardware)
+
+
+def with_load_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Turn a command's first parameter, a `LoadOptions`, into its flags."""
+    flags = signature(_load_options).parameters
+
+    def with_flags(**given: Any) -> None:
+        command(_load_options(**{name: given.pop(name) for name in flags}), **given)
+
+    _, *own = signature(command).parameters.values()
+    with_flags.__signature__ = Signature([*own, *flags.values()])  # type: ignore[attr-defined]
+    with_flags.__annotations__ = command.__annotations__ | _load_options.__annotations__
+    with_flags.__doc__ = command.__doc__
+    return with_flags
+
+
 def check_output_file(path: Path) -> None:
     """Before a long job, rather than after it."""
     if path.is_dir() or not path.parent.is_dir():
@@ -62,12 +95,3 @@ def make_output_folder(path: Path) -> None:
         path.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"Cannot make the folder {path}: {error.strerror}.") from error
-
-
-@contextmanager
-def needs_extra(extra: str) -> Iterator[None]:
-    """Wrap the imports that an extra provides."""
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise MissingExtraError(error.name, extra) from error

@@ -2,9 +2,9 @@
 
 from rich.text import Text
 
-from clozeguard.cli.terminal import printable
 from clozeguard.detection import Detection, Keyword, Ranking, Reason, Step, Verdict
-from clozeguard.words import MAX_CHARACTERS
+from clozeguard.escapes import printable
+from clozeguard.models.words import MAX_CHARACTERS
 
 _COLOURS = {Verdict.CLEAN: "green", Verdict.ADVERSARIAL: "red", Verdict.UNCHECKED: "yellow"}
 _EXPLANATIONS = {
@@ -13,7 +13,7 @@ _EXPLANATIONS = {
     Reason.INVALID_TEXT: "not valid text",
     Reason.UNCALIBRATED: "run 'clozeguard calibrate' for this bundle and profile",
     Reason.DEADLINE: "the time ran out",
-    Reason.MODEL_ERROR: "a model gave NaN or infinity",
+    Reason.MODEL_ERROR: "a model failed on it",
     Reason.NOT_WATCHED: "its label is not watched",
     Reason.SENTENCE_PAIR: "only single texts can be examined",
 }

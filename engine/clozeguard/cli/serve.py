@@ -4,17 +4,16 @@ from typing import Annotated
 
 import typer
 
-from clozeguard.blueprint import Blueprint
 from clozeguard.cli import options
 from clozeguard.deadline import Deadline
-from clozeguard.errors import InputError
-from clozeguard.profiles import DEFAULT_PROFILE
-from clozeguard.runtime.cuda.options import CudaOptions
+from clozeguard.errors import InputError, needs_extra
+from clozeguard.loading import LoadOptions
 from clozeguard.server.config import ServerConfig
 
 
+@options.with_load_options
 def serve(
-    bundle: options.BundleOption = None,
+    load: LoadOptions,
     host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8080,
     api_key: Annotated[
@@ -37,18 +36,9 @@ def serve(
         int, typer.Option(min=1, help="Answer 429 while this many texts are waiting.")
     ] = ServerConfig.max_queue,
     deadline_ms: options.DeadlineOption = None,
-    profile: options.ProfileOption = DEFAULT_PROFILE,
-    device: options.DeviceOption = "auto",
-    r: options.RateOption = None,
-    k: options.RefillsOption = None,
-    threads: options.ThreadsOption = None,
-    threshold: options.ThresholdOption = None,
-    watch_labels: options.WatchLabelsOption = None,
-    cuda_capture: options.CudaCaptureOption = False,
-    cuda_memory_mb: options.CudaMemoryOption = CudaOptions.memory_mb,
 ) -> None:
     """Serve the classifier and its verdicts over HTTP."""
-    with options.needs_extra("serve"):
+    with needs_extra("serve"):
         from clozeguard.server.lifecycle import run_server
 
     if api_key is not None and not (api_key.isascii() and api_key.split() == [api_key]):
@@ -57,6 +47,4 @@ def serve(
     config = ServerConfig(
         api_key, max_body_bytes, max_batch, max_queue, deadline_ms, auto_truncate, withhold_evidence
     )
-    cuda = CudaOptions(capture=cuda_capture, memory_mb=cuda_memory_mb)
-    blueprint = Blueprint(bundle, profile, device, r, k, threads, threshold, watch_labels, cuda)
-    run_server(blueprint, config, host, port)
+    run_server(load, config, host, port)

@@ -1,16 +1,16 @@
 """Printing for people. Results go to stdout, and all else to stderr."""
 
-import unicodedata
-from collections.abc import Iterable
-from typing import TypeVar
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import cast
 
 from rich.console import Console
-from rich.progress import track
+from rich.progress import Progress
 
-Item = TypeVar("Item")
-
-# Controls, format characters such as bidirectional overrides, surrogates and line separators.
-_ESCAPED_CATEGORIES = {"Cc", "Cf", "Cs", "Zl", "Zp"}
+from clozeguard import progress
+from clozeguard.escapes import printable
 
 
 def console(stderr: bool = False) -> Console:
@@ -18,27 +18,46 @@ def console(stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
-def printable(text: str) -> str:
-    """Spell out the characters that could steer a terminal or hide in it."""
-    return "".join(
-        char.encode("unicode_escape").decode()
-        if unicodedata.category(char) in _ESCAPED_CATEGORIES
-        else char
-        for char in text
-    )
-
-
 def warn(message: str) -> None:
     console(stderr=True).print(printable(message))
 
 
-def with_progress(items: Iterable[Item], total: int, description: str) -> Iterable[Item]:
-    """Show a bar on a terminal, and a line for each tenth of the work in a log."""
-    stderr = console(stderr=True)
-    if stderr.is_terminal:
-        yield from track(items, description, total, console=stderr, refresh_per_second=1)
-        return
-    for done, item in enumerate(items, start=1):
-        yield item
-        if done * 10 // total > (done - 1) * 10 // total:
-            stderr.print(f"{description}: {done} of {total}")
+@contextmanager
+def showing_logs() -> Iterator[None]:
+    """Print the library's progress and warnings."""
+    library, handler = logging.getLogger("clozeguard"), _Stderr()
+    library.addHandler(handler)
+    progress.logger.setLevel(logging.DEBUG if sys.stderr.isatty() else logging.INFO)
+    try:
+        yield
+    finally:
+        handler.end_bar()
+        library.removeHandler(handler)
+
+
+class _Stderr(logging.Handler):
+    """Counts are a bar on a terminal, and lines in a log."""
+
+    _bar: Progress | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if not (hasattr(record, "is_count") and sys.stderr.isatty()):
+            # A traceback keeps its lines.
+            message = record.getMessage()
+            for line in message.split("\n") if record.levelno >= logging.ERROR else [message]:
+                warn(line)
+            return
+        description, done, total = cast(tuple[str, int, int], record.args)
+        if done == 1 or self._bar is None:
+            self.end_bar()
+            self._bar = Progress(console=console(stderr=True), refresh_per_second=1)
+            self._bar.add_task(description, total=total)
+            self._bar.start()
+        self._bar.update(self._bar.task_ids[0], completed=done)
+        if done == total:
+            self.end_bar()
+
+    def end_bar(self) -> None:
+        if self._bar:
+            self._bar.stop()
+            self._bar = None

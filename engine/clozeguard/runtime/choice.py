@@ -1,24 +1,19 @@
 """Turns the user's `device` into a device, and never falls back in silence."""
 
 import logging
-from typing import NamedTuple
 
 from clozeguard.errors import DeviceError, InputError
 from clozeguard.runtime.cpu import CpuDevice
 from clozeguard.runtime.cuda.device import CudaDevice
-from clozeguard.runtime.cuda.options import CudaOptions
 from clozeguard.runtime.cuda.probe import GPU_WHEEL, installed_wheels, require_cuda
 from clozeguard.runtime.device import Device
+from clozeguard.runtime.graph_set import GraphSet
+from clozeguard.runtime.hardware import Hardware
 from clozeguard.runtime.session import import_onnxruntime
 
 logger = logging.getLogger("clozeguard")
 
 DEVICES = ("auto", "cpu", "cuda")
-
-
-class Choice(NamedTuple):
-    device: Device
-    explanation: str
 
 
 def check_runtime(device: str, threads: int | None) -> None:
@@ -41,20 +36,20 @@ def require_cuda_precision(precision: str) -> None:
         )
 
 
-def choose_device(device: str, precision: str, threads: int | None, cuda: CudaOptions) -> Choice:
-    if device == "cpu":
-        return Choice(CpuDevice(threads), "Running on the CPU.")
+def open_device(hardware: Hardware, precision: str, graph_count: int) -> GraphSet:
+    """With room for `graph_count` graphs, which share a GPU's memory evenly."""
+    if hardware.device == "cpu":
+        return GraphSet(CpuDevice(hardware.threads))
     try:
         api = require_cuda()
         require_cuda_precision(precision)
     except DeviceError as error:
-        if device == "cuda":
+        if hardware.device == "cuda":
             raise
         # Only someone who installed the GPU wheel is waiting to hear why it is idle.
         why = f", not on CUDA. {error}" if GPU_WHEEL in installed_wheels() else "."
-        choice = Choice(CpuDevice(threads), f"Running on the CPU{why}")
+        device: Device = CpuDevice(hardware.threads, f"Running on the CPU{why}")
     else:
-        explanation = f"Running on CUDA ({api.device_name()})."
-        choice = Choice(CudaDevice(api, cuda, threads), explanation)
-    logger.info(choice.explanation)
-    return choice
+        device = CudaDevice(api, hardware.cuda, hardware.threads, graph_count)
+    logger.info(device.note)
+    return GraphSet(device)

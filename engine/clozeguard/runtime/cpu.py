@@ -19,7 +19,8 @@ class CpuDevice:
     # onnxruntime keeps the memory of its largest batch, and larger ones are no faster.
     limits = BatchLimits(tokens=1536, padding=64)
 
-    def __init__(self, threads: int | None = None) -> None:
+    def __init__(self, threads: int | None = None, note: str = "Running on the CPU.") -> None:
+        self.note = note
         self.nodes_on_cpu: dict[str, list[str]] = {}
         self._threads = threads
 
@@ -29,6 +30,9 @@ class CpuDevice:
     def allocate(self, dtype: DTypeLike, count: int) -> Memory:
         host = np.zeros(count, dtype)
         return Memory(host, host.ctypes.data)
+
+    def count_pinned(self) -> tuple[int, int]:
+        return 0, 0
 
     def launch(self, session: Any, binding: Any, shape: Shape, deadline: Deadline) -> None:
         seconds = deadline.seconds_left()

@@ -23,6 +23,8 @@ class Memory:
 
 class Device(Protocol):
     name: str
+    note: str
+    """A sentence that says which device was chosen, and why if it may surprise."""
     limits: BatchLimits
     nodes_on_cpu: dict[str, list[str]]
     """For each graph, the compute operators that a GPU left to the CPU."""
@@ -30,6 +32,9 @@ class Device(Protocol):
     def open_session(self, path: Path) -> Any: ...
 
     def allocate(self, dtype: DTypeLike, count: int) -> Memory: ...
+
+    def count_pinned(self) -> tuple[int, int]:
+        """How many host buffers are page-locked, and out of how many."""
 
     def upload(self, memory: Memory, size: int) -> None:
         """Start to copy the first `size` bytes to the graph's side."""

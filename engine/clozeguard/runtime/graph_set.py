@@ -13,6 +13,7 @@ from clozeguard.runtime.graph import Graph
 class GraphSet:
     def __init__(self, device: Device) -> None:
         self.device = device
+        self._graphs: dict[Path, Graph] = {}
         self._owned = ExitStack()
         # Last to go: a session uses the device's stream until it is destroyed.
         self._owned.callback(device.close)
@@ -27,10 +28,13 @@ class GraphSet:
         batch_share: float = 1,
         constants: Mapping[str, int] | None = None,
     ) -> Graph:
-        graph = Graph(self.device, layout, batch_share, constants or {})
-        self._owned.callback(graph.close)
-        graph.load(path)
-        return graph
+        """A file that is already open is shared."""
+        if path not in self._graphs:
+            graph = Graph(self.device, layout, batch_share, constants or {})
+            self._owned.callback(graph.close)
+            graph.load(path)
+            self._graphs[path] = graph
+        return self._graphs[path]
 
     def close(self) -> None:
         self._finalizer()

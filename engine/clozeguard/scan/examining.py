@@ -5,7 +5,7 @@ from itertools import tee
 
 from clozeguard.detection import Detection, Reason, Verdict
 from clozeguard.detector import Detector
-from clozeguard.records import Record
+from clozeguard.readers.records import Record
 
 Examiner = Callable[[Iterable[str]], Iterator[Detection]]
 """Gives a detection for each text, in order. It may read ahead."""

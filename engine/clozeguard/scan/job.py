@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from clozeguard.bundle import file_digest
-from clozeguard.cli.terminal import warn, with_progress
+from clozeguard.bundle.storage import file_digest
 from clozeguard.errors import InputError
-from clozeguard.records import STDIN, Format, Record, format_of, read_records
+from clozeguard.progress import report, with_progress
+from clozeguard.readers.records import STDIN, Format, Record, format_of, read_records
 from clozeguard.scan.examining import Examiner, examine_records, has_failed
 from clozeguard.scan.ledger import Progress, open_ledger
 from clozeguard.scan.rows import JsonRows, TableRows
@@ -56,7 +56,7 @@ class Scan:
             if not left:
                 return ledger.progress
             if done:
-                warn(f"Resuming after {done:,} of {self._total:,} rows.")
+                report(f"Resuming after {done:,} of {self._total:,} rows.")
             with start() as examiner:
                 ledger.begin()
                 if not ledger.progress.size:
@@ -65,7 +65,7 @@ class Scan:
                 examined = examine_records(examiner, records)
                 for record, found in with_progress(examined, left, "Scanning"):
                     if record.problem:
-                        warn(record.problem)
+                        report(record.problem)
                     line = self._rows.encode(record, found)
                     ledger.add(line, found.verdict.value, has_failed(record, found))
                 ledger.save()

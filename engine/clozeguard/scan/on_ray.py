@@ -11,11 +11,12 @@ from typing import Any
 
 import msgspec
 
-from clozeguard.blueprint import Blueprint
-from clozeguard.cli.options import needs_extra
-from clozeguard.cli.terminal import warn
+from clozeguard.bundle.default import open_bundle
 from clozeguard.detection import Detection
-from clozeguard.errors import BundleError, ClozeguardError, DeviceError
+from clozeguard.detector import Detector
+from clozeguard.errors import BundleError, ClozeguardError, DeviceError, needs_extra
+from clozeguard.loading import LoadOptions
+from clozeguard.progress import report
 from clozeguard.scan.examining import Examiner, examiner_for
 
 _BLOCK_ROWS = 32
@@ -42,14 +43,14 @@ class Cluster:
 
 class ScanActor:
     def __init__(
-        self, blueprint: Blueprint, identity: dict[str, object], deadline_ms: float | None
+        self, options: LoadOptions, identity: dict[str, object], deadline_ms: float | None
     ) -> None:
         # Raised here, an error would be retried and then reach the user as Ray's traceback.
         self._problem = None
         try:
-            if blueprint.identity() != identity:
-                raise BundleError(f"{blueprint.bundle} differs from the driver's copy.")
-            self._examiner = examiner_for(blueprint.load(), deadline_ms)
+            if options.identity() != identity:
+                raise BundleError(f"{options.bundle} differs from the driver's copy.")
+            self._examiner = examiner_for(Detector(options), deadline_ms)
         except ClozeguardError as error:
             self._problem = str(error)
 
@@ -62,15 +63,17 @@ class ScanActor:
 
 @contextmanager
 def ray_examiner(
-    blueprint: Blueprint, deadline_ms: float | None, cluster: Cluster
+    options: LoadOptions, deadline_ms: float | None, cluster: Cluster
 ) -> Iterator[Examiner]:
-    threads, gpus = blueprint.threads or 1, int(blueprint.device == "cuda")
-    blueprint = replace(blueprint.anchored(), threads=threads)
+    threads, gpus = options.hardware.threads or 1, int(options.hardware.device == "cuda")
+    # By its whole path, for a process in another folder.
+    folder = open_bundle(options.bundle).folder.resolve()
+    options = replace(options, bundle=folder, hardware=replace(options.hardware, threads=threads))
     with _connected(cluster.address) as ray:
         actors = _count_actors(ray.cluster_resources(), threads, gpus, cluster.actors)
-        warn(f"Running on Ray, with {actors} {'actor' if actors == 1 else 'actors'}.")
+        report(f"Running on Ray, with {actors} {'actor' if actors == 1 else 'actors'}.")
         stage = {
-            "fn_constructor_args": (blueprint, blueprint.identity(), deadline_ms),
+            "fn_constructor_args": (options, options.identity(), deadline_ms),
             "compute": ray.data.ActorPoolStrategy(min_size=1, max_size=actors, initial_size=actors),
             "num_cpus": threads,
             "num_gpus": gpus,

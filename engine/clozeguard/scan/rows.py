@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import fields
 
 from clozeguard.detection import Detection
-from clozeguard.records import Format, Record
-from clozeguard.tables import fold
+from clozeguard.readers.records import Format, Record
+from clozeguard.readers.tables import fold
 
 # Data sets nearly always have a label of their own.
 _RENAMED = {"label": "predicted_label", "labels": "predicted_labels"}

@@ -1,11 +1,10 @@
 """Works out what a request asks for, and what of that the client may see."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, cast
 
-from clozeguard.bundle import Side
+from clozeguard.bundle.manifest import Side
 from clozeguard.deadline import Deadline
 from clozeguard.detection import Classification, Detection, Reason
 from clozeguard.detector import Detector
@@ -56,8 +55,6 @@ def predict(
             classification = Classification(found.probabilities, found.logits, found.truncated)
         else:
             classification = detector.classify(*parts, truncation_side=side)
-        if not all(map(math.isfinite, classification.logits.values())):
-            raise RefusalError(424, "The classifier gave NaN or infinity.")
         predictions.append(Predicted(classification, found))
     return predictions
 

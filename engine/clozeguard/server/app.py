@@ -12,9 +12,11 @@ from fastapi.exceptions import RequestValidationError
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
-from clozeguard.bundle import Bundle, Side
+from clozeguard.bundle import Bundle
+from clozeguard.bundle.manifest import Side
 from clozeguard.deadline import Deadline
 from clozeguard.detection import Detection, Reason, Verdict
+from clozeguard.models.words import MAX_CHARACTERS
 from clozeguard.server import answers
 from clozeguard.server.admission import Admission
 from clozeguard.server.config import ServerConfig
@@ -29,7 +31,6 @@ from clozeguard.server.schemas import (
     PredictRequest,
 )
 from clozeguard.server.worker import Worker
-from clozeguard.words import MAX_CHARACTERS
 
 _ERRORS: dict[int | str, dict[str, Any]] = {
     status: {"model": ErrorBody} for status in (400, 401, 413, 422, 424, 429, 503)

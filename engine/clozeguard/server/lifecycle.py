@@ -8,20 +8,21 @@ from contextlib import closing
 
 import uvicorn
 
-from clozeguard.blueprint import Blueprint
-from clozeguard.cli.terminal import warn
+from clozeguard.bundle.default import open_bundle
 from clozeguard.detector import Detector
 from clozeguard.errors import InputError
+from clozeguard.loading import LoadOptions
+from clozeguard.progress import report
 from clozeguard.server.app import Routes, create_app
 from clozeguard.server.config import ServerConfig
 from clozeguard.server.metrics import Metrics
 from clozeguard.server.worker import Worker
 
 
-def run_server(blueprint: Blueprint, config: ServerConfig, host: str, port: int) -> None:
-    bundle, metrics = blueprint.open_bundle(), Metrics()
+def run_server(options: LoadOptions, config: ServerConfig, host: str, port: int) -> None:
+    bundle, metrics = open_bundle(options.bundle), Metrics()
     with listen(host, port) as listener, closing(Worker(config.max_queue, metrics)) as worker:
-        app = create_app(Routes(bundle, blueprint.profile, config, worker, metrics))
+        app = create_app(Routes(bundle, options.profile, config, worker, metrics))
         # No access log: a query string may hold text.
         server = uvicorn.Server(uvicorn.Config(app, log_level="warning", access_log=False))
         # uvicorn sends the signal again once it has stopped, which would turn exit 0 into a kill.
@@ -33,14 +34,14 @@ def run_server(blueprint: Blueprint, config: ServerConfig, host: str, port: int)
                 return
             detector = loading.result()
             if detector.threshold is None:
-                warn("Every text will be unchecked until you run 'clozeguard calibrate'.")
-            warn(f"Ready. {detector.device_note}")
+                report("Every text will be unchecked until you run 'clozeguard calibrate'.")
+            report(f"Ready. {detector.device_note}")
 
         address, port = listener.getsockname()[:2]
-        warn(f"Listening on http://{f'[{address}]' if ':' in address else address}:{port}")
+        report(f"Listening on http://{f'[{address}]' if ':' in address else address}:{port}")
         if not (config.api_key or ipaddress.ip_address(address).is_loopback):
-            warn("Other machines can reach this server, and it has no API key.")
-        loading = worker.start(blueprint.load)
+            report("Other machines can reach this server, and it has no API key.")
+        loading = worker.start(lambda: Detector(options))
         loading.add_done_callback(announce)
         server.run([listener])
         loading.result()

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.detector import Detector
-from clozeguard.errors import InputError
+from clozeguard.errors import InputError, ModelError
 from clozeguard.server.metrics import Metrics
 from clozeguard.server.refusals import RefusalError
 
@@ -88,6 +88,8 @@ class Worker:
             result = work(detector)
         except InputError as error:
             raise RefusalError(422, str(error)) from None
+        except ModelError as error:
+            raise RefusalError(424, str(error)) from None
         except RefusalError:
             raise
         except Exception as error:

@@ -1,1 +1,1 @@
-"""The `export` and `calibrate` commands."""
+"""The `export`, `finetune` and `calibrate` commands."""

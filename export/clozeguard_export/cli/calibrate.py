@@ -8,19 +8,21 @@ from typing import Annotated
 import typer
 
 from clozeguard import BundleError, CudaOptions, InputError
-from clozeguard.calibration import save_calibration
+from clozeguard.bundle.calibration import save_calibration
+from clozeguard.bundle.default import open_bundle
+from clozeguard.calibrate.calibrator import Calibrator
+from clozeguard.calibrate.evidence import digest
+from clozeguard.calibrate.thresholds import check_enough_texts, comfortable_count
 from clozeguard.cli import options
-from clozeguard.cli.terminal import console, printable, warn, with_progress
-from clozeguard.default_bundle import open_bundle
-from clozeguard.loading import Hardware
-from clozeguard.profiles import DEFAULT_PROFILE, resolve_settings
-from clozeguard.records import read_pairs, read_texts
+from clozeguard.cli.terminal import console, warn
+from clozeguard.escapes import printable
+from clozeguard.method.profiles import DEFAULT_PROFILE, resolve_settings
+from clozeguard.readers.records import read_pairs, read_texts
 from clozeguard.runtime.choice import check_runtime
-from clozeguard_export.calibration import Calibrator, Texts
+from clozeguard.runtime.hardware import Hardware
 from clozeguard_export.cli.trade_offs import describe
-from clozeguard_export.evidence import digest
-from clozeguard_export.scorers import Scorer
-from clozeguard_export.thresholds import check_enough_texts, comfortable_count
+from clozeguard_export.fitting.calibration import Texts, fit_calibration
+from clozeguard_export.fitting.scorers import Scorer
 
 _DEFAULT_RATE = 0.05
 
@@ -95,9 +97,9 @@ def calibrate(
         raise BundleError(f"{opened.folder} is read-only. Calibrate a copy of it.")
 
     hardware = Hardware(device, threads, CudaOptions(memory_mb=cuda_memory_mb))
-    calibrator = Calibrator(opened, settings, hardware, with_progress, left_out)
+    calibrator = Calibrator(opened, settings, hardware, left_out)
     try:
-        fit = calibrator.calibrate(texts, fpr, gate, classifier or Scorer.FLIPS)
+        fit = fit_calibration(calibrator, texts, fpr, gate, classifier or Scorer.FLIPS)
     finally:
         for cause, count in calibrator.left_out.items():
             warn(f"Left out {count} {cause}.")

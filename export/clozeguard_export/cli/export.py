@@ -7,11 +7,13 @@ from typing import Annotated, Literal
 import typer
 
 from clozeguard import InputError
-from clozeguard.bundle import VictimSpec
-from clozeguard.calibration import calibrated_profiles
-from clozeguard.cli.options import needs_extra
-from clozeguard.cli.terminal import console, printable, warn
-from clozeguard.default_bundle import DEFAULT_MLM, DEFAULT_VICTIM
+from clozeguard.bundle.calibration import load_calibration
+from clozeguard.bundle.default import DEFAULT_MLM, DEFAULT_VICTIM
+from clozeguard.bundle.manifest import VictimSpec
+from clozeguard.cli.terminal import console, warn
+from clozeguard.errors import needs_extra
+from clozeguard.escapes import printable
+from clozeguard.method.profiles import PROFILES
 
 _ROUTE_NOTES = {
     "traced": "The classifier was traced, and runs in fp32.",
@@ -49,8 +51,8 @@ def export(
 
     show_step("Starting PyTorch")
     with needs_extra("export"):
+        from clozeguard_export.checks.parity import LIMITS
         from clozeguard_export.exporter import export_bundle
-        from clozeguard_export.parity import LIMITS
 
     bundle = export_bundle(
         output, model, mlm, precision, show_step, head=head, thresholds=thresholds, fuse=fuse
@@ -72,7 +74,7 @@ def export(
     if victim.batching == "single":
         out.print("Texts in a batch change each other's logits, so each will run alone.")
     out.print(printable(f"Wrote {output} in {precision}."))
-    if profiles := calibrated_profiles(bundle):
+    if profiles := [name for name in PROFILES if load_calibration(bundle, PROFILES[name])]:
         out.print(f"It is calibrated for: {', '.join(profiles)}.")
     else:
         out.print("It gives scores, but no verdicts until you run 'clozeguard calibrate'.")

@@ -5,10 +5,12 @@ from typing import Annotated
 
 import typer
 
+from clozeguard.bundle.default import DEFAULT_MLM
 from clozeguard.cli import options
-from clozeguard.cli.terminal import console, printable, warn
-from clozeguard.default_bundle import DEFAULT_MLM
-from clozeguard.records import read_texts
+from clozeguard.cli.terminal import console, warn
+from clozeguard.errors import needs_extra
+from clozeguard.escapes import printable
+from clozeguard.readers.records import read_texts
 
 
 def finetune(
@@ -29,7 +31,7 @@ def finetune(
     """Adapt the masked model to your own unlabelled text. Run it again to resume."""
     texts = [text for path in input_files for text in read_texts(path, column, file_format)]
     warn(f"Read {len(texts)} texts. Starting PyTorch")
-    with options.needs_extra("export"):
+    with needs_extra("export"):
         import accelerate  # noqa: F401  # The Trainer would miss it only after the model loads.
 
         from clozeguard_export.finetuning import Training, finetune_masked_model

@@ -8,10 +8,10 @@ from rich import box
 from rich.console import RenderableType
 from rich.table import Table
 
-from clozeguard.calibration import Evidence, Fit, Scored
-from clozeguard.cli.terminal import printable
-from clozeguard_export import thresholds
-from clozeguard_export.evidence import scores
+from clozeguard.bundle.calibration import Evidence, Fit, Scored
+from clozeguard.calibrate import thresholds
+from clozeguard.calibrate.evidence import scores
+from clozeguard.escapes import printable
 
 _RATES = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1)
 _ATTACK_SHARES = (0.001, 0.01)

@@ -7,13 +7,13 @@ import torch
 from onnx import TensorProto
 from torch import nn
 
-from clozeguard.bundle import VictimSpec
-from clozeguard.decisions import logit_cuts
-from clozeguard_export.architectures import Layer
+from clozeguard.bundle.manifest import VictimSpec
+from clozeguard.models.decisions import logit_cuts
 from clozeguard_export.graphs import nonlinear
 from clozeguard_export.graphs.builder import GraphBuilder
 from clozeguard_export.graphs.encoder import EncoderWriter, LayerTrace
 from clozeguard_export.graphs.products import Dense, Products
+from clozeguard_export.sources.architectures import Layer
 
 # What MultiHeadAttention adds to the score of a padded key.
 _PADDING_SCORE = -10000.0

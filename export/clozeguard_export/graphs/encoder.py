@@ -6,10 +6,10 @@ import numpy as np
 from onnx import TensorProto
 from torch import nn
 
-from clozeguard_export.architectures import Encoder, Layer
 from clozeguard_export.graphs.builder import GraphBuilder
 from clozeguard_export.graphs.nonlinear import activate
 from clozeguard_export.graphs.products import Dense, Product, Products
+from clozeguard_export.sources.architectures import Encoder, Layer
 
 # A few feed-forward neurons reach 100 where the rest stay under 6. In int8 they would set the
 # scale of the whole token, so the loudest are computed apart, in fp32.

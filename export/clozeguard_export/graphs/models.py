@@ -2,13 +2,13 @@
 
 from onnx import TensorProto
 
-from clozeguard.bundle import VictimSpec
-from clozeguard_export.architectures import Classifier, Filler
+from clozeguard.bundle.manifest import VictimSpec
 from clozeguard_export.graphs.backward import BackwardWriter, flip_gradient
 from clozeguard_export.graphs.builder import GraphBuilder
 from clozeguard_export.graphs.encoder import EncoderWriter, layer_norm
 from clozeguard_export.graphs.nonlinear import activate, slope
 from clozeguard_export.graphs.products import FloatProducts, Product, Products
+from clozeguard_export.sources.architectures import Classifier, Filler
 
 
 def write_classifier(graph: GraphBuilder, classifier: Classifier, products: Products) -> None:

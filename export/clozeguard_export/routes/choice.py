@@ -7,15 +7,15 @@ from typing import Any
 from tokenizers import Tokenizer
 from torch import nn
 
-from clozeguard.bundle import Source, VictimSpec
+from clozeguard.bundle.manifest import Source, VictimSpec
 from clozeguard.errors import ExportError, InputError
-from clozeguard_export import sources
-from clozeguard_export.architectures import can_fuse
-from clozeguard_export.heads import HeadChoice
 from clozeguard_export.routes.fused import FusedRoute
 from clozeguard_export.routes.onnx_file import OnnxRoute, find_onnx_file
 from clozeguard_export.routes.route import Route
 from clozeguard_export.routes.traced import TracedRoute
+from clozeguard_export.sources import pretrained as sources
+from clozeguard_export.sources.architectures import can_fuse
+from clozeguard_export.sources.heads import HeadChoice
 
 
 def route_for_name(name: str, head: HeadChoice, fuse: bool) -> Route:

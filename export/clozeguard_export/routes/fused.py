@@ -5,15 +5,15 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from clozeguard.bundle import Graphs, VictimSpec
-from clozeguard_export.activations import products_for
-from clozeguard_export.architectures import read_classifier
+from clozeguard.bundle.manifest import Graphs, VictimSpec
 from clozeguard_export.graphs import models
+from clozeguard_export.graphs.activations import products_for
 from clozeguard_export.graphs.builder import GraphBuilder, WeightsFile
 from clozeguard_export.graphs.products import FloatProducts
 from clozeguard_export.routes import route
 from clozeguard_export.routes.torch_classifier import TorchClassifier
-from clozeguard_export.sources import Pretrained
+from clozeguard_export.sources.architectures import read_classifier
+from clozeguard_export.sources.pretrained import Pretrained
 
 
 @dataclass(frozen=True)

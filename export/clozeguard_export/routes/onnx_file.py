@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 import onnx
 
-from clozeguard.bundle import Graphs, Source, VictimSpec, file_digest
+from clozeguard.bundle.manifest import Graphs, Source, VictimSpec
+from clozeguard.bundle.storage import file_digest
 from clozeguard.errors import BundleError, ExportError
 from clozeguard.runtime.session import CPU_PROVIDER, open_session
 from clozeguard_export.graphs.builder import WeightsFile
 from clozeguard_export.graphs.foreign import save_part
-from clozeguard_export.heads import HeadChoice
 from clozeguard_export.routes import route
-from clozeguard_export.sources import (
+from clozeguard_export.sources.heads import HeadChoice
+from clozeguard_export.sources.pretrained import (
     load_config,
     load_tokenizer,
     needs_segments,

@@ -14,9 +14,9 @@ from clozeguard.errors import BundleError, DeviceError
 from clozeguard.runtime.batching import BatchLimits, Shape
 from clozeguard.runtime.cuda import buckets
 from clozeguard.runtime.cuda.api import CudaApi
-from clozeguard.runtime.cuda.options import CudaOptions
 from clozeguard.runtime.cuda.stream import Stream
 from clozeguard.runtime.device import Memory, Result
+from clozeguard.runtime.hardware import CudaOptions
 from clozeguard.runtime.session import (
     CUDA_PROVIDER,
     SHAPE_NODE_PREFIX,
@@ -27,8 +27,7 @@ from clozeguard.runtime.session import (
 logger = logging.getLogger("clozeguard")
 
 _MIB = 2**20
-# The cap is split evenly over the sessions of a detector, less one part in 64 for the buffers.
-_SESSIONS = 3
+# Of the cap. The rest is split evenly over the sessions.
 _BUFFER_SHARE = 1 / 64
 _NARROW = 16
 
@@ -38,17 +37,20 @@ class CudaDevice:
     # Padding is nearly free here, and a further batch costs a synchronisation.
     limits = BatchLimits(tokens=8192, padding=8192)
 
-    def __init__(self, api: CudaApi, options: CudaOptions, threads: int | None = None) -> None:
+    def __init__(
+        self, api: CudaApi, options: CudaOptions, threads: int | None, sessions: int
+    ) -> None:
+        self.note = f"Running on CUDA ({api.device_name()})."
         self.nodes_on_cpu: dict[str, list[str]] = {}
         self.stream = Stream(api, options.pinned)
         self._options = options
-        self._threads = threads
+        self._threads, self._sessions = threads, sessions
         # A captured graph belongs to the thread that recorded it, and the provider
         # allocates handles for every new thread that it meets.
         self._owner = ThreadPoolExecutor(1, thread_name_prefix="clozeguard-cuda")
 
     def open_session(self, path: Path) -> Any:
-        cap = self._options.memory_mb * _MIB * (1 - _BUFFER_SHARE) / _SESSIONS
+        cap = self._options.memory_mb * _MIB * (1 - _BUFFER_SHARE) / self._sessions
         provider_options = {
             "user_compute_stream": str(self.stream.handle),
             "enable_cuda_graph": str(int(self._options.capture)),
@@ -76,6 +78,9 @@ class CudaDevice:
         if total > self._options.memory_mb * _MIB * _BUFFER_SHARE:
             raise self._over_the_cap()
         return memory
+
+    def count_pinned(self) -> tuple[int, int]:
+        return self.stream.count_pinned(), len(self.stream.memories)
 
     def upload(self, memory: Memory, size: int) -> None:
         self.stream.upload(memory, size)

@@ -1,0 +1,1 @@
+"""The `attack`, `evaluate`, `reproduce` and `bench` commands."""

@@ -1,0 +1,101 @@
+"""`clozeguard attack`."""
+
+import random
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from clozeguard import InputError, Reason
+from clozeguard.bundle.default import open_bundle
+from clozeguard.cli import options
+from clozeguard.cli.terminal import console, warn
+from clozeguard.errors import needs_extra
+from clozeguard.escapes import printable
+from clozeguard.method.profiles import resolve_settings
+from clozeguard.models.words import reason_to_refuse
+from clozeguard.progress import with_progress
+from clozeguard.readers.records import read_texts
+from clozeguard.runtime.choice import check_runtime
+from clozeguard_bench.attacks.attacker import Aim, Attacker, Plan, Recipe, Result
+from clozeguard_bench.attacks.graybox import Probing
+from clozeguard_bench.attacks.resources import DEFAULT_ENCODER, Resources
+from clozeguard_bench.attacks.wordnet import DEBIAN_FOLDER
+
+WordNetOption = Annotated[
+    Path, typer.Option("--wordnet", envvar="WNSEARCHDIR", help="The folder of WordNet's files.")
+]
+SynonymsOption = Annotated[
+    Path | None,
+    typer.Option("--synonyms", help="JSON that maps a word to its neighbours, nearest first."),
+]
+EncoderOption = Annotated[
+    str, typer.Option("--encoder", help="The model for sentence similarity and word vectors.")
+]
+
+
+def attack(
+    recipe: Annotated[Recipe, typer.Option()],
+    input_file: Annotated[Path, typer.Option("--input", "-i", help="A text or JSONL file.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The JSONL file of pairs.")],
+    bundle: options.BundleOption = None,
+    goal: Annotated[
+        Aim, typer.Option(help="Change the label; also reach --confidence; also pass --profile.")
+    ] = Aim.FLIP,
+    confidence: Annotated[float, typer.Option(min=0, max=1, help="For far.")] = Plan.confidence,
+    profile: options.ProfileOption = Plan.profile,
+    budget: Annotated[int, typer.Option(min=1, help="Queries for each text.")] = Plan.budget,
+    limit: Annotated[int | None, typer.Option(min=1, help="Try a random sample.")] = None,
+    seed: int = Plan.seed,
+    gray_box: Annotated[
+        bool, typer.Option("--gray-box", help="Seed a black-box recipe with a white-box attack.")
+    ] = False,
+    probes: Annotated[int, typer.Option(min=1, help="A black-box recipe's.")] = Probing.probes,
+    r_min: Annotated[float, typer.Option(help="Its least radius.")] = Probing.r_min,
+    r_max: Annotated[float, typer.Option(help="Its greatest radius.")] = Probing.r_max,
+    words: Annotated[
+        int, typer.Option(min=1, help="The most that a white- or black-box recipe changes.")
+    ] = Probing.words,
+    noise: Annotated[
+        float | None, typer.Option(min=0, help="White-box: move words this far at random.")
+    ] = None,
+    wordnet: WordNetOption = DEBIAN_FOLDER,
+    synonyms: SynonymsOption = None,
+    encoder: EncoderOption = DEFAULT_ENCODER,
+    device: options.DeviceOption = "auto",
+    threads: options.ThreadsOption = None,
+    column: options.ColumnOption = "text",
+    file_format: options.FormatOption = None,
+) -> None:
+    """Attack a bundle's classifier, and write the pairs that fool it. Run it again to resume."""
+    with needs_extra("bench"):
+        from clozeguard_bench.attacks.campaign import run_campaign, summarise
+
+    resolve_settings(profile)
+    probing = Probing(probes, r_min, r_max, words)
+    plan = Plan(recipe, goal, confidence, profile, budget, seed, probing, gray_box, noise)
+    check_runtime(device, threads)
+    options.check_output_file(output)
+    texts = list(dict.fromkeys(read_texts(input_file, column, file_format)))
+    if invalid := [text for text in texts if reason_to_refuse(text) is Reason.INVALID_TEXT]:
+        raise InputError(f"{input_file} has a text that is not valid Unicode: {invalid[0]!r:.80}")
+    if limit:
+        # Shuffled whole, so that a higher limit goes on from a lower one.
+        texts = random.Random(seed).sample(texts, len(texts))[:limit]
+
+    resources = Resources(wordnet, synonyms, encoder)
+    with Attacker(open_bundle(bundle), resources, device, threads) as attacker:
+        warn(attacker.device_note)
+        shown = with_progress(texts, len(texts), "Attacking")
+        outcomes = run_campaign(attacker, plan, shown, output)
+
+    counts, summary = Counter(each.result for each in outcomes), summarise(outcomes)
+    results = ", ".join(f"{counts[result]} {result}" for result in Result if counts[result])
+    console().print(f"{recipe.full_name}, goal {goal}, on {len(texts)} distinct texts: {results}.")
+    if counts[Result.BROKEN]:
+        console().print(
+            f"On average {summary['mean_queries']:.0f} queries, "
+            f"{summary['mean_words_changed']:.1f} words changed, BLEU {summary['mean_bleu']:.2f}."
+        )
+    console().print(printable(f"The pairs are in {output}"))

@@ -1,0 +1,132 @@
+"""`clozeguard bench`."""
+
+import json
+import random
+from importlib.util import find_spec
+from pathlib import Path
+from statistics import mean
+from tempfile import TemporaryDirectory
+from typing import Annotated, Literal
+
+import typer
+
+from clozeguard import CudaOptions, InputError, MissingExtraError
+from clozeguard.bundle import Bundle
+from clozeguard.bundle.default import export_in_subprocess, open_bundle
+from clozeguard.bundle.storage import write_record
+from clozeguard.cli import options
+from clozeguard.cli.terminal import console, warn
+from clozeguard.models.words import reason_to_refuse
+from clozeguard.progress import with_progress
+from clozeguard.readers.records import read_texts
+from clozeguard.runtime.choice import check_runtime, require_cuda_precision
+from clozeguard.runtime.cuda.probe import require_cuda
+from clozeguard_bench.cli.latency_tables import latency_table, stage_table
+from clozeguard_bench.results import result_header
+from clozeguard_bench.speed.arms import Arm, cpu_arms, cuda_arms, optimum_arm, rival_arm
+from clozeguard_bench.speed.latency import time_arms
+
+
+def bench(
+    input_file: Annotated[Path, typer.Option("--input", "-i", help="A text or JSONL file.")],
+    bundle: options.BundleOption = None,
+    limit: Annotated[int, typer.Option(min=1, help="Time a random sample of this size.")] = 40,
+    seed: Annotated[int, typer.Option(help="Chooses the sample.")] = 0,
+    arm_names: Annotated[
+        list[str] | None,
+        typer.Option("--arm", help="Run only these, such as int8-gradmlmd. The first is 1x."),
+    ] = None,
+    rival: Annotated[
+        Path | None, typer.Option(help="Also time the guard of this other bundle, on the CPU.")
+    ] = None,
+    optimum: Annotated[
+        Path | None, typer.Option(help="Also time MLMD on Optimum, in this virtual environment.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not tables.")] = False,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", help="Also write the JSON here.")
+    ] = None,
+    device: Annotated[Literal["cpu", "cuda"], typer.Option(help="Where every arm runs.")] = "cpu",
+    cuda_memory_mb: options.CudaMemoryOption = CudaOptions.memory_mb,
+    threads: options.ThreadsOption = None,
+    column: options.ColumnOption = "text",
+    file_format: options.FormatOption = None,
+) -> None:
+    """Time the engine beside PyTorch MLMD and GradMLMD, interleaved in one run."""
+    check_runtime(device, threads)
+    if output:
+        options.check_output_file(output)
+    texts = _sample(read_texts(input_file, column, file_format), limit, seed)
+    opened = open_bundle(bundle)
+    precision = opened.manifest.precision
+    if device == "cuda":
+        require_cuda_precision(precision)
+    offered = cuda_arms(precision, cuda_memory_mb) if device == "cuda" else cpu_arms(precision)
+    victim = opened.manifest.victim
+    if victim.head != "softmax" or not (
+        victim.source.revision or Path(victim.source.name).is_dir()
+    ):
+        warn("Only the engine is timed: the reference takes a softmax model from transformers.")
+        offered = [arm for arm in offered if arm.runtime == precision]
+    arms = _choose_arms(offered, arm_names, precision)
+    if rival:
+        arms.append(rival_arm(Bundle.open(rival)))
+    if optimum:
+        arms.append(optimum_arm(optimum))
+
+    with TemporaryDirectory() as scratch:
+        bundles = {arm: _bundle_for(arm, opened, Path(scratch, "fp32")) for arm in arms}
+        warn(f"Starting {len(arms)} arms")
+        summaries = time_arms(bundles, with_progress(texts, len(texts), "Timing"), threads)
+    result = {
+        **result_header(opened),
+        "device": require_cuda().device_name() if device == "cuda" else "cpu",
+        "threads": threads,
+        "input": {
+            "file": input_file.name,
+            "column": column,
+            "texts": len(texts),
+            "seed": seed,
+            "mean_words": mean(len(text.split()) for text in texts),
+        },
+        "arms": summaries,
+    }
+    if as_json:
+        print(json.dumps(result))
+    else:
+        console().print(latency_table(summaries), stage_table(summaries), soft_wrap=False)
+    if output:
+        write_record(output, result)
+
+
+def _sample(texts: list[str], limit: int, seed: int) -> list[str]:
+    usable = [text for text in texts if not reason_to_refuse(text)]
+    if not usable:
+        raise InputError("The engine would refuse every text in the file.")
+    if len(usable) < len(texts):
+        warn(f"Left out {len(texts) - len(usable)} texts that the engine would refuse.")
+    return random.Random(seed).sample(usable, min(limit, len(usable)))
+
+
+def _choose_arms(offered: list[Arm], names: list[str] | None, precision: str) -> list[Arm]:
+    known = {arm.name: arm for arm in offered}
+    if unknown := [name for name in names or [] if name not in known]:
+        raise InputError(f"There is no arm {unknown[0]!r}. Choose from: {', '.join(known)}.")
+    arms = [known[name] for name in names or known]
+    if any(arm.runtime != precision for arm in arms):
+        # Not imported: a worker's peak memory starts from its parent's.
+        for module in ("torch", "transformers"):
+            if not find_spec(module):
+                raise MissingExtraError(module, "bench")
+    return arms
+
+
+def _bundle_for(arm: Arm, bundle: Bundle, fp32_folder: Path) -> Path:
+    """The given bundle, or for an fp32 arm of another one, a twin that is exported once."""
+    if arm.bundle or arm.runtime != "fp32" or bundle.manifest.precision == "fp32":
+        return arm.bundle or bundle.folder
+    if not fp32_folder.exists():
+        warn("Exporting the same models in fp32")
+        victim, mlm = bundle.manifest.victim.source.name, bundle.manifest.mlm.source.name
+        export_in_subprocess([victim, "--mlm", mlm, "--precision", "fp32", "-o", str(fp32_folder)])
+    return fp32_folder

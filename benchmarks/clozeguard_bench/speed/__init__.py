@@ -1,0 +1,1 @@
+"""Times the engine beside its rivals."""

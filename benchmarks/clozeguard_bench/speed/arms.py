@@ -1,0 +1,202 @@
+"""The contestants of a benchmark. Each runs in a process of its own, for its own peak memory."""
+
+import multiprocessing
+import resource
+import sys
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, ProcessPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from clozeguard import CudaOptions, Detector, DeviceError, InputError, Queries
+from clozeguard.bundle import Bundle
+from clozeguard.bundle.calibration import Settings
+from clozeguard.method.profiles import PAPER_PROFILES, PROFILES
+from clozeguard.models.victim import Victim
+from clozeguard.runtime.cpu import CpuDevice
+from clozeguard.runtime.graph_set import GraphSet
+
+TORCH = "torch"
+CONFIDENCE = "confidence"
+
+
+@dataclass(frozen=True)
+class Arm:
+    runtime: str
+    """`torch`, or the precision of the engine's bundle."""
+    method: str
+    settings: Settings
+    device: str = "cpu"
+    cuda: CudaOptions = field(default_factory=CudaOptions)
+    bundle: Path | None = None
+    """Where it is not the benchmark's own."""
+    environment: Path | None = None
+    """For Optimum, which needs one of its own."""
+
+    @property
+    def name(self) -> str:
+        return f"{self.runtime}-{self.method}"
+
+
+_METHODS = {**PROFILES, "gradmlmd-k1": replace(PROFILES["gradmlmd"], k=1)}
+
+
+def cpu_arms(precision: str) -> list[Arm]:
+    """From the baseline to the fastest, so that each step shows what one change buys."""
+    steps = [
+        (runtime, method) for method in PAPER_PROFILES for runtime in (TORCH, "fp32", precision)
+    ]
+    steps += [(precision, "gradmlmd-k1"), (precision, "guard")]
+    arms = [Arm(runtime, method, _METHODS[method]) for runtime, method in dict.fromkeys(steps)]
+    # The classifier alone, which masks nothing.
+    return [*arms, Arm(precision, CONFIDENCE, Settings(r=0, k=0))]
+
+
+def rival_arm(bundle: Bundle) -> Arm:
+    """The guard on another bundle, named by its masked model."""
+    method = f"guard-{Path(bundle.manifest.mlm.source.name).name}"
+    return Arm(bundle.manifest.precision, method, PROFILES["guard"], bundle=bundle.folder)
+
+
+def optimum_arm(environment: Path) -> Arm:
+    if not (environment / "bin/optimum-cli").exists():
+        raise InputError(f"{environment} is not a virtual environment with optimum-onnx in it.")
+    return Arm("optimum", "mlmd", PROFILES["mlmd"], environment=environment)
+
+
+def cuda_arms(precision: str, memory_mb: int) -> list[Arm]:
+    """PyTorch on the same GPU, then pageable, pinned and captured runs of the engine."""
+    pinned = CudaOptions(memory_mb=memory_mb)
+    variants = {
+        "pageable": replace(pinned, pinned=False),
+        "pinned": pinned,
+        "captured": replace(pinned, capture=True),
+    }
+    return [
+        *(Arm(TORCH, method, settings, "cuda") for method, settings in PAPER_PROFILES.items()),
+        Arm(precision, "mlmd-pinned", PROFILES["mlmd"], "cuda", pinned),
+        *(
+            Arm(precision, f"gradmlmd-{variant}", PROFILES["gradmlmd"], "cuda", options)
+            for variant, options in variants.items()
+        ),
+        Arm(precision, "guard-captured", PROFILES["guard"], "cuda", variants["captured"]),
+    ]
+
+
+@dataclass(frozen=True)
+class Call:
+    seconds: float
+    score: float
+    queries: Queries
+    stage_seconds: dict[str, float] = field(default_factory=dict)
+
+
+class Worker:
+    """An arm, loaded in another process."""
+
+    def __init__(self, process: Executor, arm: Arm, bundle: Path, threads: int | None) -> None:
+        self._process = process
+        started = time.perf_counter()
+        process.submit(_load, arm, bundle, threads).result()
+        self.start_up_seconds = time.perf_counter() - started
+
+    def call(self, text: str) -> Call:
+        return self._process.submit(_call, text).result()
+
+    def peak_memory_bytes(self) -> int:
+        return self._process.submit(_peak_memory_bytes).result()
+
+
+@contextmanager
+def running(arm: Arm, bundle: Path, threads: int | None) -> Iterator[Worker]:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        yield Worker(process, arm, bundle, threads)
+
+
+# Set once, in the worker's process.
+_run: Callable[[str], Call]
+
+
+def _load(arm: Arm, bundle: Path, threads: int | None) -> None:
+    global _run
+    if arm.method == CONFIDENCE:
+        _run = _load_classifier(bundle, threads)
+    else:
+        _run = (_load_reference if arm.runtime == TORCH else _load_engine)(arm, bundle, threads)
+
+
+def _call(text: str) -> Call:
+    return _run(text)
+
+
+def _load_engine(arm: Arm, bundle: Path, threads: int | None) -> Callable[[str], Call]:
+    detector = Detector.load(
+        bundle,
+        profile="guard" if arm.settings.score == "guard" else "gradmlmd",
+        device=arm.device,
+        r=arm.settings.r,
+        k=arm.settings.k,
+        threads=threads,
+        cuda=arm.cuda,
+    )
+
+    def run(text: str) -> Call:
+        before, started = detector.stage_seconds, time.perf_counter()
+        detection = detector.detect(text)
+        seconds = time.perf_counter() - started
+        if detection.score is None:
+            raise InputError(f"A text cannot be timed, as it is unchecked: {detection.reason}.")
+        stages = {stage: total - before[stage] for stage, total in detector.stage_seconds.items()}
+        return Call(seconds, detection.score, detection.queries, stages)
+
+    return run
+
+
+def _load_classifier(folder: Path, threads: int | None) -> Callable[[str], Call]:
+    bundle, graphs = Bundle.open(folder), GraphSet(CpuDevice(threads))
+    victim = Victim(bundle, graphs)
+
+    # The default argument keeps the graphs from being collected, which would close them.
+    def run(text: str, _graphs: GraphSet = graphs) -> Call:
+        started = time.perf_counter()
+        [answer] = victim.answer([victim.read(text)])
+        doubt = 1 - victim.rule.confidence(answer.logits)
+        return Call(time.perf_counter() - started, doubt, Queries(victim=1))
+
+    return run
+
+
+def _load_reference(arm: Arm, bundle: Path, threads: int | None) -> Callable[[str], Call]:
+    import torch
+
+    from clozeguard_bench.reference import Reference
+
+    if arm.device == "cuda" and not torch.cuda.is_available():
+        raise DeviceError("This PyTorch cannot use CUDA. Install a CUDA build, or choose --arm.")
+    if threads:
+        torch.set_num_threads(threads)
+    manifest, r, k = Bundle.open(bundle).manifest, arm.settings.r, arm.settings.k
+    victim, mlm = manifest.victim.source, manifest.mlm.source
+    try:
+        reference = Reference(victim.name, mlm.name, victim.revision, mlm.revision, arm.device)
+    except OSError as error:
+        raise InputError(f"The PyTorch arms need the bundle's source models: {error}") from error
+
+    def run(text: str) -> Call:
+        started = time.perf_counter()
+        outcome = reference.mlmd(text, k) if r == 1 else reference.gradmlmd(text, r, k)
+        seconds = time.perf_counter() - started
+        queries = Queries(outcome.victim_queries, outcome.mlm_queries, outcome.gradient_queries)
+        return Call(seconds, outcome.score, queries)
+
+    return run
+
+
+def _peak_memory_bytes() -> int:
+    return resident_bytes(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
+
+
+def resident_bytes(maxrss: int) -> int:
+    return maxrss if sys.platform == "darwin" else maxrss * 1024

@@ -1,0 +1,126 @@
+"""Thresholds and fitted parts stored in a bundle, one file for each profile, r and k."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+
+from clozeguard.bundle.guard_parts import GuardParts
+from clozeguard.bundle.manifest import Bundle
+from clozeguard.bundle.margin_classifier import MarginClassifier
+from clozeguard.bundle.storage import read_record, write_record
+from clozeguard.errors import DamagedFileError
+
+FORMAT_VERSION = 1
+FOLDER = "calibrations"
+
+_CALIBRATE_AGAIN = "Run 'clozeguard calibrate' again."
+
+Parts = GuardParts | MarginClassifier
+
+
+@dataclass(frozen=True)
+class Settings:
+    """A calibration is found by these, so a released profile's must never change."""
+
+    r: float
+    """The share of words that are masked."""
+    k: int
+    """Refills for each mask."""
+    score: Literal["flips", "guard"] = "flips"
+    """Names the list of stages."""
+    fewest_words: int = 1
+    most_words: int | None = None
+    context_tokens: int | None = None
+    """What the masked model sees round a mask. None is all that it can take."""
+
+    @property
+    def ranks_words(self) -> bool:
+        return self.r < 1 or self.most_words is not None
+
+
+class Scored(msgspec.Struct, frozen=True, array_like=True):
+    """What is kept of a text. The text itself is not."""
+
+    digest: str
+    score: float
+    label: str
+    word_count: int
+
+
+class Evidence(msgspec.Struct, frozen=True):
+    """Enough to choose another threshold with no model run.
+
+    A text that the guard was fitted on has the score of parts that were fitted without it.
+    """
+
+    clean: list[Scored] = []
+    """The ordinary texts that set the threshold."""
+    originals: list[Scored] = []
+    attacks: list[Scored] = []
+    typos: list[Scored] = []
+    fitted: list[Scored] = []
+    """The ordinary texts that the guard was fitted on."""
+    fit_digest: str | None = None
+    """Identifies all that the guard was fitted on."""
+
+
+class Fit(msgspec.Struct, frozen=True, kw_only=True):
+    settings: Settings
+    threshold: Annotated[float, msgspec.Meta(ge=0, le=1)]
+    method: str
+    figures: dict[str, float]
+    """Counts and rates on the texts that set the threshold."""
+    guard: GuardParts | None = None
+    classifier: MarginClassifier | None = None
+    evidence: Evidence = Evidence()
+
+    @property
+    def parts(self) -> Parts | None:
+        return self.guard or self.classifier
+
+    @property
+    def false_alarm_rate(self) -> float | None:
+        return self.figures.get("target_false_alarm_rate", self.figures.get("clean_flagged"))
+
+
+class Calibration(Fit, frozen=True, kw_only=True):
+    format_version: int
+    bundle_digest: str
+    precision: str
+
+
+def save_calibration(bundle: Bundle, fit: Fit) -> Path:
+    path = calibration_path(bundle, fit.settings)
+    calibration = Calibration(
+        format_version=FORMAT_VERSION,
+        bundle_digest=bundle.digest,
+        precision=bundle.manifest.precision,
+        **msgspec.structs.asdict(fit),
+    )
+    write_record(path, calibration)
+    return path
+
+
+def load_calibration(bundle: Bundle, settings: Settings) -> Calibration | None:
+    """The calibration fitted for exactly these weights, this precision and these settings."""
+    path = calibration_path(bundle, settings)
+    if not path.exists():
+        return None
+    found = read_record(path, Calibration, FORMAT_VERSION, _CALIBRATE_AGAIN)
+    fitted_for = (found.bundle_digest, found.precision, found.settings)
+    if fitted_for != (bundle.digest, bundle.manifest.precision, settings):
+        return None
+    gate = found.guard.gate if found.guard else None
+    if gate and len(gate.probe) != bundle.manifest.victim.state_size:
+        raise DamagedFileError(
+            f"{path} is damaged: its probe has the wrong size. {_CALIBRATE_AGAIN}"
+        )
+    return found
+
+
+def calibration_path(bundle: Bundle, settings: Settings) -> Path:
+    # Named by the weights too, so that a new export neither hides nor replaces an older fit.
+    name = f"{settings.score}-r{settings.r}-k{settings.k}-{bundle.digest[:12]}.json"
+    return bundle.folder / FOLDER / name

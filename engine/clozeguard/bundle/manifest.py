@@ -1,0 +1,149 @@
+"""The bundle: a folder of graphs and tokenizers, and the manifest that vouches for them."""
+
+import hashlib
+import json
+import os
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+from tokenizers import Tokenizer
+
+from clozeguard.bundle.storage import file_digest, read_record, unreadable
+from clozeguard.errors import BundleError, DamagedFileError
+from clozeguard.runtime.batching import Batching
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+VICTIM_TOKENIZER = "victim.tokenizer.json"
+MLM_TOKENIZER = "mlm.tokenizer.json"
+LEXICON = "lexicon.txt"
+
+_EXPORT_AGAIN = "Copy the bundle again, or rebuild it with 'clozeguard export'."
+
+Role = Literal["label", "gradient", "states", "victim", "mlm"]
+Side = Literal["left", "right"]
+
+
+class Source(msgspec.Struct, frozen=True):
+    name: str
+    revision: str | None
+    fingerprint: str
+    """SHA-256 of the source model's weights and tokenizer."""
+
+
+class VictimSpec(msgspec.Struct, frozen=True):
+    source: Source
+    labels: list[str]
+    """The name of each logit."""
+    head: Literal["softmax", "sigmoid"]
+    max_tokens: int
+    truncation_side: Side
+    state_size: int | None = None
+    """The numbers for each token that the states graph gives."""
+    thresholds: list[Annotated[float, msgspec.Meta(gt=0, lt=1)]] = []
+    """For a sigmoid head, the probability from which each label applies."""
+    route: Literal["fused", "traced", "onnx"] = "fused"
+    ranking: Literal["gradient", "occlusion"] = "gradient"
+    batching: Batching = "padded"
+    min_tokens: int = 1
+    """Shorter rows are filled up with `padding_id`."""
+    padding_id: int = 0
+    reads_pairs: bool = False
+    """The graphs take no segment ids, so they read a pair rightly only if the model needs none."""
+
+    def __post_init__(self) -> None:
+        if len(self.thresholds) != (len(self.labels) if self.head == "sigmoid" else 0):
+            raise ValueError("a sigmoid head takes a threshold for each label, and a softmax none")
+
+
+class MlmSpec(msgspec.Struct, frozen=True):
+    source: Source
+    max_tokens: int
+    vocabulary_size: int
+    prefix_ids: list[int]
+    suffix_ids: list[int]
+    mask_id: int
+    mask_takes_space_before: bool
+    mask_takes_space_after: bool
+
+
+class Graphs(msgspec.Struct, frozen=True):
+    """The file of the graph in each role. One file may have several."""
+
+    label: str
+    """The classifier at full precision."""
+    gradient: str | None
+    mlm: str
+    victim: str
+    """The classifier at the bundle's precision, for refills."""
+    states: str | None = None
+    """The classifier at full precision with two of its hidden layers, where it has any."""
+
+
+class Manifest(msgspec.Struct, frozen=True):
+    format_version: int
+    precision: str
+    victim: VictimSpec
+    mlm: MlmSpec
+    graphs: Graphs
+    limits: dict[str, int]
+    fused_nodes: dict[str, dict[str, int]]
+    parity: dict[str, float]
+    files: dict[str, str]
+    """The SHA-256 of every file that export wrote."""
+
+
+@dataclass(frozen=True)
+class Bundle:
+    folder: Path
+    manifest: Manifest
+
+    @classmethod
+    def open(cls, folder: str | os.PathLike[str]) -> "Bundle":
+        """Read the manifest. `verify` checks the other files."""
+        path = Path(folder)
+        if not path.is_dir():
+            raise BundleError(f"{path} is not a folder. Make a bundle with 'clozeguard export'.")
+        return cls(path, read_record(path / MANIFEST, Manifest, FORMAT_VERSION, _EXPORT_AGAIN))
+
+    def verify(self) -> None:
+        """Check every hash: a weights file full of zeros would load without complaint."""
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(self._verify_file, self.manifest.files))
+
+    @property
+    def digest(self) -> str:
+        """Identifies all that a score depends on. Calibrations carry it, so it cannot change."""
+        victim = self.manifest.victim
+        reading = (victim.max_tokens, victim.truncation_side, victim.min_tokens, victim.padding_id)
+        identity = [self.manifest.files, reading, victim.labels, victim.thresholds]
+        return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
+
+    def path(self, name: str) -> Path:
+        if name not in self.manifest.files:
+            raise BundleError(f"{self.folder / MANIFEST} has no hash for {name}. {_EXPORT_AGAIN}")
+        return self.folder / name
+
+    def has_graph(self, role: Role) -> bool:
+        return getattr(self.manifest.graphs, role) is not None
+
+    def graph(self, role: Role) -> Path:
+        return self.path(getattr(self.manifest.graphs, role))
+
+    def tokenizer(self, name: str) -> Tokenizer:
+        tokenizer: Tokenizer = Tokenizer.from_file(str(self.path(name)))
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        return tokenizer
+
+    def _verify_file(self, name: str) -> None:
+        path = self.folder / name
+        try:
+            digest = file_digest(path)
+        except OSError as error:
+            raise unreadable(path, error, _EXPORT_AGAIN) from error
+        if digest != self.manifest.files[name]:
+            raise DamagedFileError(f"{path} is damaged: its SHA-256 has changed. {_EXPORT_AGAIN}")

@@ -1,0 +1,1 @@
+"""Thresholds from ordinary traffic. None of it needs PyTorch."""

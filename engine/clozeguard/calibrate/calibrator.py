@@ -1,0 +1,114 @@
+"""Scores the user's texts, each only once, and chooses a threshold from that evidence."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, field
+from itertools import chain
+
+from msgspec.structs import replace
+
+from clozeguard.bundle import Bundle
+from clozeguard.bundle.calibration import Evidence, Fit, Parts, Scored, Settings, load_calibration
+from clozeguard.bundle.guard_parts import GuardParts
+from clozeguard.bundle.margin_classifier import MarginClassifier
+from clozeguard.calibrate import thresholds
+from clozeguard.calibrate.evidence import Pair, digest, scored, scores, usable_pairs
+from clozeguard.errors import DamagedFileError, InputError
+from clozeguard.loading import Loaded, has_gate, with_parts
+from clozeguard.method.pipeline import examine_texts
+from clozeguard.method.profiles import STAGES
+from clozeguard.progress import with_progress
+from clozeguard.runtime.hardware import Hardware
+
+
+@dataclass
+class Calibrator:
+    bundle: Bundle
+    settings: Settings
+    hardware: Hardware
+    left_out: Counter[str] = field(default_factory=Counter)
+    """How many texts or pairs could not be used, by cause."""
+    notes: list[str] = field(default_factory=list)
+
+    def present(self) -> tuple[Parts | None, Evidence]:
+        # A damaged calibration is what calibrating is there to replace. A newer one is not.
+        with suppress(DamagedFileError):
+            if present := load_calibration(self.bundle, self.settings):
+                return present.parts, present.evidence
+        return None, Evidence()
+
+    def load(self, with_states: bool = False) -> Loaded:
+        self.bundle.verify()
+        loaded = Loaded(self.bundle, self.settings, self.hardware, with_states)
+        if self.hardware.device == "auto" and loaded.graphs.device.note not in self.notes:
+            self.notes.append(loaded.graphs.device.note)
+        return loaded
+
+    def with_pairs(self, evidence: Evidence, pairs: Sequence[Pair]) -> Evidence:
+        rows = self._score(None, evidence, list(chain(*pairs)))
+        labels = {text: rows[text].label if text in rows else None for text in chain(*pairs)}
+        usable = usable_pairs(pairs, labels, self.left_out)
+        return replace(
+            evidence,
+            originals=[rows[original] for original, _ in usable],
+            attacks=[rows[attack] for _, attack in usable],
+        )
+
+    def with_clean(self, parts: Parts | None, evidence: Evidence, clean: Sequence[str]) -> Evidence:
+        rows = self._score(parts, evidence, clean)
+        if unchecked := sum(text not in rows for text in clean):
+            self.left_out["clean texts that are unchecked"] += unchecked
+        if shared := len(set(rows.values()).intersection(evidence.fitted)):
+            self.notes.append(
+                f"{shared} clean texts were fitted on, so each has the score "
+                "of the parts that were fitted without it."
+            )
+        return replace(evidence, clean=[rows[text] for text in clean if text in rows])
+
+    def _score(
+        self, parts: Parts | None, evidence: Evidence, texts: Sequence[str]
+    ) -> dict[str, Scored]:
+        kept = chain(evidence.clean, evidence.originals, evidence.attacks, evidence.fitted)
+        known = {row.digest: row for row in kept}
+        if new := [text for text in dict.fromkeys(texts) if digest(text) not in known]:
+            with closing(self.load(has_gate(parts))) as loaded:
+                kit = with_parts(loaded.kit, parts)
+                cases = examine_texts(new, STAGES[self.settings.score], kit)
+                shown = with_progress(cases, len(new), "Scoring")
+                rows = [scored(case.text, case.detection) for case in shown]
+            known |= {row.digest: row for row in rows if row}
+        return {text: known[digest(text)] for text in texts if digest(text) in known}
+
+
+def choose_threshold(
+    settings: Settings, parts: Parts | None, evidence: Evidence, rate: float | None
+) -> Fit:
+    clean, originals, attacks = map(scores, (evidence.clean, evidence.originals, evidence.attacks))
+    figures: dict[str, float] = {}
+    if rate is not None:
+        if not clean:
+            raise InputError("This calibration holds no clean texts. Give --clean FILE.")
+        method, threshold = "false_alarm_rate", thresholds.false_alarm_threshold(clean, rate)
+        figures["target_false_alarm_rate"] = rate
+    elif not attacks:
+        raise InputError("No pair is usable: an attack must change this classifier's label.")
+    else:
+        method, threshold = "best_f1", thresholds.best_f1_threshold(originals, attacks)
+    if clean:
+        figures["clean_texts"] = len(clean)
+        figures["clean_flagged"] = thresholds.share_flagged(clean, threshold)
+    if attacks:
+        figures["pairs"] = len(attacks)
+        figures["attacks_caught"] = thresholds.share_flagged(attacks, threshold)
+        figures["originals_flagged"] = thresholds.share_flagged(originals, threshold)
+        figures["f1"] = thresholds.f1_score(originals, attacks, threshold)
+    return Fit(
+        settings=settings,
+        threshold=threshold,
+        method=method,
+        figures=figures,
+        guard=parts if isinstance(parts, GuardParts) else None,
+        classifier=parts if isinstance(parts, MarginClassifier) else None,
+        evidence=evidence,
+    )

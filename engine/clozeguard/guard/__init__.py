@@ -1,1 +1,0 @@
-"""The guard profile: a gate, then GradMLMD's stages, scored by fitted heads."""

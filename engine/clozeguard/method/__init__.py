@@ -1,0 +1,1 @@
+"""The method. Start with `profiles`, then `pipeline`."""

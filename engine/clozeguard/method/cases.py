@@ -1,0 +1,146 @@
+"""What a stage works on: one text, and the kit of models and fitted parts."""
+
+from collections.abc import Callable, Generator, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from clozeguard.bundle.calibration import Settings
+from clozeguard.bundle.guard_parts import Gate, Head
+from clozeguard.bundle.margin_classifier import MarginClassifier
+from clozeguard.deadline import NO_DEADLINE, Deadline
+from clozeguard.detection import Detection, Keyword, Queries, Reason, Step, Verdict
+from clozeguard.errors import ModelError
+from clozeguard.method.scoring import decide
+from clozeguard.models.classifier import Answer, Classifier, Reading, Text
+from clozeguard.models.decisions import Logits
+from clozeguard.models.lexicon import Lexicon
+from clozeguard.models.masked_model import Cloze, Filling, MaskedModel
+from clozeguard.models.words import Word
+
+Model = Callable[[list[Any], Deadline], list[Any]]
+
+
+class Ask(NamedTuple):
+    """A stage yields this and gets the answers back."""
+
+    model: Model
+    queries: Sequence[Hashable]
+    shared: bool = True
+    """Whether other texts' queries may join its batch."""
+
+
+Result = TypeVar("Result")
+Work = Generator[Ask, list[Any], Result]
+Stage = Callable[["Case", "Kit"], Work[None] | None]
+
+
+@dataclass(frozen=True)
+class Kit:
+    classifier: Classifier
+    masked_model: MaskedModel
+    ranker: Stage
+    """It chooses the suspects."""
+    settings: Settings
+    threshold: float | None = None
+    watch_labels: frozenset[str] | None = None
+    scorer: MarginClassifier | None = None
+    """It scores in place of the flip count."""
+    lexicon: Lexicon = field(default_factory=Lexicon)
+    gate: Gate | None = None
+    heads: Mapping[Step, Head] = field(default_factory=dict)
+
+
+@dataclass
+class Suspect:
+    """A keyword."""
+
+    word: Word
+    text: str
+    importance: float | None
+    refills: list[tuple[str, Logits]] = field(default_factory=list)
+    """Each with the classifier's answer for the text that has it in the word's place."""
+    respelling: tuple[str, Logits] | None = None
+
+
+class Case:
+    """A text and all that is learnt of it. It is unchecked until a stage decides it."""
+
+    reading: Reading
+    answer: Answer
+    own_logits: Logits
+
+    def __init__(self, text: str, kit: Kit, deadline: Deadline = NO_DEADLINE) -> None:
+        self.text, self.deadline = text, deadline
+        self.classifier, self.rule = kit.classifier, kit.classifier.rule
+        self.detection = Detection(verdict=Verdict.UNCHECKED, threshold=kit.threshold)
+        self.suspects: list[Suspect] = []
+        self.clozes: list[Cloze] = []
+        self.fillings: list[Filling] = []
+        self.features: dict[str, float] = {}
+        self.logits: dict[Text, Logits] = {}
+        """The classifier's answer for the text, and for each variant that it was asked about."""
+
+    @property
+    def is_open(self) -> bool:
+        return self.detection.reason is None and self.detection.score is None
+
+    def classify(self, variants: Iterable[Text], exact: bool = False) -> Work[list[Logits]]:
+        """A variant that gives back the input, or one seen before, costs no query."""
+        classifier, prepared = self.classifier, []
+        for variant in variants:
+            self.deadline.check()
+            prepared.append(classifier.prepare(variant))
+        if unseen := [each for each in dict.fromkeys(prepared) if each not in self.logits]:
+            model = classifier.classify_exactly if exact else classifier.classify
+            answers = yield Ask(model, unseen, classifier.shares_batches)
+            self.count(victim=len(unseen))
+            require_finite("classifier", *answers)
+            self.logits.update(zip(unseen, answers, strict=True))
+        return [self.logits[each] for each in prepared]
+
+    def margin(self, logits: Logits) -> float:
+        """How firmly these logits give the text's own decision. Below 0 is a flip."""
+        return self.rule.margin(self.own_logits, logits)
+
+    def refill_margins(self) -> list[float]:
+        """Eq. 5, in the order of the text."""
+        return [
+            self.rule.probability_margin(self.own_logits, logits)
+            for suspect in sorted(self.suspects, key=lambda suspect: suspect.word.start)
+            for _, logits in suspect.refills
+        ]
+
+    def keywords(self) -> tuple[Keyword, ...]:
+        keywords = []
+        for suspect in self.suspects:
+            if tried := [each for each in (suspect.respelling, *suspect.refills) if each]:
+                refills, logits = zip(*tried, strict=True)
+                labels = tuple(map(self.rule.label, logits))
+                flips = sum(label != self.detection.label for label in labels)
+                place = (suspect.text, suspect.word.start, suspect.word.end)
+                keywords.append(Keyword(*place, suspect.importance, refills, labels, flips))
+        return tuple(keywords)
+
+    def decide(self, score: float, step: Step) -> None:
+        verdict = decide(score, self.detection.threshold)
+        self.note(verdict=verdict, score=score, decided_by=step, keywords=self.keywords())
+        if verdict is Verdict.UNCHECKED:
+            self.note(reason=Reason.UNCALIBRATED)
+        elif verdict is Verdict.ADVERSARIAL:
+            variants = list(self.logits.values())
+            self.note(original_label=self.rule.likeliest_other(self.own_logits, variants))
+
+    def note(self, **fields: Any) -> None:
+        self.detection = replace(self.detection, **fields)
+
+    def count(self, victim: int = 0, mlm: int = 0, gradient: int = 0) -> None:
+        sent = self.detection.queries
+        self.note(queries=Queries(sent.victim + victim, sent.mlm + mlm, sent.gradient + gradient))
+
+
+def require_finite(model: str, *outputs: Any) -> None:
+    """NaN is over no threshold, so it would pass for clean."""
+    if not all(np.isfinite(output).all() for output in outputs if output is not None):
+        raise ModelError(f"The {model} gave NaN or infinity.")

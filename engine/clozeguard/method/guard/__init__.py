@@ -1,0 +1,1 @@
+"""The stages that the guard profile adds to GradMLMD's."""

@@ -1,0 +1,79 @@
+"""The steps of GradMLMD, each for one text."""
+
+from clozeguard.detection import Reason, Step
+from clozeguard.method.cases import Ask, Case, Kit, Work, require_finite
+from clozeguard.method.scoring import flip_score
+from clozeguard.models.decisions import by_label
+from clozeguard.models.words import reason_to_refuse
+
+
+def read(case: Case, kit: Kit) -> None:
+    """Find the words that the victim reads."""
+    if reason := reason_to_refuse(case.text):
+        case.note(reason=reason)
+        return
+    case.reading = reading = kit.classifier.read(case.text)
+    if reading.words:
+        case.note(word_count=len(reading.words), truncated=reading.truncated)
+    else:
+        case.note(reason=Reason.EMPTY)
+
+
+def label(case: Case, kit: Kit) -> Work[None]:
+    """One pass at full precision, which also gives what the ranker needs."""
+    [answer] = yield Ask(kit.classifier.answer, [case.reading], kit.classifier.shares_batches)
+    case.count(**{"victim" if answer.importances is None else "gradient": 1})
+    require_finite("classifier", answer.logits, answer.importances, answer.word_states)
+    rule, logits = case.rule, answer.logits
+    case.answer = answer
+    case.logits[case.reading.ids or case.text] = case.own_logits = logits
+    case.note(
+        label=rule.label(logits),
+        labels=rule.labels(logits),
+        confidence=rule.confidence(logits),
+        probabilities=by_label(rule, rule.probabilities(logits)),
+        logits=by_label(rule, logits),
+    )
+    names = case.detection.labels or [case.detection.label]
+    if kit.watch_labels is not None and kit.watch_labels.isdisjoint(names):
+        case.note(reason=Reason.NOT_WATCHED)
+
+
+def rank(case: Case, kit: Kit) -> Work[None] | None:
+    return kit.ranker(case, kit)
+
+
+def mask(case: Case, kit: Kit, weigh_word: bool = False) -> None:
+    """Each keyword alone. The flip count has no use for the word, so more clozes are alike."""
+    for suspect in case.suspects:
+        case.deadline.check()
+        word = suspect.text if weigh_word else ""
+        case.clozes.append(kit.masked_model.mask(*case.reading.around(suspect.word), word))
+
+
+def unmask(case: Case, kit: Kit) -> Work[None]:
+    case.fillings = yield Ask(kit.masked_model.refill, case.clozes)
+    case.count(mlm=len(set(case.clozes)))
+    require_finite("masked model", [filling.surprisal for filling in case.fillings])
+
+
+def classify(case: Case, kit: Kit) -> Work[None]:
+    """The text with each of the top k refills in its keyword's place."""
+    tries = [
+        (suspect, refill)
+        for suspect, filling in zip(case.suspects, case.fillings, strict=True)
+        for refill in filling.refills[: kit.settings.k]
+    ]
+    texts = [case.reading.replacing([(suspect.word, refill)]) for suspect, refill in tries]
+    answers = yield from case.classify(texts)
+    for (suspect, refill), logits in zip(tries, answers, strict=True):
+        suspect.refills.append((refill, logits))
+
+
+def score(case: Case, kit: Kit) -> None:
+    """By the share of refills that flip the label (Eq. 3), or by their margins (Eq. 5)."""
+    if kit.scorer:
+        case.decide(kit.scorer(case.refill_margins()), Step.REFILLS)
+    else:
+        flips = [keyword.flips for keyword in case.keywords()]
+        case.decide(flip_score(flips, len(case.reading.words), kit.settings.k), Step.REFILLS)

@@ -1,0 +1,93 @@
+"""Takes texts through a profile's stages, with the queries of all of them in shared batches."""
+
+import logging
+import traceback
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from itertools import chain, islice
+from typing import Any
+
+from clozeguard.deadline import DeadlineExceededError
+from clozeguard.detection import Reason
+from clozeguard.errors import ClozeguardError, ModelError
+from clozeguard.method.cases import Ask, Case, Kit, Model, Stage, Work
+
+logger = logging.getLogger("clozeguard")
+
+# Texts examined together. More would hold more rows in memory, and be no faster.
+_GROUP_SIZE = 16
+
+
+def examine(cases: Iterable[Case], stages: Sequence[Stage], kit: Kit) -> Iterator[Case]:
+    """Each text goes through the stages until one decides it, or leaves it unchecked."""
+    remaining = iter(cases)
+    while group := list(islice(remaining, _GROUP_SIZE)):
+        for stage in stages:
+            _run_together({case: _work(stage, case, kit) for case in group if case.is_open})
+        yield from group
+
+
+def examine_texts(texts: Iterable[str], stages: Sequence[Stage], kit: Kit) -> Iterator[Case]:
+    return examine((Case(text, kit) for text in texts), stages, kit)
+
+
+def _work(stage: Stage, case: Case, kit: Kit) -> Work[None]:
+    yield from stage(case, kit) or ()
+
+
+def _run_together(jobs: Mapping[Case, Work[None]]) -> None:
+    """Run each job as far as its next ask, answer all the asks, and repeat."""
+    replies: dict[Case, Any] = dict.fromkeys(jobs)
+    while replies:
+        waiting: dict[tuple[Model, Case | None], dict[Case, Sequence[Hashable]]] = {}
+        for case, reply in replies.items():
+            with _faults_kept_to(case), suppress(StopIteration):
+                ask: Ask = jobs[case].send(reply)
+                case.deadline.check()
+                waiting.setdefault((ask.model, None if ask.shared else case), {})[case] = (
+                    ask.queries
+                )
+        replies = {}
+        for (model, _), asked in waiting.items():
+            replies |= _answer(model, asked)
+
+
+def _answer(model: Model, asked: Mapping[Case, Sequence[Hashable]]) -> dict[Case, list[Any]]:
+    """In one batch. If that fails, each text is tried alone, to find whose fault it is."""
+    if len(asked) > 1:
+        with suppress(Exception):
+            return _answer_at_once(model, asked)
+    replies: dict[Case, list[Any]] = {}
+    for case, queries in asked.items():
+        with _faults_kept_to(case):
+            case.deadline.check()
+            replies |= _answer_at_once(model, {case: queries})
+    return replies
+
+
+def _answer_at_once(
+    model: Model, asked: Mapping[Case, Sequence[Hashable]]
+) -> dict[Case, list[Any]]:
+    distinct = list(dict.fromkeys(chain(*asked.values())))
+    latest = max((case.deadline for case in asked), key=lambda deadline: deadline.end)
+    answers = dict(zip(distinct, model(distinct, latest), strict=True))
+    return {case: [answers[query] for query in queries] for case, queries in asked.items()}
+
+
+@contextmanager
+def _faults_kept_to(case: Case) -> Iterator[None]:
+    try:
+        yield
+    except DeadlineExceededError:
+        case.note(reason=Reason.DEADLINE)
+    except ModelError as error:
+        logger.error("%s A text was left unchecked.", error)
+        case.note(reason=Reason.MODEL_ERROR)
+    except ClozeguardError:
+        # A closed detector or a failed GPU is no text's fault.
+        raise
+    except Exception as error:
+        # Without its message, which may quote the text.
+        where = "".join(traceback.format_tb(error.__traceback__))
+        logger.error("A text was left unchecked after %s:\n%s", type(error).__name__, where)
+        case.note(reason=Reason.MODEL_ERROR)

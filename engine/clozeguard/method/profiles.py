@@ -1,0 +1,42 @@
+"""A profile is a list of stages and their settings."""
+
+from dataclasses import replace
+from numbers import Integral, Real
+
+from clozeguard.bundle.calibration import Settings
+from clozeguard.errors import InputError
+from clozeguard.method.cases import Stage
+from clozeguard.method.guard import stages as guard
+from clozeguard.method.guard.features import weigh_label, weigh_refills, weigh_spelling
+from clozeguard.method.paper import classify, label, mask, rank, read, score, unmask
+
+GRADMLMD: tuple[Stage, ...] = (read, label, rank, mask, unmask, classify, score)
+GUARD: tuple[Stage, ...] = (
+    *(read, label, rank, weigh_label),
+    guard.compare_normalised_form,
+    guard.gate,
+    *(guard.respell, weigh_spelling, guard.score_spelling),
+    *(guard.mask, unmask, classify, weigh_refills, guard.score_refills),
+)
+# By `Settings.score`, so a stored calibration selects the stages that it was fitted for.
+STAGES = {"flips": GRADMLMD, "guard": GUARD}
+
+PAPER_PROFILES = {"mlmd": Settings(r=1.0, k=3), "gradmlmd": Settings(r=0.3, k=3)}
+PROFILES = {
+    "guard": Settings(r=0.3, k=3, score="guard", fewest_words=4, most_words=5, context_tokens=64),
+    **PAPER_PROFILES,
+}
+DEFAULT_PROFILE = "guard"
+
+
+def resolve_settings(profile: str, r: float | None = None, k: int | None = None) -> Settings:
+    """A profile's settings, with r or k replaced where given."""
+    if profile not in PROFILES:
+        raise InputError(f"There is no profile {profile!r}. Choose from: {', '.join(PROFILES)}.")
+    r = PROFILES[profile].r if r is None else r
+    k = PROFILES[profile].k if k is None else k
+    if not (isinstance(r, Real) and 0 < r <= 1):
+        raise InputError(f"r must be above 0 and at most 1, not {r!r}.")
+    if not (isinstance(k, Integral) and k >= 1):
+        raise InputError(f"k must be a whole number from 1 up, not {k!r}.")
+    return replace(PROFILES[profile], r=float(r), k=int(k))

@@ -1,0 +1,66 @@
+"""The ways to choose which words are suspects. Each is a stage."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from clozeguard.bundle.guard_parts import sigmoid
+from clozeguard.detection import Ranking
+from clozeguard.method.cases import Case, Kit, Suspect, Work
+from clozeguard.method.scoring import top_keywords
+
+# With a cap, a text longer than this is first narrowed down to its weightiest stretches.
+_MOST_SINGLE_WORDS = 24
+_STRETCHES, _STRETCHES_KEPT = 8, 3
+
+
+def every_word(case: Case, kit: Kit) -> None:
+    case.suspects = [_suspect(case, index, None) for index in range(len(case.reading.words))]
+
+
+def by_gradient(case: Case, kit: Kit) -> None:
+    assert case.answer.importances is not None
+    _keep_the_top_words(case, kit, case.answer.importances, Ranking.GRADIENT)
+
+
+def by_probe(probe: ArrayLike, bias: float, case: Case, kit: Kit) -> None:
+    """By the chance that each word was planted."""
+    assert case.answer.word_states is not None
+    # Not by BLAS, whose idle threads would spin on the cores that the graphs need.
+    logits = np.einsum("ws,s->w", case.answer.word_states, np.asarray(probe)) + bias
+    case.features["oddness"] = float(np.logaddexp.reduce(logits))
+    _keep_the_top_words(case, kit, list(map(sigmoid, logits)), Ranking.PROBE)
+
+
+def by_occlusion(case: Case, kit: Kit) -> Work[None]:
+    """By what leaving each out costs. A word that was never left out alone gets minus infinity."""
+    words = case.reading.words
+
+    def margin_drops(groups: Sequence[Sequence[int]]) -> Work[list[float]]:
+        texts = [
+            kit.classifier.without(case.reading, [words[i] for i in group]) for group in groups
+        ]
+        answers = yield from case.classify(texts)
+        return [case.margin(case.own_logits) - case.margin(logits) for logits in answers]
+
+    candidates = list(range(len(words)))
+    while kit.settings.most_words is not None and len(candidates) > _MOST_SINGLE_WORDS:
+        stretches = [part.tolist() for part in np.array_split(candidates, _STRETCHES)]
+        drops = yield from margin_drops(stretches)
+        weightiest = np.argsort(np.negative(drops), kind="stable")[:_STRETCHES_KEPT]
+        candidates = [index for place in sorted(weightiest) for index in stretches[place]]
+    importances = np.full(len(words), -np.inf)
+    importances[candidates] = yield from margin_drops([[index] for index in candidates])
+    _keep_the_top_words(case, kit, importances.tolist(), Ranking.OCCLUSION)
+
+
+def _keep_the_top_words(case: Case, kit: Kit, importances: list[float], by: Ranking) -> None:
+    chosen = top_keywords(importances, kit.settings)
+    case.suspects = [_suspect(case, index, importances[index]) for index in chosen]
+    case.note(ranked_by=by)
+
+
+def _suspect(case: Case, index: int, importance: float | None) -> Suspect:
+    word = case.reading.words[index]
+    return Suspect(word, case.text[word.start : word.end], importance)

@@ -1,0 +1,1 @@
+"""The classifier and the masked model: texts in, numbers out."""

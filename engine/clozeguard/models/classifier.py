@@ -1,0 +1,86 @@
+"""All that the method knows of a classifier: texts in, logits out."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clozeguard.deadline import Deadline
+from clozeguard.models.decisions import Logits, Rule
+from clozeguard.models.words import Word, words_in
+
+TokenIds = tuple[int, ...]
+Text = str | TokenIds
+"""A classifier is only ever sent tokens that it made itself."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A text as the classifier reads it."""
+
+    text: str
+    words: list[Word] = field(compare=False)
+    span: tuple[int, int]
+    """The characters that it reads. They may end inside a word."""
+    truncated: bool = False
+    ids: TokenIds = ()
+    """Empty where its tokens are not known."""
+
+    @property
+    def seen(self) -> str:
+        return self.text[slice(*self.span)]
+
+    def around(self, word: Word) -> tuple[str, str]:
+        """The text before and after a word, as far as the classifier reads."""
+        start, end = (self.words[0].start, self.words[-1].end) if self.truncated else (0, None)
+        return self.text[start : word.start], self.text[word.end : end]
+
+    def replacing(self, changes: Iterable[tuple[Word, str]]) -> str:
+        """The text with several words changed, as far as the classifier reads."""
+        pieces, copied = [], self.words[0].start if self.truncated else 0
+        for word, replacement in sorted(changes, key=lambda change: change[0].start):
+            pieces += [self.text[copied : word.start], replacement]
+            copied = word.end
+        return "".join(pieces) + self.text[copied : self.words[-1].end if self.truncated else None]
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The classifier's output at full precision, with what else it is able to give."""
+
+    logits: Logits
+    importances: list[float] | None = None
+    """The norm of each word's gradient."""
+    word_states: NDArray[np.float32] | None = None
+    """The mean hidden states of each word's tokens."""
+
+
+class Classifier(ABC):
+    """It needs only a `rule` and `classify`. Override the rest where it can do better."""
+
+    rule: Rule
+    shares_batches = False
+    """Whether a text is sure to be rounded alike beside any others."""
+
+    @abstractmethod
+    def classify(self, texts: Sequence[Text], deadline: Deadline) -> list[Logits]:
+        """These may be rounded, for speed."""
+
+    def classify_exactly(self, texts: Sequence[Text], deadline: Deadline) -> list[Logits]:
+        return self.classify(texts, deadline)
+
+    def answer(self, readings: Sequence[Reading], deadline: Deadline) -> list[Answer]:
+        texts = [reading.ids or reading.text for reading in readings]
+        return list(map(Answer, self.classify_exactly(texts, deadline)))
+
+    def read(self, text: str) -> Reading:
+        return Reading(text, words_in(text), (0, len(text)))
+
+    def prepare(self, text: Text) -> Text:
+        """What `classify` is sent. Of the texts that come out alike, only one is."""
+        return text
+
+    def without(self, reading: Reading, words: Sequence[Word]) -> Text:
+        return " ".join(reading.replacing((word, "") for word in words).split())

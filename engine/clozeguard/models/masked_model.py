@@ -1,0 +1,82 @@
+"""The language model that fills in a masked word."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from clozeguard.bundle import Bundle
+from clozeguard.bundle.manifest import MLM_TOKENIZER
+from clozeguard.deadline import NO_DEADLINE, Deadline
+from clozeguard.errors import InputError
+from clozeguard.models.words import window
+from clozeguard.runtime.batching import RowLayout
+from clozeguard.runtime.graph_set import GraphSet
+
+# Text further from a mask than this many characters a token cannot reach its window.
+_CHARACTERS_A_TOKEN = 32
+
+
+class Cloze(NamedTuple):
+    """Tokens with one mask."""
+
+    ids: tuple[int, ...]
+    mask_position: int
+    word_id: int
+    """The first token of the word under the mask."""
+
+
+class Filling(NamedTuple):
+    refills: tuple[str, ...]
+    surprisal: float
+    """Of the masked word. It is not finite if any logit is NaN or infinitely high."""
+
+
+class MaskedModel:
+    def __init__(
+        self, bundle: Bundle, graphs: GraphSet, k: int, context_tokens: int | None = None
+    ) -> None:
+        self._spec = spec = bundle.manifest.mlm
+        if k > spec.vocabulary_size:
+            raise InputError(f"k is {k}, but the masked model has {spec.vocabulary_size} tokens.")
+        self._tokenizer = bundle.tokenizer(MLM_TOKENIZER)
+        # A "<mask>" or "</s>" that the user typed is plain text. Ours go in by id.
+        self._tokenizer.encode_special_tokens = True
+        self._piece_mark = getattr(self._tokenizer.model, "continuing_subword_prefix", None) or ""
+        room = spec.max_tokens - len(spec.prefix_ids) - len(spec.suffix_ids) - 1
+        self._room = min(room, context_tokens or room)
+        self.graph = graphs.open(
+            bundle.graph("mlm"), RowLayout(spec.max_tokens), constants={"k": k}
+        )
+
+    def mask(self, before: str, after: str, word: str = "") -> Cloze:
+        spec, reach = self._spec, self._room * _CHARACTERS_A_TOKEN
+        pieces = self._encode((" " if before else "") + word[:_CHARACTERS_A_TOKEN]) if word else []
+        before = before.rstrip() if spec.mask_takes_space_before else before
+        after = after.lstrip() if spec.mask_takes_space_after else after
+        left, right = window(self._encode(before[-reach:]), self._encode(after[:reach]), self._room)
+        ids = (*spec.prefix_ids, *left, spec.mask_id, *right, *spec.suffix_ids)
+        return Cloze(ids, len(spec.prefix_ids) + len(left), pieces[0] if pieces else spec.mask_id)
+
+    def refill(self, clozes: Sequence[Cloze], deadline: Deadline = NO_DEADLINE) -> list[Filling]:
+        """The top k tokens for each mask."""
+        outputs = self.graph.run(
+            [cloze.ids for cloze in clozes],
+            deadline,
+            mask_position=[cloze.mask_position for cloze in clozes],
+            word_id=[cloze.word_id for cloze in clozes],
+        )
+        return [
+            Filling(
+                tuple(map(self._decode, output["top_ids"].tolist())),
+                -output["word_log_prob"].item(),
+            )
+            for output in outputs
+        ]
+
+    def _encode(self, text: str) -> list[int]:
+        ids: list[int] = self._tokenizer.encode(text, add_special_tokens=False).ids
+        return ids
+
+    def _decode(self, token_id: int) -> str:
+        token: str = self._tokenizer.decode([token_id], skip_special_tokens=False)
+        # BERT's "##ing" is the letters "ing".
+        return token.replace(" ", "").removeprefix(self._piece_mark)

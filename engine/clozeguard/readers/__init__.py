@@ -1,0 +1,1 @@
+"""Users' files: texts, tables and attack logs."""

@@ -1,0 +1,207 @@
+"""Reads texts from plain-text, JSONL, CSV and TSV files. Every command goes through here."""
+
+import json
+import logging
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from itertools import chain
+from pathlib import Path
+
+from clozeguard.errors import InputError
+from clozeguard.readers import attack_logs
+from clozeguard.readers.tables import Row, Table, fold
+
+logger = logging.getLogger("clozeguard")
+
+STDIN = Path("-")
+UNREAD = "unread"
+"""The field that keeps a row which could not be split into its own."""
+
+_PAIR = ("original", "adversarial")
+_SPREADSHEET_SUFFIXES = {".ods", ".xls", ".xlsx"}
+# Undecodable bytes arrive as these surrogates, and UTF-16 shows itself by its zero bytes.
+_NOT_UTF8 = re.compile("[\x00\udc80-\udcff]")
+_SAVE_AS_UTF8 = "not UTF-8 text; save the file as UTF-8"
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSONL = "jsonl"
+    CSV = "csv"
+    TSV = "tsv"
+
+    @property
+    def is_table(self) -> bool:
+        return self in (Format.CSV, Format.TSV)
+
+
+_FORMATS = {
+    **dict.fromkeys([".json", ".jsonl", ".ndjson"], Format.JSONL),
+    ".csv": Format.CSV,
+    ".tsv": Format.TSV,
+}
+
+
+@dataclass(frozen=True)
+class Record:
+    """One row: its texts, or else what is wrong with it."""
+
+    texts: tuple[str, ...] = ()
+    problem: str | None = None
+    fields: Mapping[str, object] = field(default_factory=dict)
+    """All of the row's columns."""
+    line: int = 0
+
+
+def read_records(
+    path: Path, columns: Sequence[str] = ("text",), file_format: Format | None = None
+) -> Iterator[Record]:
+    """Yield each line of a text file, or the named columns of each row of any other."""
+    file_format = file_format or format_of(path)
+    if file_format.is_table:
+        yield from _table_records(path, _open_table(path, columns))
+        return
+    for number, line in enumerate(_lines(path), start=1):
+        line = line.removesuffix("\n")
+        if _NOT_UTF8.search(line):
+            yield _bad(path, number, _SAVE_AS_UTF8, {UNREAD: line})
+        elif file_format is Format.TEXT:
+            yield Record((line.rstrip(),), fields={columns[0]: line.rstrip()}, line=number)
+        elif line.strip():
+            yield _json_record(path, number, line, columns)
+
+
+def read_texts(path: Path, column: str = "text", file_format: Format | None = None) -> list[str]:
+    return [each.texts[0] for each in all_good(path, read_records(path, (column,), file_format))]
+
+
+def read_pairs(path: Path, left_out: Counter[str] | None = None) -> list[tuple[str, str]]:
+    """Original texts with the attacks made from them, from JSONL, a table, or TextAttack's log.
+
+    `left_out` counts the rows of a log that hold no pair, by cause.
+    """
+    if not format_of(path).is_table:
+        records = read_records(path, _PAIR, Format.JSONL)
+    elif (table := _open_table(path, _PAIR, attack_logs.COLUMNS)).layout == _PAIR:
+        records = _table_records(path, table)
+    else:
+        return _logged_pairs(path, table, Counter() if left_out is None else left_out)
+    return [(each.texts[0], each.texts[1]) for each in all_good(path, records)]
+
+
+def all_good(path: Path, records: Iterable[Record]) -> list[Record]:
+    """Every row that is not blank. For jobs whose result one bad row would spoil."""
+    good = []
+    for record in records:
+        if record.problem:
+            raise InputError(record.problem)
+        if any(text.strip() for text in record.texts):
+            good.append(record)
+    if not good:
+        raise InputError(f"{path} holds no text.")
+    return good
+
+
+def format_of(path: Path) -> Format:
+    suffix = path.suffix.lower()
+    if suffix in _SPREADSHEET_SUFFIXES:
+        raise InputError(f"{path} names a spreadsheet. Use CSV in UTF-8 instead.")
+    return _FORMATS.get(suffix, Format.TEXT)
+
+
+def field_of(row: Mapping[str, object], column: str) -> object:
+    """In any letter case, unless that is ambiguous."""
+    alike = [key for key in row if fold(key) == fold(column)]
+    if column not in row and len(alike) != 1:
+        raise ValueError(f"no field {column!r} among {list(row)[:10]}")
+    return row[column if column in row else alike[0]]
+
+
+def _lines(path: Path) -> Iterator[str]:
+    source = sys.stdin.fileno() if path == STDIN else path
+    try:
+        with open(
+            source, encoding="utf-8", errors="surrogateescape", closefd=path != STDIN
+        ) as file:
+            # Joining saved files leaves a byte-order mark in the middle too.
+            yield from (line.removeprefix("\ufeff") for line in file)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+
+
+def _open_table(path: Path, *layouts: Sequence[str]) -> Table:
+    lines = _lines(path)
+    if _NOT_UTF8.search(first := next(lines, "")):
+        raise InputError(f"{_name(path)}, line 1: {_SAVE_AS_UTF8}.")
+    try:
+        table = Table(chain([first], lines), *layouts)
+    except ValueError as error:
+        hint = " Name the column with --column." if len(layouts[0]) == 1 else ""
+        raise InputError(f"{_name(path)}: {error}.{hint}") from error
+    if table.title_lines:
+        numbers = ", ".join(map(str, table.title_lines))
+        logger.warning("%s, line %s: above the header, so taken as a title.", _name(path), numbers)
+    return table
+
+
+def _rows(table: Table) -> Iterator[Row]:
+    for row in table:
+        yield row._replace(problem=_SAVE_AS_UTF8) if _NOT_UTF8.search(row.source) else row
+
+
+def _logged_pairs(path: Path, table: Table, left_out: Counter[str]) -> list[tuple[str, str]]:
+    try:
+        pairs = list(attack_logs.logged_pairs(_rows(table), left_out))
+    except ValueError as error:
+        raise InputError(f"{path}, {error}.") from error
+    if not pairs:
+        raise InputError(f"{path} holds no successful attack.")
+    return pairs
+
+
+def _table_records(path: Path, table: Table) -> Iterator[Record]:
+    for line, cells, source, problem in _rows(table):
+        if problem:
+            yield _bad(path, line, problem, cells or {UNREAD: source.removesuffix("\n")})
+        else:
+            texts = tuple(str(field_of(cells, column)) for column in table.layout)
+            yield Record(texts, fields=cells, line=line)
+
+
+def _json_record(path: Path, number: int, line: str, columns: Sequence[str]) -> Record:
+    fields: Mapping[str, object] = {UNREAD: line}
+    try:
+        fields = _json_object(line)
+        return Record(tuple(_text(fields, column) for column in columns), None, fields, number)
+    except ValueError as error:
+        return _bad(path, number, str(error), fields)
+
+
+def _json_object(line: str) -> dict[str, object]:
+    try:
+        row = json.loads(line)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"not one JSON object ({error.msg}, column {error.colno})") from error
+    except RecursionError as error:
+        raise ValueError("JSON nested too deeply") from error
+    if not isinstance(row, dict):
+        raise ValueError("not one JSON object")
+    return row
+
+
+def _text(row: Mapping[str, object], column: str) -> str:
+    if not isinstance(value := field_of(row, column), str):
+        raise ValueError(f"the field {column!r} is not a string")
+    return value
+
+
+def _bad(path: Path, line: int, cause: str, fields: Mapping[str, object]) -> Record:
+    return Record(problem=f"{_name(path)}, line {line}: {cause}.", fields=fields, line=line)
+
+
+def _name(path: Path) -> str:
+    return "stdin" if path == STDIN else str(path)

@@ -1,0 +1,1 @@
+"""Checks of a new bundle against the models that it came from."""

@@ -1,0 +1,1 @@
+"""Fits the guard's gate and heads, and the paper's classifiers."""

@@ -1,0 +1,37 @@
+"""Logistic regressions, handed back as plain numbers on the features' own scales."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import StandardScaler
+
+from clozeguard.bundle.guard_parts import Head
+
+# Inverse strengths of the penalty. The probe has about as many weights as planted words.
+_PROBE_C, _HEAD_C = 0.001, 0.3
+# A deployer sees far more ordinary texts than attacks.
+_CLASS_WEIGHTS = {False: 2, True: 1}
+
+
+def fit_probe(states: NDArray[Any], planted: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """The weights, then the bias."""
+    return _fit(states, planted, LogisticRegression(C=_PROBE_C, max_iter=1000))
+
+
+def fit_head(
+    names: Sequence[str], rows: Sequence[Mapping[str, float]], is_attack: Sequence[bool]
+) -> Head:
+    table = np.array([[row[name] for name in names] for row in rows])
+    model = LogisticRegression(C=_HEAD_C, class_weight=_CLASS_WEIGHTS, max_iter=1000)
+    *weights, bias = _fit(table, is_attack, model).tolist()
+    return Head(dict(zip(names, weights, strict=True)), bias)
+
+
+def _fit(table: NDArray[Any], targets: ArrayLike, model: Any) -> NDArray[np.float64]:
+    scaler = StandardScaler()
+    model.fit(scaler.fit_transform(table), targets)
+    weights = model.coef_[0] / scaler.scale_
+    return np.append(weights, model.intercept_[0] - weights @ scaler.mean_)

@@ -1,1 +1,0 @@
-"""Fits the gate and the heads of the guard profile."""

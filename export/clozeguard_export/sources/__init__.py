@@ -1,0 +1,1 @@
+"""The models to export, and what is read off them."""

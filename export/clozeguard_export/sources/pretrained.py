@@ -1,0 +1,136 @@
+"""Loads the models to export, and refuses those that a bundle would misrepresent."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from tokenizers import Tokenizer
+from transformers.utils.hub import cached_file
+
+from clozeguard.bundle.manifest import Source
+from clozeguard.errors import ExportError
+from clozeguard_export.sources.architectures import MASKED_MODEL_FAMILIES, can_fuse
+
+# For a model whose config and tokenizer both state no limit.
+_USUAL_WINDOW = 512
+_NO_LIMIT = 10**9
+_POSITIONS_AFTER_PADDING = {"camembert", "mpnet", "roberta", "xlm-roberta"}
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    model: Any
+    tokenizer: Any
+    source: Source
+
+    @property
+    def max_tokens(self) -> int:
+        return window_of(self.model.config, self.tokenizer)
+
+
+def load_config(name: str) -> Any:
+    with _loading(name):
+        return transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+
+
+def load_tokenizer(name: str) -> Any:
+    with _loading(name):
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    if len(tokenizer) <= len(tokenizer.all_special_ids):
+        raise ExportError(f"{name} has no tokenizer files. Save the tokenizer beside the model.")
+    if not hasattr(tokenizer, "backend_tokenizer"):
+        raise ExportError(f"The tokenizer of {name} is Python code, which a bundle cannot hold.")
+    return tokenizer
+
+
+def load_victim(name: str) -> Pretrained:
+    return _load(name, transformers.AutoModelForSequenceClassification, "text classifier")
+
+
+def load_masked_model(name: str) -> Pretrained:
+    config = load_config(name)
+    if config.model_type not in MASKED_MODEL_FAMILIES or not can_fuse(config):
+        raise ExportError(
+            f"{name} is a '{config.model_type}' model. The masked model must be a GELU encoder "
+            f"of one of these families: {', '.join(MASKED_MODEL_FAMILIES)}."
+        )
+    mlm = _load(name, transformers.AutoModelForMaskedLM, "masked language model")
+    if mlm.tokenizer.mask_token_id is None:
+        raise ExportError(f"The tokenizer of {name} has no mask token.")
+    return mlm
+
+
+def needs_segments(config: Any) -> bool:
+    """Whether the model tells the two texts of a pair apart by ids of their own, as BERT does."""
+    return bool(getattr(config, "type_vocab_size", 0) > 1 or config.model_type == "xlnet")
+
+
+def window_of(config: Any, tokenizer: Any) -> int:
+    positions = getattr(config, "max_position_embeddings", _NO_LIMIT)
+    if config.model_type in _POSITIONS_AFTER_PADDING:
+        positions -= config.pad_token_id + 1
+    window = int(min(tokenizer.model_max_length, positions))
+    return window if 0 < window < _NO_LIMIT else _USUAL_WINDOW
+
+
+def plain_tokenizer(tokenizer: Any) -> Tokenizer:
+    """A copy, free of the padding and truncation that a call leaves in it."""
+    backend = getattr(tokenizer, "backend_tokenizer", tokenizer)
+    plain: Tokenizer = Tokenizer.from_str(backend.to_str())
+    plain.no_padding()
+    plain.no_truncation()
+    return plain
+
+
+def fingerprint(model: torch.nn.Module, tokenizer: Any) -> str:
+    digest = hashlib.sha256(json.dumps(tokenizer.get_vocab(), sort_keys=True).encode())
+    for _, tensor in sorted(model.state_dict().items()):
+        digest.update(tensor.contiguous().numpy().data)
+    return digest.hexdigest()
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
+    transformers.logging.set_verbosity_error()
+    try:
+        yield
+    except Exception as error:  # Each library under transformers raises errors of its own.
+        cause = " ".join(str(error).split())
+        if "trust_remote_code" in cause:
+            cause = "it brings code of its own, and export runs no remote code."
+        elif "model.safetensors" in cause:
+            cause += " Export reads only safetensors, which save_pretrained writes."
+        raise ExportError(f"Cannot load {name}: {cause}") from error
+
+
+def _load(name: str, auto_class: Any, kind: str) -> Pretrained:
+    tokenizer = load_tokenizer(name)
+    with _loading(name):
+        model, loading = auto_class.from_pretrained(
+            name,
+            dtype=torch.float32,
+            attn_implementation="eager",
+            use_safetensors=True,
+            trust_remote_code=False,
+            output_loading_info=True,
+        )
+    if missing := loading["missing_keys"]:
+        raise ExportError(f"{name} is not a trained {kind}: it has no weights for {min(missing)}.")
+    if len(tokenizer) > model.config.vocab_size:
+        raise ExportError(f"The tokenizer of {name} has more tokens than the model has embeddings.")
+    source = _source(name, fingerprint(model, tokenizer))
+    return Pretrained(model.eval().requires_grad_(False), tokenizer, source)
+
+
+def _source(name: str, digest: str) -> Source:
+    if Path(name).is_dir():
+        return Source(str(Path(name).resolve()), None, digest)
+    # The hub's cache keeps each file in a folder named after its commit.
+    config_file = cached_file(name, "config.json", local_files_only=True)
+    return Source(name, Path(str(config_file)).parent.name, digest)
