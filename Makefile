@@ -2,45 +2,67 @@ PYTHON ?= python3
 # cpu or gpu. The two cannot share an environment: delete .venv to change it.
 RUNTIME ?= cpu
 
+# Libraries are compiled as they are first imported, which is faster than compiling them all.
+unexport PYTHONDONTWRITEBYTECODE
+
 BIN := .venv/bin
-INSTALLED := .venv/.installed
-GPU_WHEEL_INSTALLED := .venv-gpu/.installed
-OPTIMUM_INSTALLED := .venv-optimum/.installed
+INSTALL := $(BIN)/uv pip install --quiet
+PINS := --constraint constraints.txt
+TORCH := $(shell grep '^torch==' constraints.txt)
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2
 
-.PHONY: demo test test-gpu-wheel test-optimum lint
+# PyPI's PyTorch for Linux brings gigabytes of CUDA. Where no index has a CPU build, that one follows.
+ifeq ($(shell uname -s)-$(RUNTIME),Linux-cpu)
+CPU_TORCH = $(1)/bin/pip install --quiet --no-deps --no-compile --retries 0 $(TORCH)+cpu \
+	--extra-index-url https://download.pytorch.org/whl/cpu || echo "Taking PyPI's PyTorch."
+endif
 
-demo: $(INSTALLED)
+.PHONY: demo test test-full test-gpu-wheel test-optimum lint
+
+demo: .venv/.demo
 	$(BIN)/clozeguard detect "a stunning piece of visual poetry" "a stunwning piece of visual poetry"
 
-# A file's tests share slow fixtures, so they stay in one process.
-test: $(INSTALLED)
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile -m "not gpu_wheel and not optimum"
+test: .venv/.dev
+	$(PYTEST) --core-each -m "not (slow or gpu_wheel or optimum)"
 
-test-gpu-wheel: $(INSTALLED) $(GPU_WHEEL_INSTALLED)
-	$(BIN)/pytest -m gpu_wheel
+test-full: .venv/.dev .venv-gpu/.installed .venv-optimum/.installed
+	$(PYTEST)
 
-test-optimum: $(INSTALLED) $(OPTIMUM_INSTALLED)
-	$(BIN)/pytest -m optimum
+test-gpu-wheel: .venv/.dev .venv-gpu/.installed
+	$(PYTEST) -m gpu_wheel
 
-lint: $(INSTALLED)
+test-optimum: .venv/.dev .venv-optimum/.installed
+	$(PYTEST) -m optimum
+
+lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-$(INSTALLED): pyproject.toml constraints.txt
+.venv/.base: constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --constraint constraints.txt --editable '.[$(RUNTIME),dev]'
+	$(BIN)/pip install --quiet $(PINS) uv
+	$(call CPU_TORCH,.venv)
+	touch $@
+
+.venv/.demo: .venv/.base pyproject.toml
+	$(INSTALL) --python .venv $(PINS) --editable '.[$(RUNTIME),convert]'
+	touch $@
+
+.venv/.dev: .venv/.base pyproject.toml
+	$(INSTALL) --python .venv $(PINS) --editable '.[$(RUNTIME),dev]'
 	touch $@
 
 # Without NVIDIA's libraries: the tests bring their own.
-$(GPU_WHEEL_INSTALLED): pyproject.toml constraints.txt
+.venv-gpu/.installed: .venv/.base pyproject.toml
 	$(PYTHON) -m venv .venv-gpu
-	.venv-gpu/bin/pip install --constraint constraints.txt --editable . onnxruntime-gpu cuda-bindings
+	$(INSTALL) --python .venv-gpu $(PINS) --editable . onnxruntime-gpu cuda-bindings
 	touch $@
 
 # Optimum's exporter needs transformers 4.
-$(OPTIMUM_INSTALLED):
+.venv-optimum/.installed: .venv/.base
 	$(PYTHON) -m venv .venv-optimum
-	.venv-optimum/bin/pip install torch==2.13.0 onnxruntime==1.32.0 optimum-onnx==0.1.0
+	$(call CPU_TORCH,.venv-optimum)
+	$(INSTALL) --python .venv-optimum $(TORCH) onnxruntime==1.32.0 optimum-onnx==0.1.0
 	touch $@

@@ -1,3 +1,4 @@
+import os
 import resource
 import shutil
 from contextlib import contextmanager
@@ -7,14 +8,30 @@ from hypothesis import settings
 
 from clozeguard import Detector
 from clozeguard.method.profiles import PAPER_PROFILES
-from clozeguard.runtime.graph import Graph
 from clozeguard_bench.reference import Reference
 from clozeguard_export.exporter import export_bundle
-from helpers import ORDINARY, clozeguard, run_module, set_threshold, write_jsonl
+from helpers import ORDINARY, clozeguard, recorded_batches, run_module, set_threshold, write_jsonl
 from tiny_models import save_masked_model, save_victim
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--core-each", action="store_true", help="Pin each xdist worker to a core.")
+
+
+def pytest_configure(config):
+    # Unpinned, each worker's graphs start a thread a core, and these spin against each other.
+    worker = os.environ.get("PYTEST_XDIST_WORKER")
+    if worker and config.getoption("--core-each") and hasattr(os, "sched_setaffinity"):
+        cores = sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(0, cores[int(worker.removeprefix("gw")) % len(cores) :][:1])
+
+
+def pytest_collection_modifyitems(items):
+    # The longest file starts first, so that both workers finish together.
+    items.sort(key=lambda item: item.path.name != "test_default_models.py")
 
 
 @pytest.fixture(scope="session")
@@ -88,16 +105,9 @@ def guard(guarded):
 
 
 @pytest.fixture
-def batches(monkeypatch):
-    """Every batch that reaches onnxruntime, as a list of rows."""
-    sent, run_batch = [], Graph._run_batch
-
-    def record(graph, rows, *rest):
-        sent.append(list(rows))
-        return run_batch(graph, rows, *rest)
-
-    monkeypatch.setattr(Graph, "_run_batch", record)
-    return sent
+def batches():
+    with recorded_batches() as sent:
+        yield sent
 
 
 @pytest.fixture

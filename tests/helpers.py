@@ -6,9 +6,11 @@ import runpy
 import subprocess
 import sys
 import warnings
-from contextlib import chdir, redirect_stderr, redirect_stdout
+from contextlib import chdir, closing, contextmanager, redirect_stderr, redirect_stdout
 from typing import NamedTuple
 from unittest.mock import patch
+
+import numpy as np
 
 from clozeguard import Detector
 from clozeguard.bundle import Bundle
@@ -22,6 +24,10 @@ from clozeguard.bundle.calibration import (
 from clozeguard.bundle.manifest import MANIFEST
 from clozeguard.bundle.storage import file_digest
 from clozeguard.method.profiles import PROFILES
+from clozeguard.models.victim import Victim
+from clozeguard.runtime.cpu import CpuDevice
+from clozeguard.runtime.graph import Graph
+from clozeguard.runtime.graph_set import GraphSet
 from clozeguard_export.sources.samples import RESCALING_TEXTS
 
 SENTENCES = [
@@ -114,13 +120,39 @@ def calibration_file(bundle, k=3):
     return calibration_path(Bundle.open(bundle), Settings(0.3, k))
 
 
+@contextmanager
+def recorded_batches():
+    """Every batch that reaches onnxruntime, as a list of rows."""
+    sent, run_batch = [], Graph._run_batch
+
+    def record(graph, rows, *rest):
+        sent.append(list(rows))
+        return run_batch(graph, rows, *rest)
+
+    with patch.object(Graph, "_run_batch", record):
+        yield sent
+
+
+def assert_batches_keep_the_logits(bundle, texts=ORDINARY[:60]):
+    """The classifier's own rows, in the batches that export found safe for them."""
+    with closing(GraphSet(CpuDevice())) as graphs:
+        victim = Victim(bundle, graphs)
+        alone = [victim.classify([text])[0] for text in texts]
+        with recorded_batches() as sent:
+            np.testing.assert_allclose(victim.classify(texts), alone, atol=1e-4)
+    assert (len(sent) < len(texts)) == (bundle.manifest.victim.batching != "single")
+
+
 def detect_in_every_profile(bundle, texts=SENTENCES):
-    """Also holds each text to the result that it gets alone."""
+    """Also holds each text to the result that it gets alone, and checks that it had company."""
     found = {}
     for profile in PROFILES:
         with Detector.load(bundle, profile, "cpu", threshold=0.1) as detector:
-            found[profile] = detector.detect_many(texts)
-            assert found[profile] == [detector.detect(text) for text in texts]
+            with recorded_batches() as together:
+                found[profile] = detector.detect_many(texts)
+            with recorded_batches() as alone:
+                assert found[profile] == [detector.detect(text) for text in texts]
+        assert len(together) < len(alone)
         assert {each.reason for each in found[profile]} == {None}
     return found
 

@@ -7,8 +7,6 @@ from clozeguard.bundle.default import DEFAULT_MLM, DEFAULT_VICTIM
 from clozeguard_bench.reference import Reference
 from helpers import SENTENCES, clozeguard_process
 
-pytestmark = pytest.mark.slow
-
 CLEAN = "a stunning piece of visual poetry"
 ATTACKED = "a stunwning piece of visual poetry"
 
@@ -40,6 +38,7 @@ def test_the_first_run_builds_the_bundle_and_catches_the_attack(first_run):
 
 
 @pytest.mark.usefixtures("first_run")
+@pytest.mark.slow
 def test_mlmd_comes_calibrated_and_follows_the_reference(cache):
     # Well over the threshold, since each kind of CPU rounds int8 in its own way.
     text = "stunwning visual poetry"
@@ -85,6 +84,7 @@ def test_a_disguise_that_changes_the_label_is_caught(guard, text):
 
 @pytest.mark.parametrize("profile", ["guard", "gradmlmd"])
 @pytest.mark.usefixtures("first_run")
+@pytest.mark.slow
 def test_int8_results_do_not_depend_on_the_batch(cache, profile):
     detector = Detector.load(cache / "default", profile)
     texts = [*SENTENCES, ATTACKED, " ".join(SENTENCES[:4])]

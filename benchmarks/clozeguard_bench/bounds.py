@@ -9,11 +9,10 @@ import numpy as np
 import typer
 
 from clozeguard import Detection, Detector, InputError, Reason, Step
-from clozeguard.bundle import Bundle
-from clozeguard.bundle.storage import write_record
+from clozeguard.bundle import Bundle, write_record
 from clozeguard.cli import options
 from clozeguard.cli.main import run
-from clozeguard.method.profiles import DEFAULT_PROFILE
+from clozeguard.method import DEFAULT_PROFILE
 from clozeguard.progress import with_progress
 from clozeguard.readers.records import read_texts
 from clozeguard_bench.results import result_header

@@ -10,14 +10,12 @@ from typing import Annotated, Any
 import typer
 
 from clozeguard import Detection, Detector, InputError, Verdict
-from clozeguard.bundle import Bundle
-from clozeguard.bundle.calibration import Evidence, load_calibration
-from clozeguard.bundle.storage import write_record
+from clozeguard.bundle import Bundle, Evidence, load_calibration, write_record
 from clozeguard.calibrate.evidence import Pair, scores
 from clozeguard.calibrate.thresholds import best_f1_threshold, f1_score
 from clozeguard.cli import options
 from clozeguard.cli.main import run
-from clozeguard.method.profiles import DEFAULT_PROFILE, resolve_settings
+from clozeguard.method import DEFAULT_PROFILE, resolve_settings
 from clozeguard.progress import with_progress
 from clozeguard.readers.records import read_pairs, read_texts
 from clozeguard_bench.results import rate, result_header

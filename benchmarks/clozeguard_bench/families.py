@@ -9,9 +9,7 @@ import torch
 import transformers
 import typer
 
-from clozeguard.bundle import Bundle
-from clozeguard.bundle.default import DEFAULT_MLM, DEFAULT_VICTIM
-from clozeguard.bundle.storage import write_record
+from clozeguard.bundle import DEFAULT_MLM, DEFAULT_VICTIM, Bundle, write_record
 from clozeguard.cli.main import run
 from clozeguard.progress import with_progress
 from clozeguard_bench.results import result_header

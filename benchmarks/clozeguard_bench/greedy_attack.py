@@ -18,8 +18,7 @@ from clozeguard.bundle import Bundle
 from clozeguard.cli import options
 from clozeguard.cli.main import run
 from clozeguard.cli.terminal import warn
-from clozeguard.models.victim import Victim
-from clozeguard.models.words import reason_to_refuse
+from clozeguard.models import Victim, reason_to_refuse
 from clozeguard.progress import with_progress
 from clozeguard.readers.records import read_texts
 from clozeguard.runtime.cpu import CpuDevice

@@ -11,9 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from clozeguard import Detection, Detector, InputError
-from clozeguard.bundle import Bundle
-from clozeguard.bundle.calibration import load_calibration
-from clozeguard.bundle.storage import write_record
+from clozeguard.bundle import Bundle, load_calibration, write_record
 from clozeguard.calibrate.thresholds import (
     best_f1_threshold,
     f1_score,
@@ -21,8 +19,7 @@ from clozeguard.calibrate.thresholds import (
 )
 from clozeguard.cli.main import run
 from clozeguard.cli.terminal import warn
-from clozeguard.method.profiles import PAPER_PROFILES
-from clozeguard.method.scoring import flip_score
+from clozeguard.method import PAPER_PROFILES, flip_score
 from clozeguard.readers.records import read_pairs, read_texts
 from clozeguard_bench.results import flag_rate, result_header
 

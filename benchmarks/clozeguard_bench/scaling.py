@@ -14,12 +14,12 @@ from typing import Annotated
 import typer
 
 from clozeguard import ClozeguardError
-from clozeguard.bundle import Bundle
-from clozeguard.bundle.storage import write_record
+from clozeguard.bundle import Bundle, write_record
 from clozeguard.cli import options
 from clozeguard.cli.main import run
 from clozeguard.readers.records import read_texts
 from clozeguard_bench.results import result_header
+from clozeguard_bench.speed.arms import resident_bytes
 
 _FACTOR = 10
 
@@ -71,8 +71,7 @@ def _scan(texts: list[str], rows: int, arguments: list[str]) -> dict[str, float]
         seconds = time.perf_counter() - started
     if status:
         raise ClozeguardError("The scan failed. The cause is printed above.")
-    unit = 1 if sys.platform == "darwin" else 1024
-    return {"rows": rows, "seconds": seconds, "peak_mb": usage.ru_maxrss * unit / 1e6}
+    return {"rows": rows, "seconds": seconds, "peak_mb": resident_bytes(usage.ru_maxrss) / 1e6}
 
 
 if __name__ == "__main__":

@@ -18,8 +18,7 @@ import psutil
 import typer
 
 from clozeguard import ClozeguardError, Detector
-from clozeguard.bundle import Bundle
-from clozeguard.bundle.storage import write_record
+from clozeguard.bundle import Bundle, write_record
 from clozeguard.cli import options
 from clozeguard.cli.main import run
 from clozeguard.progress import with_progress

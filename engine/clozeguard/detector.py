@@ -6,20 +6,14 @@ from dataclasses import replace
 from itertools import repeat
 from typing import Self
 
-from clozeguard.bundle.calibration import load_calibration
-from clozeguard.bundle.default import open_bundle
+from clozeguard.bundle import Side, load_calibration, open_bundle
 from clozeguard.bundle.guard_parts import portable_parts
-from clozeguard.bundle.manifest import Side
 from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.detection import Classification, Detection, Reason
 from clozeguard.errors import InputError
 from clozeguard.loading import Loaded, LoadOptions, has_gate, with_parts
-from clozeguard.method.cases import Case, require_finite
-from clozeguard.method.pipeline import examine
-from clozeguard.method.profiles import DEFAULT_PROFILE, STAGES
-from clozeguard.models.decisions import by_label, rule_for
-from clozeguard.models.victim import Victim
-from clozeguard.models.words import MAX_CHARACTERS, reason_to_refuse
+from clozeguard.method import DEFAULT_PROFILE, STAGES, Case, examine, require_finite
+from clozeguard.models import MAX_CHARACTERS, Victim, by_label, reason_to_refuse, rule_for
 from clozeguard.runtime.choice import check_runtime
 from clozeguard.runtime.hardware import CudaOptions, Hardware
 
@@ -45,6 +39,10 @@ class Detector:
         kit = with_parts(self._loaded.kit, parts)
         self._kit = replace(kit, threshold=threshold, watch_labels=watched)
         self._device = self._loaded.graphs.device
+        self.device = self._device.name
+        """`cpu` or `cuda`."""
+        self.nodes_on_cpu = dict(self._device.nodes_on_cpu)
+        """On CUDA, the compute operators of each graph that were left to the CPU."""
         self.device_note = self._device.note
         """A sentence that says which device was chosen, and why if it may surprise."""
 
@@ -81,16 +79,6 @@ class Detector:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-    @property
-    def device(self) -> str:
-        """`cpu` or `cuda`."""
-        return self._device.name
-
-    @property
-    def nodes_on_cpu(self) -> dict[str, list[str]]:
-        """On CUDA, the compute operators of each graph that were left to the CPU."""
-        return dict(self._device.nodes_on_cpu)
 
     def count_pinned_buffers(self) -> tuple[int, int]:
         """How many host buffers the CUDA driver reports as page-locked, and out of how many."""

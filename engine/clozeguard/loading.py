@@ -8,20 +8,15 @@ from os import PathLike
 import msgspec
 import numpy as np
 
-from clozeguard.bundle import Bundle
 from clozeguard.bundle.calibration import Parts, Settings, calibration_path
 from clozeguard.bundle.default import open_bundle
 from clozeguard.bundle.guard_parts import Gate, GuardParts
-from clozeguard.bundle.manifest import LEXICON, Role
+from clozeguard.bundle.manifest import LEXICON, Bundle, Role
 from clozeguard.bundle.storage import file_digest
 from clozeguard.detection import Step
 from clozeguard.errors import DeviceError, InputError
-from clozeguard.method import rankers
-from clozeguard.method.cases import Kit, Stage
-from clozeguard.method.profiles import DEFAULT_PROFILE, resolve_settings
-from clozeguard.models.lexicon import Lexicon
-from clozeguard.models.masked_model import MaskedModel
-from clozeguard.models.victim import Victim
+from clozeguard.method import DEFAULT_PROFILE, Kit, Stage, rankers, resolve_settings
+from clozeguard.models import Lexicon, MaskedModel, Victim
 from clozeguard.runtime.choice import check_runtime, open_device
 from clozeguard.runtime.hardware import Hardware
 

@@ -10,13 +10,12 @@ from msgspec.structs import replace
 from tokenizers import Tokenizer
 from torch import nn
 
-from clozeguard.bundle import Bundle
 from clozeguard.bundle import manifest as layout
 from clozeguard.bundle.default import DEFAULT_MLM, DEFAULT_VICTIM
-from clozeguard.bundle.manifest import Graphs, Manifest, MlmSpec
+from clozeguard.bundle.manifest import Bundle, Graphs, Manifest, MlmSpec
 from clozeguard.bundle.storage import file_digest, write_record
 from clozeguard.errors import InputError
-from clozeguard.models.words import MAX_CHARACTERS
+from clozeguard.models import MAX_CHARACTERS
 from clozeguard.runtime.session import import_onnxruntime
 from clozeguard_export.checks.batch_safety import safe_batching
 from clozeguard_export.checks.parity import check_parity, measure_parity

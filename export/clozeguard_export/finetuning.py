@@ -13,14 +13,11 @@ from typing import Any
 import msgspec
 import torch
 import transformers
-from filelock import FileLock
 
-from clozeguard.bundle.default import DEFAULT_MLM
-from clozeguard.bundle.manifest import Source
-from clozeguard.bundle.storage import read_record, write_record
+from clozeguard.bundle import DEFAULT_MLM, Source, read_record, write_record, writing
 from clozeguard.calibrate.evidence import digest
-from clozeguard.errors import BundleError, InputError
-from clozeguard.models.words import reason_to_refuse
+from clozeguard.errors import InputError
+from clozeguard.models import reason_to_refuse
 from clozeguard_export.sources.pretrained import Pretrained, load_masked_model
 
 FORMAT_VERSION = 1
@@ -69,14 +66,8 @@ def finetune_masked_model(
         raise InputError(f"Fine-tuning takes {FEWEST_TEXTS} distinct texts, not {len(distinct)}.")
     if folder.exists() and not (folder / RECORD).exists() and not _is_empty_folder(folder):
         raise InputError(f"{folder} exists and is not a fine-tuning run. Choose a new folder.")
-    try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder.resolve().with_name(f".{folder.resolve().name}.lock")):
-            return _finetune(folder, distinct, load_masked_model(mlm), training, checkpoint_steps)
-    except BundleError:
-        raise
-    except OSError as error:
-        raise BundleError(f"Cannot write {folder}: {error.strerror or error}.") from error
+    with writing(folder.resolve()):
+        return _finetune(folder, distinct, load_masked_model(mlm), training, checkpoint_steps)
 
 
 def _finetune(

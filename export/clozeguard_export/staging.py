@@ -7,9 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from filelock import FileLock
-
-from clozeguard.bundle.manifest import MANIFEST, MLM_TOKENIZER, VICTIM_TOKENIZER
+from clozeguard.bundle import MANIFEST, MLM_TOKENIZER, VICTIM_TOKENIZER, writing
 from clozeguard.errors import BundleError
 
 
@@ -22,25 +20,19 @@ def staged(target: Path) -> Iterator[Path]:
     target = target.resolve()
     draft = target.with_name(f".{target.name}.draft")
     earlier = target.with_name(f".{target.name}.earlier")
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(target.with_name(f".{target.name}.lock")):
+    with writing(target):
+        _tidy(target, draft, earlier)
+        _refuse_other_folders(target)
+        try:
+            draft.mkdir()
+            yield draft
+            _flush(draft)
+            if target.exists():
+                _carry_over(target, draft)
+                target.rename(earlier)
+            draft.rename(target)
+        finally:
             _tidy(target, draft, earlier)
-            _refuse_other_folders(target)
-            try:
-                draft.mkdir()
-                yield draft
-                _flush(draft)
-                if target.exists():
-                    _carry_over(target, draft)
-                    target.rename(earlier)
-                draft.rename(target)
-            finally:
-                _tidy(target, draft, earlier)
-    except BundleError:
-        raise
-    except OSError as error:
-        raise BundleError(f"Cannot write {target}: {error.strerror or error}.") from error
 
 
 def _tidy(target: Path, draft: Path, earlier: Path) -> None:

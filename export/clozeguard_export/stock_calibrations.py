@@ -4,8 +4,7 @@ from importlib.resources import files
 
 import msgspec
 
-from clozeguard.bundle import Bundle
-from clozeguard.bundle.calibration import Fit, save_calibration
+from clozeguard.bundle import Bundle, Fit, save_calibration
 
 
 class StockCalibration(msgspec.Struct):

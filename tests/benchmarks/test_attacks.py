@@ -133,6 +133,7 @@ def test_awkward_texts_do_not_crash(attacker, recipe, text):
     assert (outcome.result is Result.UNREADABLE) == (text == "\u200b")
 
 
+@pytest.mark.slow
 def test_the_white_box_gradient_is_pytorchs(tmp_path, mlm_folder, resources):
     tokenizer = word_tokenizer(ORDINARY)
     torch.manual_seed(0)

@@ -1,5 +1,4 @@
 import json
-import sys
 
 import pytest
 
@@ -7,7 +6,7 @@ from clozeguard import Detector, Queries
 from clozeguard_bench.quality import compare_precisions, scores_by_method
 from clozeguard_bench.speed.arms import Call
 from clozeguard_bench.speed.latency import summarise
-from helpers import SENTENCES, clozeguard, run, write_jsonl
+from helpers import SENTENCES, clozeguard, run_module, write_jsonl
 
 
 @pytest.fixture
@@ -15,6 +14,7 @@ def texts(tmp_path):
     return write_jsonl(tmp_path / "texts.jsonl", [{"text": text} for text in SENTENCES])
 
 
+@pytest.mark.slow
 def test_every_arm_runs_on_the_same_texts(bundles, texts, tmp_path):
     output = tmp_path / "result.json"
     done = clozeguard("bench", "--bundle", bundles["int8"], "--input", texts, "-o", output)
@@ -67,8 +67,7 @@ def test_the_quality_report_counts_what_the_detector_flags(bundles, detector, te
     rows = [{"original": SENTENCES[0], "adversarial": text} for text in SENTENCES[1:]]
     pairs, output = write_jsonl(tmp_path / "swap.jsonl", rows), tmp_path / "quality.json"
     folders = ("--int8", bundles["int8"], "--fp32", bundles["fp32"])
-    command = (sys.executable, "-m", "clozeguard_bench.quality", *folders)
-    done = run(*command, pairs, "--clean", texts, "-o", output)
+    done = run_module("clozeguard_bench.quality", *folders, pairs, "--clean", texts, "-o", output)
     assert done.code == 0, done.err
     flagged = [found.verdict == "adversarial" for found in detector.detect_many(SENTENCES)]
     rates = json.loads(output.read_text())["calibrated"]

@@ -65,7 +65,7 @@ def test_scores_and_queries_are_the_engines(guarded, profile):
     method = detectors.built_in_methods()[profile]
     expected = Detector.load(guarded, profile, "cpu").detect_many(SENTENCES)
     with closing(Models(Bundle.open(guarded), CPU, QueryCache(None), 3)) as models:
-        found = [method.observe(Subject(models, text), False) for text in SENTENCES]
+        found = [method.observe(Subject(models, text)) for text in SENTENCES]
     assert found == [([each.score], each.queries) for each in expected]
 
 

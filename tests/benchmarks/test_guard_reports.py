@@ -1,17 +1,18 @@
 import json
-import sys
 from pathlib import Path
 
 import pytest
+from matplotlib.axes import Axes
 
+from clozeguard import Detection, Detector, Reason, Step
 from clozeguard.readers.records import read_pairs
-from helpers import ORDINARY, clozeguard, run, write_jsonl
+from helpers import ORDINARY, clozeguard, run_module, write_jsonl
 
 RESULTS = Path(__file__).parents[2] / "benchmarks/results"
 
 
 def module(name, *arguments):
-    done = run(sys.executable, "-m", f"clozeguard_bench.{name}", *arguments)
+    done = run_module(f"clozeguard_bench.{name}", *arguments)
     assert done.code == 0, done.err
 
 
@@ -34,14 +35,22 @@ def test_catches_counts_what_the_detector_flags(guarded, guard, guard_files, tmp
     assert result["ordinary"]["disguises_caught"]["homoglyphs"]["share"] > 0.9
 
 
-def test_bounds_times_both_lengths_and_every_deadline(bundles, tmp_path):
+def test_bounds_reports_the_times_that_passed(bundles, tmp_path, monkeypatch):
+    clock = [0.0]
+
+    def detect(_detector, text, deadline_ms=None):
+        """A millisecond a word, and two past any deadline."""
+        clock[0] += (len(text.split()) if deadline_ms is None else deadline_ms + 2) / 1000
+        reason = None if deadline_ms is None else Reason.DEADLINE
+        return Detection(verdict="clean", reason=reason, decided_by=Step.REFILLS)
+
+    monkeypatch.setattr(Detector, "detect", detect)
+    monkeypatch.setattr("time.perf_counter", lambda: clock[0])
     texts = write_jsonl(tmp_path / "long.jsonl", [{"text": " ".join(ORDINARY[:80])}] * 3)
-    output, sizes = tmp_path / "out.json", ("--reviews", 2, "--deadlines", 3)
-    module("bounds", "--bundle", bundles["int8"], "-i", texts, "-o", output, *sizes)
-    result = json.loads(output.read_text())
-    times = result["length"]["mean_ms"]
-    assert result["length"]["ratio"] == pytest.approx(times["400"] / times["40"])
-    assert (result["length"]["texts"], result["deadline"]["calls"]) == (2, 3)
+    module("bounds", "--bundle", bundles["int8"], "-i", texts, "-o", tmp_path / "out.json")
+    result = json.loads((tmp_path / "out.json").read_text())
+    assert result["length"]["mean_ms"] == pytest.approx({"40": 40, "400": 400})
+    assert result["deadline"]["overrun_ms"] == pytest.approx({"p50": 2, "p99": 2, "max": 2})
 
 
 def test_a_rival_bundle_joins_the_run(bundles, guarded, guard, guard_files, mlm_folder):
@@ -52,6 +61,14 @@ def test_a_rival_bundle_joins_the_run(bundles, guarded, guard, guard_files, mlm_
     assert (ours["mean_queries"]["gradient"], rival["mean_queries"]["gradient"]) == (1, 0)
 
 
-def test_the_plot_is_drawn_from_the_stored_results(tmp_path):
+def test_the_plot_shows_the_stored_results(tmp_path, monkeypatch):
+    points = []
+    monkeypatch.setattr(Axes, "errorbar", lambda _axes, *point, **_: points.append(point))
     module("plot", RESULTS, "-o", tmp_path / "plot.png")
+    timed, caught = (
+        json.loads((RESULTS / f"{name}.json").read_text())
+        for name in ("latency-sst2", "catches-guard")
+    )
+    [guard] = (arm for arm in timed["arms"] if arm["name"] == "int8-guard")
+    assert (guard["mean_ms"], caught["attacks"]["caught"]["share"]) in points
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")

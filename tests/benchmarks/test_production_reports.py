@@ -1,9 +1,10 @@
 import json
-import sys
 
+import psutil
 import pytest
 
-from helpers import ORDINARY, run
+from clozeguard import Detector
+from helpers import ORDINARY, run_module
 
 
 @pytest.fixture
@@ -13,7 +14,7 @@ def measure(guarded, tmp_path):
 
     def measure(module, *arguments):
         files = ("--bundle", guarded, "-i", texts, "-o", tmp_path / "result.json")
-        done = run(sys.executable, "-m", f"clozeguard_bench.{module}", *arguments, *files)
+        done = run_module(f"clozeguard_bench.{module}", *arguments, *files)
         assert done.code == 0, done.err
         return json.loads((tmp_path / "result.json").read_text())
 
@@ -27,8 +28,28 @@ def test_past_capacity_every_reply_is_right_or_a_refusal(measure):
     assert set(result["health_statuses"]) == {"200"}
 
 
-def test_the_other_reports_cover_what_was_asked_for(measure, tmp_path):
-    assert measure("service", "overhead", "--limit", 7)["texts"] == 7
-    memory = measure("service", "memory", "--long", tmp_path / "texts.txt", "--requests", 3)
-    assert list(memory["resident_mb_after_requests"]) == ["1", "2", "3"]
-    assert [scan["rows"] for scan in measure("scaling", "--rows", 4)["scans"]] == [1, 4, 40, 4]
+@pytest.mark.slow
+def test_overhead_sets_each_time_against_its_own_arm(measure, monkeypatch):
+    clock = [0.0]
+    monkeypatch.setattr("time.perf_counter", lambda: clock[0])
+    monkeypatch.setattr(Detector, "detect", lambda *_: clock.append(clock.pop() + 1))
+    result = measure("service", "overhead", "--limit", 7)
+    assert result["median_ms"] == {"in_process": 1000, "http": 0}
+    assert result["paired_difference_ms"]["max"] == -1000
+
+
+@pytest.mark.slow
+def test_memory_is_the_servers_own(measure, tmp_path):
+    # It loads no PyTorch, so it is far smaller than this process.
+    own = psutil.Process().memory_info().rss / 1e6
+    served = measure("service", "memory", "--long", tmp_path / "texts.txt", "--requests", 3)
+    assert 30 < served["resident_mb_after_requests"]["3"] < own / 2
+
+
+@pytest.mark.slow
+def test_scaling_stops_at_a_scan_that_fails(own_bundle, tmp_path):
+    (tmp_path / "texts.txt").write_text("a film")
+    files = ("--bundle", own_bundle, "-i", tmp_path / "texts.txt", "-o", tmp_path / "result.json")
+    assert run_module("clozeguard_bench.scaling", "--rows", 1, *files).code == 0
+    (own_bundle / "mlm.weights").unlink()
+    assert "The scan failed" in run_module("clozeguard_bench.scaling", "--rows", 1, *files).err

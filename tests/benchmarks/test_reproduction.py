@@ -7,6 +7,7 @@ from clozeguard_bench.reproduction.corpora import read_corpus
 from helpers import ORDINARY, clozeguard, write_jsonl
 
 
+@pytest.mark.slow
 def test_it_trains_attacks_evaluates_and_resumes(tmp_path, mlm_folder, resource_flags):
     rows = [{"text": text, "label": int(min(text.lower().split()) < "b")} for text in ORDINARY]
     write_jsonl(tmp_path / "dbpedia-train.jsonl", rows)

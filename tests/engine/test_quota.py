@@ -4,7 +4,7 @@ import pytest
 
 from clozeguard import Detector
 from clozeguard.runtime import session
-from clozeguard.runtime.quota import allowed_cores
+from clozeguard.runtime.machine import allowed_cores
 
 V1 = {"cpu/cpu.cfs_period_us": "100000\n"}
 

@@ -107,6 +107,7 @@ def test_bad_quantisation_fails_the_export(tmp_path, victim_folder, mlm_folder, 
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_a_killed_export_leaves_the_earlier_bundle(own_bundle, victim_folder, mlm_folder):
     before = snapshot(own_bundle)
     script = """

@@ -1,5 +1,7 @@
 """Each family of transformers, against the PyTorch reference."""
 
+from functools import partial
+
 import pytest
 
 from clozeguard import CudaOptions, Detector, DeviceError, ExportError
@@ -7,6 +9,8 @@ from clozeguard_bench.reference import Reference
 from clozeguard_export.exporter import export_bundle
 from helpers import SENTENCES, clozeguard, detect_in_every_profile, write_jsonl
 from tiny_models import save_balanced_victim, save_masked_model, word_piece_tokenizer
+
+slow = partial(pytest.param, marks=pytest.mark.slow)
 
 TEXTS = [*SENTENCES, "film", "a dull sequel " * 30]
 
@@ -23,9 +27,9 @@ def assert_follows_the_reference(bundle, victim, mlm, texts=TEXTS):
     [
         ("bert", "distilbert", {"num_hidden_layers": 1}),
         ("roberta", "bert", {}),
-        ("albert", "roberta", {"num_hidden_layers": 4, "num_hidden_groups": 2}),
-        ("electra", "albert", {}),
-        ("xlm-roberta", "xlm-roberta", {}),
+        slow("albert", "roberta", {"num_hidden_layers": 4, "num_hidden_groups": 2}),
+        slow("electra", "albert", {}),
+        slow("xlm-roberta", "xlm-roberta", {}),
     ],
 )
 def test_a_known_family_is_fused(tmp_path, victim_family, mlm_family, settings):
@@ -43,6 +47,7 @@ def test_a_known_family_is_fused(tmp_path, victim_family, mlm_family, settings):
 @pytest.mark.parametrize(
     "family", ["bert", "albert", "roberta", "distilbert", "electra", "xlm-roberta", "deberta"]
 )
+@pytest.mark.slow
 def test_every_family_can_take_the_general_route(tmp_path, mlm_folder, family):
     victim = save_balanced_victim(tmp_path / "victim", family, num_hidden_layers=1)
     bundle = export_bundle(tmp_path / "out", victim, mlm_folder, "fp32", fuse=False)
@@ -50,6 +55,7 @@ def test_every_family_can_take_the_general_route(tmp_path, mlm_folder, family):
     assert_follows_the_reference(tmp_path / "out", victim, mlm_folder)
 
 
+@pytest.mark.slow
 def test_deberta_v3_is_traced_with_the_states_that_the_gate_needs(tmp_path, mlm_folder):
     victim = save_balanced_victim(tmp_path / "v", "deberta-v2", num_hidden_layers=1)
     out = tmp_path / "out"

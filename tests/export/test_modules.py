@@ -10,7 +10,14 @@ from clozeguard import Detector, ExportError
 from clozeguard_bench.victims import WordCnn, WordLstm, word_tokenizer
 from clozeguard_export.exporter import export_module
 from clozeguard_export.sources.samples import PARITY_TEXTS, RESCALING_TEXTS
-from helpers import ORDINARY, SENTENCES, clozeguard, detect_in_every_profile, write_jsonl
+from helpers import (
+    ORDINARY,
+    SENTENCES,
+    assert_batches_keep_the_logits,
+    clozeguard,
+    detect_in_every_profile,
+    write_jsonl,
+)
 from tiny_models import LABELS
 
 TOKENIZER = word_tokenizer(RESCALING_TEXTS + PARITY_TEXTS)
@@ -70,12 +77,14 @@ def assert_follows_autograd(folder, module, shortest=1, takes_lengths=False):
 
 
 @pytest.mark.parametrize("kind", [WordCnn, WordLstm])
+@pytest.mark.slow
 def test_the_papers_victims_have_real_gradients_at_any_length(tmp_path, mlm_folder, kind):
     torch.manual_seed(0)
     module = kind(WORDS, 3, 16, 8)
     bundle = export_module(tmp_path / "out", module, TOKENIZER, LABELS, mlm=mlm_folder)
     assert module.training
     assert bundle.manifest.victim.batching == "same_length"
+    assert_batches_keep_the_logits(bundle)
     assert_follows_autograd(tmp_path / "out", module)
 
     texts = write_jsonl(tmp_path / "texts.jsonl", [{"text": text} for text in ORDINARY[:30]])
@@ -91,10 +100,11 @@ def test_a_text_shorter_than_the_filters_is_filled_up(tmp_path, mlm_folder):
     arguments = (tmp_path / "out", UnpaddedCnn(), TOKENIZER, LABELS)
     with pytest.raises(ExportError, match=r"on 1 tokens.*give min_tokens"):
         export_module(*arguments, mlm=mlm_folder)
-    export_module(*arguments, mlm=mlm_folder, min_tokens=4)
+    assert_batches_keep_the_logits(export_module(*arguments, mlm=mlm_folder, min_tokens=4))
     assert_follows_autograd(tmp_path / "out", UnpaddedCnn(), shortest=4)
 
 
+@pytest.mark.slow
 def test_a_packed_network_ignores_its_padding(tmp_path, mlm_folder):
     export_module(tmp_path / "out", PackedGru(), TOKENIZER, ["spam"], mlm=mlm_folder, min_tokens=9)
     assert_follows_autograd(tmp_path / "out", PackedGru(), takes_lengths=True)
@@ -121,6 +131,7 @@ def pooled(self, ids):
         (lambda self, ids: pooled(self, ids).detach(), "No gradient"),
     ],
 )
+@pytest.mark.slow
 def test_what_cannot_be_exported_is_named_and_leaves_nothing(tmp_path, mlm_folder, forward, cause):
     with pytest.raises(ExportError, match=cause):
         export_module(tmp_path / "out", with_forward(forward), TOKENIZER, LABELS, mlm=mlm_folder)

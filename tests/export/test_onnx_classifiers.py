@@ -13,7 +13,14 @@ from onnxruntime.quantization import quantize_dynamic
 from clozeguard import Detector, ExportError
 from clozeguard_bench.reference import Reference
 from clozeguard_export.exporter import export_bundle
-from helpers import SENTENCES, clozeguard, detect_in_every_profile, run, write_jsonl
+from helpers import (
+    SENTENCES,
+    assert_batches_keep_the_logits,
+    clozeguard,
+    detect_in_every_profile,
+    run,
+    write_jsonl,
+)
 from tiny_models import save_balanced_victim, save_masked_model
 
 OPTIMUM = Path(__file__).parents[2] / ".venv-optimum"
@@ -68,6 +75,7 @@ def assert_ranked_by_occlusion(bundle, original, mlm):
 
 def test_words_are_ranked_by_occlusion_and_it_says_so(bundle, original, mlm_folder):
     assert (bundle.manifest.victim.ranking, bundle.manifest.graphs.gradient) == ("occlusion", None)
+    assert_batches_keep_the_logits(bundle)
     assert_ranked_by_occlusion(bundle.folder, original, mlm_folder)
     assert "ranked by occlusion" in clozeguard("detect", "--bundle", bundle.folder, "a film").out
 
@@ -88,6 +96,7 @@ def test_a_graph_with_one_scale_a_batch_runs_each_text_alone(tmp_path, converted
         export_bundle(tmp_path / "out", folder, mlm_folder)
     bundle = export_bundle(tmp_path / "out", folder / "quantized.onnx", mlm_folder)
     assert bundle.manifest.victim.batching == "single"
+    assert_batches_keep_the_logits(bundle)
     detect_in_every_profile(bundle.folder)
 
 

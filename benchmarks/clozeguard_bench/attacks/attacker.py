@@ -12,9 +12,8 @@ import numpy as np
 from clozeguard import Detector, InputError
 from clozeguard.bundle import Bundle
 from clozeguard.errors import needs_extra
-from clozeguard.method.profiles import DEFAULT_PROFILE
-from clozeguard.models.victim import Victim
-from clozeguard.models.words import reason_to_refuse
+from clozeguard.method import DEFAULT_PROFILE
+from clozeguard.models import Victim, reason_to_refuse
 from clozeguard.runtime.choice import open_device
 from clozeguard.runtime.hardware import Hardware
 from clozeguard_bench.attacks import word_recipes

@@ -8,10 +8,9 @@ import onnx
 from onnx import helper, numpy_helper
 
 from clozeguard import InputError
-from clozeguard.bundle import Bundle
-from clozeguard.bundle.manifest import LEXICON, VICTIM_TOKENIZER
+from clozeguard.bundle import LEXICON, VICTIM_TOKENIZER, Bundle
 from clozeguard.deadline import NO_DEADLINE
-from clozeguard.models.victim import Victim
+from clozeguard.models import Victim
 from clozeguard.runtime.graph_set import GraphSet
 from clozeguard_bench.attacks.meaning import Vectors, WordSpace
 

@@ -8,9 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from clozeguard import Detector, Verdict
-from clozeguard.models.classifier import TokenIds
-from clozeguard.models.decisions import Logits
-from clozeguard.models.victim import Victim
+from clozeguard.models import Logits, TokenIds, Victim
 from clozeguard_bench.attacks.stop_words import STOP_WORDS
 
 # A word's index, and what stands in its place.

@@ -8,13 +8,13 @@ from typing import Annotated
 import typer
 
 from clozeguard import InputError, Reason
-from clozeguard.bundle.default import open_bundle
+from clozeguard.bundle import open_bundle
 from clozeguard.cli import options
 from clozeguard.cli.terminal import console, warn
 from clozeguard.errors import needs_extra
 from clozeguard.escapes import printable
-from clozeguard.method.profiles import resolve_settings
-from clozeguard.models.words import reason_to_refuse
+from clozeguard.method import resolve_settings
+from clozeguard.models import reason_to_refuse
 from clozeguard.progress import with_progress
 from clozeguard.readers.records import read_texts
 from clozeguard.runtime.choice import check_runtime

@@ -11,12 +11,10 @@ from typing import Annotated, Literal
 import typer
 
 from clozeguard import CudaOptions, InputError, MissingExtraError
-from clozeguard.bundle import Bundle
-from clozeguard.bundle.default import export_in_subprocess, open_bundle
-from clozeguard.bundle.storage import write_record
+from clozeguard.bundle import Bundle, export_in_subprocess, open_bundle, write_record
 from clozeguard.cli import options
 from clozeguard.cli.terminal import console, warn
-from clozeguard.models.words import reason_to_refuse
+from clozeguard.models import reason_to_refuse
 from clozeguard.progress import with_progress
 from clozeguard.readers.records import read_texts
 from clozeguard.runtime.choice import check_runtime, require_cuda_precision

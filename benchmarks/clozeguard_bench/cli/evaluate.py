@@ -11,14 +11,12 @@ from rich import box
 from rich.table import Table
 
 from clozeguard import CudaOptions, InputError
-from clozeguard.bundle import Bundle
-from clozeguard.bundle.default import open_bundle
-from clozeguard.bundle.storage import write_record, write_whole
+from clozeguard.bundle import Bundle, open_bundle, write_record, write_whole
 from clozeguard.cli import options
 from clozeguard.cli.terminal import console, warn
 from clozeguard.errors import needs_extra
 from clozeguard.escapes import printable
-from clozeguard.method.profiles import PROFILES
+from clozeguard.method import PROFILES
 from clozeguard.readers.records import read_pairs, read_texts
 from clozeguard.runtime.choice import check_runtime
 from clozeguard.runtime.hardware import Hardware

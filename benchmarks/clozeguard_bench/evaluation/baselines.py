@@ -10,11 +10,8 @@ import numpy as np
 
 from clozeguard import Queries
 from clozeguard.bundle.guard_parts import sigmoid
-from clozeguard.method import paper
-from clozeguard.method.cases import Case, Kit
-from clozeguard.method.profiles import GRADMLMD
+from clozeguard.method import GRADMLMD, Case, Kit, flip_score, keyword_count, paper
 from clozeguard.method.rankers import every_word
-from clozeguard.method.scoring import flip_score, keyword_count
 from clozeguard_bench.attacks.resources import Resources
 from clozeguard_bench.attacks.trial import WORD, in_case_of
 from clozeguard_bench.evaluation.subject import LABELLED, RANKED, K, Subject

@@ -20,6 +20,8 @@ class QueryCache:
     def __init__(self, path: Path | None) -> None:
         """With no path it lives in memory."""
         self._path = path
+        self.is_off = False
+        """For timing: every query then goes to its model."""
         try:
             self._db = sqlite3.connect(path or ":memory:", timeout=60)
             [version] = self._db.execute("PRAGMA user_version").fetchone()
@@ -37,6 +39,8 @@ class QueryCache:
         self, model: str, queries: Sequence[Query], ask: Callable[[list[Query]], Sequence[Any]]
     ) -> list[Any]:
         """`model` identifies who answers. Queries and answers must be JSON."""
+        if self.is_off:
+            return list(ask(list(queries)))
         keys = {
             query: hashlib.sha256(json.dumps([model, query]).encode()).digest()[:16]
             for query in queries

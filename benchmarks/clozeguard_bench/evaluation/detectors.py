@@ -10,16 +10,14 @@ from typing import NamedTuple
 from sklearn.metrics import roc_auc_score
 
 from clozeguard import Detector, InputError, Queries
-from clozeguard.bundle import Bundle
-from clozeguard.bundle.calibration import calibration_path, load_calibration
-from clozeguard.bundle.storage import file_digest
+from clozeguard.bundle import Bundle, calibration_path, file_digest, load_calibration
+from clozeguard.bundle.margin_classifier import Scorer
 from clozeguard.calibrate.evidence import digest
-from clozeguard.method.profiles import PROFILES
+from clozeguard.method import PROFILES
 from clozeguard_bench.evaluation import baselines
 from clozeguard_bench.evaluation.models import Models
 from clozeguard_bench.evaluation.subject import Subject
 from clozeguard_export.fitting.margin_learning import fit_margin_classifier
-from clozeguard_export.fitting.scorers import Scorer
 
 Numbers = Sequence[float]
 Learner = Callable[[Sequence[Numbers], Sequence[bool]], Callable[[Numbers], float]]
@@ -33,24 +31,18 @@ class Observation(NamedTuple):
 
 @dataclass(frozen=True)
 class Method:
-    observe: Callable[[Subject, bool], Observation]
-    """With True, nothing that is cached or stored may be used."""
+    observe: Callable[[Subject], Observation]
     learn: Learner | None = None
     """Without one, the only number is the score."""
 
 
 def plain(read: Callable[[Subject], Numbers], learn: Learner | None = None) -> Method:
-    def observe(subject: Subject, afresh: bool) -> Observation:
-        subject = Subject(subject.models.uncached(), subject.text) if afresh else subject
-        return Observation(read(subject), subject.case.detection.queries)
-
-    return Method(observe, learn)
+    return Method(lambda subject: Observation(read(subject), subject.case.detection.queries), learn)
 
 
 def gradmlmd_on(models: Models) -> Method:
     """With another bundle's masked model."""
-    observe = plain(baselines.gradmlmd).observe
-    return Method(lambda subject, afresh: observe(Subject(models, subject.text), afresh))
+    return Method(lambda subject: plain(baselines.gradmlmd).observe(Subject(models, subject.text)))
 
 
 def best_column(rows: Sequence[Numbers], is_attack: Sequence[bool]) -> Callable[[Numbers], float]:
@@ -76,12 +68,11 @@ class Guard:
     def was_fitted_on(self, text: str) -> bool:
         return digest(text) in self._held_out
 
-    def observe(self, subject: Subject, afresh: bool) -> Observation:
+    def observe(self, subject: Subject) -> Observation:
         """A text that it was fitted on has the score of the parts that were fitted without it."""
-        if self.was_fitted_on(subject.text) and not afresh:
+        if self.was_fitted_on(subject.text) and not subject.models.cache.is_off:
             return Observation([self._held_out[digest(subject.text)]], None)
-        models = subject.models.uncached() if afresh else subject.models
-        [(score, queries)] = models.cache.answers(self._id, [subject.text], self._detect)
+        [(score, queries)] = subject.models.cache.answers(self._id, [subject.text], self._detect)
         return Observation([score], Queries(*queries))
 
     def _detect(self, texts: list[str]) -> list[object]:

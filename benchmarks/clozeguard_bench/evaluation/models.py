@@ -1,14 +1,12 @@
 """A bundle's models behind the cache."""
 
 from collections.abc import Sequence
-from copy import copy
 from typing import Any
 
 import numpy as np
 
 from clozeguard import InputError
-from clozeguard.bundle import Bundle
-from clozeguard.bundle.manifest import MLM_TOKENIZER, VICTIM_TOKENIZER
+from clozeguard.bundle import MLM_TOKENIZER, VICTIM_TOKENIZER, Bundle, Role
 from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.models.classifier import Answer, Classifier, Reading, TokenIds
 from clozeguard.models.decisions import Logits
@@ -24,11 +22,9 @@ _FEWEST_REFILLS = 5
 
 
 class CachedVictim(Victim):
-    cache: QueryCache
-
-    def __init__(self, bundle: Bundle, graphs: GraphSet, with_gradient: bool) -> None:
-        self._with_gradient = with_gradient and bundle.has_graph("gradient")
-        super().__init__(bundle, graphs, "gradient" if with_gradient else "label")
+    def __init__(self, bundle: Bundle, graphs: GraphSet, cache: QueryCache, role: Role) -> None:
+        super().__init__(bundle, graphs, role)
+        self._cache, self._with_gradient = cache, role == "gradient" and bundle.has_graph(role)
         # By content, so that bundles which share a model share its answers.
         files = bundle.manifest.files
         graph_files = {name for name in files if name.endswith((".onnx", ".weights"))}
@@ -44,24 +40,23 @@ class CachedVictim(Victim):
             return [(_finite(each.logits), each.importances) for each in answers]
 
         model, texts = f"gradient {self._id} {self.spec.max_tokens}", [r.text for r in readings]
-        known = self.cache.answers(model, texts, ask)
+        known = self._cache.answers(model, texts, ask)
         return [Answer(np.array(logits, np.float32), importances) for logits, importances in known]
 
     def _logits(self, rows: list[TokenIds], deadline: Deadline, exact: bool) -> list[Logits]:
         def ask(new: list[TokenIds]) -> list[object]:
             return list(map(_finite, Victim._logits(self, new, deadline, exact)))
 
-        known = self.cache.answers(f"{'label' if exact else 'victim'} {self._id}", rows, ask)
+        known = self._cache.answers(f"{'label' if exact else 'victim'} {self._id}", rows, ask)
         return [np.array(logits, np.float32) for logits in known]
 
 
 class CachedMaskedModel(MaskedModel):
     """It keeps no surprisal, which only the guard reads."""
 
-    cache: QueryCache
-
-    def __init__(self, bundle: Bundle, graphs: GraphSet, k: int) -> None:
+    def __init__(self, bundle: Bundle, graphs: GraphSet, cache: QueryCache, k: int) -> None:
         super().__init__(bundle, graphs, k)
+        self._cache = cache
         self._id = str([k, *map(bundle.manifest.files.get, sorted(_mlm_files(bundle)))])
 
     def refill(self, clozes: Sequence[Cloze], deadline: Deadline = NO_DEADLINE) -> list[Filling]:
@@ -70,7 +65,7 @@ class CachedMaskedModel(MaskedModel):
             _finite([filling.surprisal for filling in fillings])
             return [filling.refills for filling in fillings]
 
-        known = self.cache.answers(f"mlm {self._id}", clozes, ask)
+        known = self._cache.answers(f"mlm {self._id}", clozes, ask)
         return [Filling(tuple(refills), 0.0) for refills in known]
 
 
@@ -79,19 +74,9 @@ class Models:
         bundle.verify()
         self.bundle, self.cache = bundle, cache
         self.graphs = open_device(hardware, bundle.manifest.precision, graph_count=4)
-        self.victim = CachedVictim(bundle, self.graphs, with_gradient=False)
-        self.ranking_victim = CachedVictim(bundle, self.graphs, with_gradient=True)
-        self.masked_model = CachedMaskedModel(bundle, self.graphs, max(k, _FEWEST_REFILLS))
-        self.victim.cache = self.ranking_victim.cache = self.masked_model.cache = cache
-
-    def uncached(self) -> "Models":
-        """The same models, knowing no answer yet."""
-        fresh = copy(self)
-        fresh.cache = QueryCache(None)
-        for name in ("victim", "ranking_victim", "masked_model"):
-            setattr(fresh, name, model := copy(getattr(self, name)))
-            model.cache = fresh.cache
-        return fresh
+        self.victim = CachedVictim(bundle, self.graphs, cache, "label")
+        self.ranking_victim = CachedVictim(bundle, self.graphs, cache, "gradient")
+        self.masked_model = CachedMaskedModel(bundle, self.graphs, cache, max(k, _FEWEST_REFILLS))
 
     def close(self) -> None:
         self.graphs.close()

@@ -94,7 +94,7 @@ def _observe(
         if most_r and text in paired:
             flips[text] = sweeps.word_flips(subject, most_r, most_k)
         for name, method in methods.items():
-            observed[name][text] = method.observe(subject, False)
+            observed[name][text] = method.observe(subject)
     return observed, flips
 
 
@@ -105,11 +105,12 @@ def _time(
     sample = random.Random(0).sample(texts, min(count, len(texts)))
     if not sample:
         return {}
+    models.cache.is_off = True
     times: dict[str, list[float]] = {name: [] for name in methods}
     for text in with_progress([sample[0], *sample], len(sample) + 1, "Timing"):
         for name, method in methods.items():
             subject, started = Subject(models, text), time.perf_counter()
-            method.observe(subject, True)
+            method.observe(subject)
             times[name].append((time.perf_counter() - started) * 1000)
     return {
         name: {"texts": len(sample), "mean_ms": float(np.mean(ms[1:])), "most_ms": max(ms[1:])}

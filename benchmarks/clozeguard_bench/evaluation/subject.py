@@ -3,13 +3,9 @@
 from collections.abc import Iterable, Sequence
 
 from clozeguard import InputError, Reason
-from clozeguard.bundle.calibration import Settings
-from clozeguard.method import paper, rankers
-from clozeguard.method.cases import Case, Kit, Stage, Work
-from clozeguard.method.pipeline import examine
-from clozeguard.method.profiles import PROFILES
-from clozeguard.models.decisions import Logits
-from clozeguard.models.words import Word
+from clozeguard.bundle import Settings
+from clozeguard.method import PROFILES, Case, Kit, Stage, Work, examine, paper, rankers
+from clozeguard.models import Logits, Word
 from clozeguard_bench.evaluation.models import Models
 
 R, K = PROFILES["gradmlmd"].r, PROFILES["gradmlmd"].k

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clozeguard.calibrate.evidence import Pair
-from clozeguard.method.profiles import GRADMLMD
-from clozeguard.method.scoring import flip_score, keyword_count
+from clozeguard.method import GRADMLMD, flip_score, keyword_count
 from clozeguard_bench.evaluation.baselines import GAMMA
 from clozeguard_bench.evaluation.subject import K, R, Subject
 

@@ -7,7 +7,7 @@ from itertools import chain
 
 from clozeguard import InputError
 from clozeguard.calibrate.evidence import Pair, folds_by_original, usable_pairs
-from clozeguard.models.words import reason_to_refuse
+from clozeguard.models import reason_to_refuse
 from clozeguard.progress import with_progress
 from clozeguard_bench.evaluation.models import Models
 from clozeguard_export.fitting.typos import add_typos

@@ -1,6 +1,6 @@
 """Studies of the attacks themselves: their strength, and what a detector costs them."""
 
-from clozeguard.bundle.default import open_bundle
+from clozeguard.bundle import open_bundle
 from clozeguard_bench.attacks.attacker import Aim, Plan, Recipe
 from clozeguard_bench.attacks.campaign import summarise
 from clozeguard_bench.reproduction.workbench import Workbench, is_right

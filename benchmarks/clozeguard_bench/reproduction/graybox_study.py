@@ -6,9 +6,9 @@ from statistics import mean
 from typing import Any
 
 from clozeguard import Verdict
-from clozeguard.bundle.calibration import save_calibration
+from clozeguard.bundle import save_calibration
 from clozeguard.calibrate.calibrator import Calibrator
-from clozeguard.method.profiles import PROFILES
+from clozeguard.method import PROFILES
 from clozeguard.progress import with_progress
 from clozeguard_bench.attacks.attacker import Attacker, Plan, Recipe
 from clozeguard_bench.attacks.campaign import bleu, summarise

@@ -6,13 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from clozeguard import InputError
-from clozeguard.bundle import Bundle
-from clozeguard.bundle.calibration import save_calibration
-from clozeguard.bundle.manifest import MANIFEST
-from clozeguard.bundle.storage import write_whole
+from clozeguard.bundle import MANIFEST, Bundle, save_calibration, write_whole
 from clozeguard.calibrate.calibrator import Calibrator
 from clozeguard.calibrate.evidence import Pair
-from clozeguard.method.profiles import PROFILES
+from clozeguard.method import PROFILES
 from clozeguard.progress import report
 from clozeguard_bench.attacks.attacker import Plan, Recipe
 from clozeguard_bench.attacks.campaign import summarise

@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from clozeguard.bundle import Bundle
-from clozeguard.bundle.manifest import MANIFEST
-from clozeguard.bundle.storage import write_record
-from clozeguard.models.victim import Victim
+from clozeguard.bundle import MANIFEST, Bundle, write_record
+from clozeguard.models import Victim
 from clozeguard.progress import report
 from clozeguard.runtime.hardware import Hardware
 from clozeguard_bench.attacks.attacker import Attacker, Outcome, Plan

@@ -11,10 +11,9 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from clozeguard import CudaOptions, Detector, DeviceError, InputError, Queries
-from clozeguard.bundle import Bundle
-from clozeguard.bundle.calibration import Settings
-from clozeguard.method.profiles import PAPER_PROFILES, PROFILES
-from clozeguard.models.victim import Victim
+from clozeguard.bundle import Bundle, Settings
+from clozeguard.method import PAPER_PROFILES, PROFILES
+from clozeguard.models import Victim
 from clozeguard.runtime.cpu import CpuDevice
 from clozeguard.runtime.graph_set import GraphSet
 

@@ -51,16 +51,9 @@ def running_optimum(
     tasks = {"text-classification": manifest.victim.source, "fill-mask": manifest.mlm.source}
     with TemporaryDirectory() as scratch:
         for task, source in tasks.items():
-            export = [
-                f"{programs}/optimum-cli",
-                "export",
-                "onnx",
-                "--task",
-                task,
-                "-m",
-                source.name,
-            ]
-            if subprocess.run([*export, task], cwd=scratch, stdout=_STDERR).returncode:
+            export = [f"{programs}/optimum-cli", "export", "onnx", "-m", source.name, "--task"]
+            # The task also names the folder.
+            if subprocess.run([*export, task, task], cwd=scratch, stdout=_STDERR).returncode:
                 raise ExportError(f"Optimum cannot export {source.name}. Its cause is above.")
         shutil.copytree(Path(__file__).parents[1], Path(scratch, "clozeguard_bench"))
         with subprocess.Popen(

@@ -10,6 +10,7 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from clozeguard.bundle.manifest import MANIFEST, Bundle
+from clozeguard.bundle.storage import writing
 from clozeguard.errors import BundleError, ExportError
 
 DEFAULT_VICTIM = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
@@ -42,13 +43,7 @@ def _build_default(folder: Path) -> None:
             f"There is no default bundle in {folder}, and building it takes the 'export' extra. "
             "Name a bundle, or run pip install '.[export]' in a clone of clozeguard."
         )
-    from filelock import FileLock
-
-    try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(folder.with_name(".default.building.lock")):
-            # Another process may have built it while this one waited.
-            if not (folder / MANIFEST).exists():
-                export_in_subprocess(["--output", str(folder)])
-    except OSError as error:
-        raise BundleError(f"Cannot write {folder}: {error.strerror}.") from error
+    with writing(folder, ".building"):
+        # Another process may have built it while this one waited.
+        if not (folder / MANIFEST).exists():
+            export_in_subprocess(["--output", str(folder)])

@@ -1,6 +1,7 @@
 """The paper's model-based scores (Eq. 5), stored as plain numbers and run on numpy."""
 
 from collections.abc import Sequence
+from enum import StrEnum
 from typing import Annotated
 
 import msgspec
@@ -10,6 +11,18 @@ from numpy.typing import NDArray
 from clozeguard.bundle.guard_parts import sigmoid
 
 Features = NDArray[np.float32]
+
+
+class Scorer(StrEnum):
+    FLIPS = "flips"
+    MLP = "mlp"
+    MLP_SORTED = "mlp-sorted"
+    XGBOOST = "xgboost"
+    XGBOOST_SORTED = "xgboost-sorted"
+
+    @property
+    def is_sorted(self) -> bool:
+        return self.endswith("-sorted")
 
 
 class Layer(msgspec.Struct, frozen=True):

@@ -2,6 +2,8 @@
 
 import hashlib
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -61,3 +63,18 @@ def write_whole(path: Path, content: bytes) -> None:
 
 def unreadable(path: Path, error: OSError, cure: str) -> BundleError:
     return BundleError(f"Cannot read {path}: {error.strerror}. {cure}")
+
+
+@contextmanager
+def writing(folder: Path, job: str = "") -> Iterator[None]:
+    """Wait for any other process at the same job on a folder, and name a write that fails."""
+    from filelock import FileLock
+
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder.with_name(f".{folder.name}{job}.lock")):
+            yield
+    except BundleError:
+        raise
+    except OSError as error:
+        raise BundleError(f"Cannot write {folder}: {error.strerror or error}.") from error

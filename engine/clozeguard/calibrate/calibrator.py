@@ -8,16 +8,14 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from clozeguard.bundle import Bundle
-from clozeguard.bundle.calibration import Evidence, Fit, Parts, Scored, Settings, load_calibration
+from clozeguard.bundle import Bundle, Evidence, Fit, Parts, Scored, Settings, load_calibration
 from clozeguard.bundle.guard_parts import GuardParts
 from clozeguard.bundle.margin_classifier import MarginClassifier
 from clozeguard.calibrate import thresholds
 from clozeguard.calibrate.evidence import Pair, digest, scored, scores, usable_pairs
 from clozeguard.errors import DamagedFileError, InputError
 from clozeguard.loading import Loaded, has_gate, with_parts
-from clozeguard.method.pipeline import examine_texts
-from clozeguard.method.profiles import STAGES
+from clozeguard.method import STAGES, examine_texts
 from clozeguard.progress import with_progress
 from clozeguard.runtime.hardware import Hardware
 

@@ -14,13 +14,12 @@ from clozeguard.cli.terminal import console
 from clozeguard.detector import Detector
 from clozeguard.errors import ClozeguardError, DeviceError
 from clozeguard.escapes import printable
-from clozeguard.method.profiles import PROFILES
+from clozeguard.method import PROFILES
 from clozeguard.runtime.cuda.api import CudaApi
 from clozeguard.runtime.cuda.probe import GPU_WHEEL, installed_wheels, require_cuda
 from clozeguard.runtime.cuda.stream import Stream
 from clozeguard.runtime.hardware import CudaOptions
-from clozeguard.runtime.machine import describe_machine
-from clozeguard.runtime.quota import allowed_cores
+from clozeguard.runtime.machine import allowed_cores, describe_machine
 from clozeguard.runtime.session import import_onnxruntime
 
 _TEXTS = (

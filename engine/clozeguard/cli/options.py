@@ -9,7 +9,7 @@ import typer
 
 from clozeguard.errors import InputError
 from clozeguard.loading import LoadOptions
-from clozeguard.method.profiles import DEFAULT_PROFILE, PROFILES
+from clozeguard.method import DEFAULT_PROFILE, PROFILES
 from clozeguard.readers.records import Format
 from clozeguard.runtime.choice import DEVICES
 from clozeguard.runtime.hardware import CudaOptions, Hardware

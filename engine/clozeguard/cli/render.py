@@ -4,7 +4,7 @@ from rich.text import Text
 
 from clozeguard.detection import Detection, Keyword, Ranking, Reason, Step, Verdict
 from clozeguard.escapes import printable
-from clozeguard.models.words import MAX_CHARACTERS
+from clozeguard.models import MAX_CHARACTERS
 
 _COLOURS = {Verdict.CLEAN: "green", Verdict.ADVERSARIAL: "red", Verdict.UNCHECKED: "yellow"}
 _EXPLANATIONS = {

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from clozeguard.bundle.calibration import Settings
+from clozeguard.bundle import Settings
 from clozeguard.bundle.guard_parts import Gate, Head
 from clozeguard.bundle.margin_classifier import MarginClassifier
 from clozeguard.deadline import NO_DEADLINE, Deadline

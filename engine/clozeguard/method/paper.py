@@ -3,8 +3,7 @@
 from clozeguard.detection import Reason, Step
 from clozeguard.method.cases import Ask, Case, Kit, Work, require_finite
 from clozeguard.method.scoring import flip_score
-from clozeguard.models.decisions import by_label
-from clozeguard.models.words import reason_to_refuse
+from clozeguard.models import by_label, reason_to_refuse
 
 
 def read(case: Case, kit: Kit) -> None:

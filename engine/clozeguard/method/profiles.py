@@ -3,7 +3,7 @@
 from dataclasses import replace
 from numbers import Integral, Real
 
-from clozeguard.bundle.calibration import Settings
+from clozeguard.bundle import Settings
 from clozeguard.errors import InputError
 from clozeguard.method.cases import Stage
 from clozeguard.method.guard import stages as guard

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
 
-from clozeguard.bundle.calibration import Settings
+from clozeguard.bundle import Settings
 from clozeguard.detection import Verdict
 
 

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from clozeguard.bundle.manifest import VictimSpec
+from clozeguard.bundle import VictimSpec
 
 Logits = NDArray[np.float32]
 

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Encoding, Tokenizer
 
-from clozeguard.bundle import Bundle
-from clozeguard.bundle.manifest import VICTIM_TOKENIZER, Role
+from clozeguard.bundle import VICTIM_TOKENIZER, Bundle, Role
 from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.models.classifier import Answer, Classifier, Reading, Text, TokenIds
 from clozeguard.models.decisions import Logits, rule_for

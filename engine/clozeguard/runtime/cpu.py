@@ -1,7 +1,6 @@
 """The CPU, where the graph works on Python's own memory and nothing needs copying."""
 
 import threading
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +9,11 @@ from numpy.typing import DTypeLike
 
 from clozeguard.deadline import Deadline, DeadlineExceededError
 from clozeguard.runtime.batching import BatchLimits, Shape
-from clozeguard.runtime.device import Memory, Result
+from clozeguard.runtime.device import Device, Memory
 from clozeguard.runtime.session import CPU_PROVIDER, new_run_options, open_session
 
 
-class CpuDevice:
+class CpuDevice(Device):
     name = "cpu"
     # onnxruntime keeps the memory of its largest batch, and larger ones are no faster.
     limits = BatchLimits(tokens=1536, padding=64)
@@ -30,9 +29,6 @@ class CpuDevice:
     def allocate(self, dtype: DTypeLike, count: int) -> Memory:
         host = np.zeros(count, dtype)
         return Memory(host, host.ctypes.data)
-
-    def count_pinned(self) -> tuple[int, int]:
-        return 0, 0
 
     def launch(self, session: Any, binding: Any, shape: Shape, deadline: Deadline) -> None:
         seconds = deadline.seconds_left()
@@ -51,24 +47,3 @@ class CpuDevice:
             raise
         finally:
             timer.cancel()
-
-    def padded(self, shape: Shape, max_tokens: int, batch_tokens: int) -> Shape:
-        return shape
-
-    def warm_up_shapes(self, max_tokens: int, batch_tokens: int) -> list[Shape]:
-        return []
-
-    def call(self, function: Callable[[], Result]) -> Result:
-        return function()
-
-    def upload(self, memory: Memory, size: int) -> None:
-        pass
-
-    def download(self, memory: Memory, size: int) -> None:
-        pass
-
-    def synchronize(self) -> None:
-        pass
-
-    def close(self) -> None:
-        pass

@@ -1,9 +1,11 @@
-"""What a graph needs from the hardware. The pipeline and the binding code are the same on all."""
+"""What a graph needs from the hardware, and the buffers that it binds there."""
 
+import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from numpy.typing import DTypeLike, NDArray
 
@@ -21,7 +23,9 @@ class Memory:
     """What the graph reads and writes: the same memory on a CPU, its twin on a GPU."""
 
 
-class Device(Protocol):
+class Device(ABC):
+    """The defaults suit a device that works on Python's own memory, at once."""
+
     name: str
     note: str
     """A sentence that says which device was chosen, and why if it may surprise."""
@@ -29,12 +33,15 @@ class Device(Protocol):
     nodes_on_cpu: dict[str, list[str]]
     """For each graph, the compute operators that a GPU left to the CPU."""
 
+    @abstractmethod
     def open_session(self, path: Path) -> Any: ...
 
+    @abstractmethod
     def allocate(self, dtype: DTypeLike, count: int) -> Memory: ...
 
     def count_pinned(self) -> tuple[int, int]:
         """How many host buffers are page-locked, and out of how many."""
+        return 0, 0
 
     def upload(self, memory: Memory, size: int) -> None:
         """Start to copy the first `size` bytes to the graph's side."""
@@ -42,6 +49,7 @@ class Device(Protocol):
     def download(self, memory: Memory, size: int) -> None:
         """Start to copy the first `size` bytes to Python's side."""
 
+    @abstractmethod
     def launch(self, session: Any, binding: Any, shape: Shape, deadline: Deadline) -> None:
         """Start the graph, after the copies so far."""
 
@@ -50,12 +58,44 @@ class Device(Protocol):
 
     def padded(self, shape: Shape, max_tokens: int, batch_tokens: int) -> Shape:
         """The shape to run a batch at."""
+        return shape
 
     def warm_up_shapes(self, max_tokens: int, batch_tokens: int) -> list[Shape]:
         """The shapes to run once at load."""
+        return []
 
     def call(self, function: Callable[[], Result]) -> Result:
         """Run a function on a thread that may use the device."""
+        return function()
 
     def close(self) -> None:
         """Free the memory. Every session must be gone."""
+
+
+class Buffer:
+    """One flat array. A tensor is a prefix of it: a strided slice would be bound wrongly."""
+
+    def __init__(self, device: Device, name: str, dtype: DTypeLike, capacity: int) -> None:
+        self._device = device
+        self._name = name
+        self._memory = device.allocate(dtype, capacity)
+        self._tensor = self._memory.host
+
+    def bind_input(self, binding: Any, shape: tuple[int, ...]) -> NDArray[Any]:
+        """Return the array to fill and then `upload`."""
+        return self._bind(binding.bind_input, shape)
+
+    def bind_output(self, binding: Any, shape: tuple[int, ...]) -> NDArray[Any]:
+        """Return the array that `download` fills."""
+        return self._bind(binding.bind_output, shape)
+
+    def upload(self) -> None:
+        self._device.upload(self._memory, self._tensor.nbytes)
+
+    def download(self) -> None:
+        self._device.download(self._memory, self._tensor.nbytes)
+
+    def _bind(self, bind: Any, shape: tuple[int, ...]) -> NDArray[Any]:
+        self._tensor = self._memory.host[: math.prod(shape)].reshape(shape)
+        bind(self._name, self._device.name, 0, self._tensor.dtype.type, shape, self._memory.address)
+        return self._tensor

@@ -15,8 +15,7 @@ from numpy.typing import NDArray
 from clozeguard.deadline import NO_DEADLINE, Deadline, DeadlineExceededError
 from clozeguard.errors import DeviceError
 from clozeguard.runtime.batching import BatchLimits, RowLayout, Shape, plan_batches
-from clozeguard.runtime.buffers import Buffer
-from clozeguard.runtime.device import Device
+from clozeguard.runtime.device import Buffer, Device
 
 Row = Sequence[int]
 Outputs = dict[str, NDArray[Any]]

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from clozeguard.errors import BundleError, MissingExtraError
-from clozeguard.runtime.quota import allowed_cores
+from clozeguard.runtime.machine import allowed_cores
 
 CPU_PROVIDER = "CPUExecutionProvider"
 CUDA_PROVIDER = "CUDAExecutionProvider"

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
-from clozeguard.bundle.storage import file_digest
+from clozeguard.bundle import file_digest
 from clozeguard.errors import InputError
 from clozeguard.progress import report, with_progress
 from clozeguard.readers.records import STDIN, Format, Record, format_of, read_records

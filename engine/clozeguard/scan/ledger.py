@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from clozeguard.bundle.storage import read_record, write_record
+from clozeguard.bundle import read_record, write_record
 from clozeguard.errors import InputError
 
 FORMAT_VERSION = 1

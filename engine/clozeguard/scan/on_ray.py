@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from clozeguard.bundle.default import open_bundle
+from clozeguard.bundle import open_bundle
 from clozeguard.detection import Detection
 from clozeguard.detector import Detector
 from clozeguard.errors import BundleError, ClozeguardError, DeviceError, needs_extra

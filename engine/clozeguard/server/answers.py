@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, cast
 
-from clozeguard.bundle.manifest import Side
+from clozeguard.bundle import Side
 from clozeguard.deadline import Deadline
 from clozeguard.detection import Classification, Detection, Reason
 from clozeguard.detector import Detector

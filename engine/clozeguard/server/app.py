@@ -12,11 +12,10 @@ from fastapi.exceptions import RequestValidationError
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
-from clozeguard.bundle import Bundle
-from clozeguard.bundle.manifest import Side
+from clozeguard.bundle import Bundle, Side
 from clozeguard.deadline import Deadline
 from clozeguard.detection import Detection, Reason, Verdict
-from clozeguard.models.words import MAX_CHARACTERS
+from clozeguard.models import MAX_CHARACTERS
 from clozeguard.server import answers
 from clozeguard.server.admission import Admission
 from clozeguard.server.config import ServerConfig

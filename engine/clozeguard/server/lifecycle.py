@@ -8,7 +8,7 @@ from contextlib import closing
 
 import uvicorn
 
-from clozeguard.bundle.default import open_bundle
+from clozeguard.bundle import open_bundle
 from clozeguard.detector import Detector
 from clozeguard.errors import InputError
 from clozeguard.loading import LoadOptions

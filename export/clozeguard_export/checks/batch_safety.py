@@ -6,7 +6,7 @@ import numpy as np
 
 from clozeguard.bundle import Bundle
 from clozeguard.errors import BundleError, ExportError
-from clozeguard.models.victim import Victim
+from clozeguard.models import Victim
 from clozeguard.runtime.batching import Batching
 from clozeguard.runtime.cpu import CpuDevice
 from clozeguard.runtime.graph_set import GraphSet

@@ -11,11 +11,8 @@ from tokenizers.models import WordPiece
 
 from clozeguard.bundle import Bundle
 from clozeguard.errors import ExportError
-from clozeguard.method.profiles import PROFILES
-from clozeguard.method.scoring import top_keywords
-from clozeguard.models.classifier import Reading
-from clozeguard.models.masked_model import MaskedModel
-from clozeguard.models.victim import Victim
+from clozeguard.method import PROFILES, top_keywords
+from clozeguard.models import MaskedModel, Reading, Victim
 from clozeguard.runtime.cpu import CpuDevice
 from clozeguard.runtime.graph_set import GraphSet
 from clozeguard_export.routes.route import Route

@@ -8,21 +8,20 @@ from typing import Annotated
 import typer
 
 from clozeguard import BundleError, CudaOptions, InputError
-from clozeguard.bundle.calibration import save_calibration
-from clozeguard.bundle.default import open_bundle
+from clozeguard.bundle import open_bundle, save_calibration
+from clozeguard.bundle.margin_classifier import Scorer
 from clozeguard.calibrate.calibrator import Calibrator
 from clozeguard.calibrate.evidence import digest
 from clozeguard.calibrate.thresholds import check_enough_texts, comfortable_count
 from clozeguard.cli import options
 from clozeguard.cli.terminal import console, warn
 from clozeguard.escapes import printable
-from clozeguard.method.profiles import DEFAULT_PROFILE, resolve_settings
+from clozeguard.method import DEFAULT_PROFILE, resolve_settings
 from clozeguard.readers.records import read_pairs, read_texts
 from clozeguard.runtime.choice import check_runtime
 from clozeguard.runtime.hardware import Hardware
 from clozeguard_export.cli.trade_offs import describe
 from clozeguard_export.fitting.calibration import Texts, fit_calibration
-from clozeguard_export.fitting.scorers import Scorer
 
 _DEFAULT_RATE = 0.05
 

@@ -7,13 +7,11 @@ from typing import Annotated, Literal
 import typer
 
 from clozeguard import InputError
-from clozeguard.bundle.calibration import load_calibration
-from clozeguard.bundle.default import DEFAULT_MLM, DEFAULT_VICTIM
-from clozeguard.bundle.manifest import VictimSpec
+from clozeguard.bundle import DEFAULT_MLM, DEFAULT_VICTIM, VictimSpec, load_calibration
 from clozeguard.cli.terminal import console, warn
 from clozeguard.errors import needs_extra
 from clozeguard.escapes import printable
-from clozeguard.method.profiles import PROFILES
+from clozeguard.method import PROFILES
 
 _ROUTE_NOTES = {
     "traced": "The classifier was traced, and runs in fp32.",

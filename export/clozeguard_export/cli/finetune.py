@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from clozeguard.bundle.default import DEFAULT_MLM
+from clozeguard.bundle import DEFAULT_MLM
 from clozeguard.cli import options
 from clozeguard.cli.terminal import console, warn
 from clozeguard.errors import needs_extra

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from clozeguard.bundle.calibration import Evidence, Fit, Parts
+from clozeguard.bundle import Evidence, Fit, Parts
 from clozeguard.bundle.guard_parts import GuardParts, portable_parts
+from clozeguard.bundle.margin_classifier import Scorer
 from clozeguard.calibrate.calibrator import Calibrator, choose_threshold
 from clozeguard.calibrate.evidence import Pair, digest
 from clozeguard.errors import needs_extra
-from clozeguard_export.fitting.scorers import Scorer
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from clozeguard.bundle.guard_parts import GATE, Head
 from clozeguard.calibrate.evidence import FOLDS, digest
-from clozeguard.models.classifier import Answer, Reading
+from clozeguard.models import Answer, Reading
 from clozeguard_export.fitting.examples import Example, Kind
 from clozeguard_export.fitting.regression import fit_head, fit_probe
 

@@ -13,17 +13,13 @@ from itertools import chain
 import numpy as np
 
 from clozeguard import InputError
-from clozeguard.bundle import guard_parts
-from clozeguard.bundle.calibration import Evidence, Scored
+from clozeguard.bundle import Evidence, Scored, guard_parts
 from clozeguard.bundle.guard_parts import Gate, GuardParts
 from clozeguard.calibrate.evidence import FOLDS, Pair, check_enough_pairs, scored, usable_pairs
 from clozeguard.loading import with_gate, with_parts
-from clozeguard.method import paper, rankers
-from clozeguard.method.cases import Case, Kit, Stage
+from clozeguard.method import GUARD, Case, Kit, Stage, examine, examine_texts, paper, rankers
 from clozeguard.method.guard import stages
 from clozeguard.method.guard.features import weigh_label
-from clozeguard.method.pipeline import examine, examine_texts
-from clozeguard.method.profiles import GUARD
 from clozeguard.progress import with_progress
 from clozeguard_export.fitting import gate as gating
 from clozeguard_export.fitting.examples import Example, Kind, make_examples

@@ -13,11 +13,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 from xgboost import XGBClassifier
 
-from clozeguard.bundle.calibration import Evidence, Scored
+from clozeguard.bundle import Evidence, Scored
 from clozeguard.bundle.margin_classifier import (
     Layer,
     MarginClassifier,
     Perceptron,
+    Scorer,
     Split,
     Trees,
     feature_row,
@@ -30,11 +31,8 @@ from clozeguard.calibrate.evidence import (
     folds_by_original,
     usable_pairs,
 )
-from clozeguard.method.cases import Kit
-from clozeguard.method.pipeline import examine_texts
-from clozeguard.method.profiles import GRADMLMD
+from clozeguard.method import GRADMLMD, Kit, examine_texts
 from clozeguard.progress import with_progress
-from clozeguard_export.fitting.scorers import Scorer
 
 _MOST_MARGINS = 512
 _HIDDEN_LAYERS = (32, 16)

@@ -7,8 +7,8 @@ import torch
 from onnx import TensorProto
 from torch import nn
 
-from clozeguard.bundle.manifest import VictimSpec
-from clozeguard.models.decisions import logit_cuts
+from clozeguard.bundle import VictimSpec
+from clozeguard.models import logit_cuts
 from clozeguard_export.graphs import nonlinear
 from clozeguard_export.graphs.builder import GraphBuilder
 from clozeguard_export.graphs.encoder import EncoderWriter, LayerTrace

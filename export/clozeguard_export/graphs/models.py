@@ -2,7 +2,7 @@
 
 from onnx import TensorProto
 
-from clozeguard.bundle.manifest import VictimSpec
+from clozeguard.bundle import VictimSpec
 from clozeguard_export.graphs.backward import BackwardWriter, flip_gradient
 from clozeguard_export.graphs.builder import GraphBuilder
 from clozeguard_export.graphs.encoder import EncoderWriter, layer_norm

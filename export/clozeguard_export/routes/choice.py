@@ -7,7 +7,7 @@ from typing import Any
 from tokenizers import Tokenizer
 from torch import nn
 
-from clozeguard.bundle.manifest import Source, VictimSpec
+from clozeguard.bundle import Source, VictimSpec
 from clozeguard.errors import ExportError, InputError
 from clozeguard_export.routes.fused import FusedRoute
 from clozeguard_export.routes.onnx_file import OnnxRoute, find_onnx_file

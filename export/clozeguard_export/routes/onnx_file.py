@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from clozeguard.bundle.manifest import Graphs, Source, VictimSpec
-from clozeguard.bundle.storage import file_digest
+from clozeguard.bundle import Graphs, Source, VictimSpec, file_digest
 from clozeguard.errors import BundleError, ExportError
 from clozeguard.runtime.session import CPU_PROVIDER, open_session
 from clozeguard_export.graphs.builder import WeightsFile

@@ -10,7 +10,7 @@ import torch
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 
-from clozeguard.bundle.manifest import VictimSpec
+from clozeguard.bundle import VictimSpec
 from clozeguard.errors import ExportError
 from clozeguard_export.routes.route import Expected
 from clozeguard_export.sources.heads import flip_objective

@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 from torch import Tensor, from_numpy
 
-from clozeguard.bundle.manifest import VictimSpec
+from clozeguard.bundle import VictimSpec
 from clozeguard.errors import ExportError, InputError
-from clozeguard.models.decisions import logit_cuts
+from clozeguard.models import logit_cuts
 
 Head = Literal["softmax", "sigmoid"]
 Thresholds = float | Mapping[str, float] | None

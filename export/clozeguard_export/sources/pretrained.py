@@ -13,7 +13,7 @@ import transformers
 from tokenizers import Tokenizer
 from transformers.utils.hub import cached_file
 
-from clozeguard.bundle.manifest import Source
+from clozeguard.bundle import Source
 from clozeguard.errors import ExportError
 from clozeguard_export.sources.architectures import MASKED_MODEL_FAMILIES, can_fuse
 

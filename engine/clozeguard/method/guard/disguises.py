@@ -6,7 +6,7 @@ from functools import lru_cache
 import regex
 from confusable_homoglyphs.confusables import confusables_data
 
-from clozeguard.models.lexicon import Lexicon
+from clozeguard.models import Lexicon
 
 # Only in these scripts: Arabic and Indic ones, and emoji, have proper uses for joiners.
 _ALPHABETIC = r"[\p{Latin}\p{Cyrillic}\p{Greek}]"

@@ -15,7 +15,7 @@ from clozeguard.runtime.batching import BatchLimits, Shape
 from clozeguard.runtime.cuda import buckets
 from clozeguard.runtime.cuda.api import CudaApi
 from clozeguard.runtime.cuda.stream import Stream
-from clozeguard.runtime.device import Memory, Result
+from clozeguard.runtime.device import Device, Memory, Result
 from clozeguard.runtime.hardware import CudaOptions
 from clozeguard.runtime.session import (
     CUDA_PROVIDER,
@@ -32,7 +32,7 @@ _BUFFER_SHARE = 1 / 64
 _NARROW = 16
 
 
-class CudaDevice:
+class CudaDevice(Device):
     name = "cuda"
     # Padding is nearly free here, and a further batch costs a synchronisation.
     limits = BatchLimits(tokens=8192, padding=8192)

@@ -1,0 +1,124 @@
+"""The seams of the method."""
+
+import shutil
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from clozeguard import Detector, InputError, ModelError
+from clozeguard.bundle import Bundle, default
+from clozeguard.bundle.guard_parts import portable_parts
+from clozeguard.loading import Loaded, with_parts
+from clozeguard.method import rankers
+from clozeguard.method.pipeline import examine_texts
+from clozeguard.method.profiles import PROFILES, STAGES
+from clozeguard.models.classifier import Classifier
+from clozeguard.models.decisions import Softmax
+from clozeguard.models.victim import Victim
+from clozeguard.runtime.hardware import Hardware
+from helpers import SENTENCES, clozeguard, run
+
+
+class SpotsAWord(Classifier):
+    """It has no tokens, no gradient and no hidden states."""
+
+    rule = Softmax(["ham", "spam"])
+
+    def classify(self, texts, deadline):
+        return [np.float32([1, 3 * ("voucher" in text.split())]) for text in texts]
+
+
+@pytest.mark.parametrize("profile", PROFILES)
+def test_a_classifier_of_texts_alone_goes_through_every_profile(bundles, profile):
+    settings = PROFILES[profile]
+    with closing(Loaded(Bundle.open(bundles["int8"]), settings, Hardware("cpu"))) as loaded:
+        kit = with_parts(loaded.kit, portable_parts() if profile == "guard" else None)
+        kit = replace(kit, classifier=SpotsAWord(), ranker=rankers.by_occlusion, threshold=1)
+        [case] = examine_texts(["claim your free voucher right now"], STAGES[settings.score], kit)
+    first, *others = case.detection.keywords
+    assert (case.detection.label, case.detection.verdict) == ("spam", "clean")
+    assert (first.word, first.importance, first.flips) == ("voucher", 3, 3)
+    assert not any(word.flips for word in others)
+
+
+@pytest.mark.parametrize("step", ["read", "answer", "prepare", "classify"])
+def test_one_texts_fault_spares_the_others_and_is_logged_without_it(
+    detector, monkeypatch, caplog, step
+):
+    texts = [SENTENCES[0], "$ $ $ $ $ secret", SENTENCES[1]]
+    expected, sound = detector.detect_many(texts), getattr(Victim, step)
+    dollar = detector._loaded.victim.prepare("$")[1]
+
+    def breaks(victim, given, *rest):
+        rows = given if isinstance(given, list) else [given]
+        rows = [victim.encode(row).ids if isinstance(row, str) else row for row in rows]
+        if any(list(getattr(row, "ids", row)).count(dollar) > 2 for row in rows):
+            raise KeyError(texts[1])
+        return sound(victim, given, *rest)
+
+    monkeypatch.setattr(Victim, step, breaks)
+    before, broken, after = detector.detect_many(texts)
+    assert [before, after] == expected[::2]
+    assert (broken.verdict, broken.reason, broken.score) == ("unchecked", "model_error", None)
+    assert "KeyError" in caplog.text
+    assert "secret" not in caplog.text
+
+
+def test_each_text_of_a_batch_has_its_own_deadline(detector, batches):
+    late, *others = detector.detect_many(SENTENCES[:3], deadline_ms=[0, None, 1e6])
+    assert (late.reason, len(batches[0])) == ("deadline", 2)
+    assert others == detector.detect_many(SENTENCES[1:3])
+    with pytest.raises(InputError, match="1 deadlines for 3 texts"):
+        detector.detect_many(SENTENCES[:3], deadline_ms=[5])
+
+
+def test_variants_are_cut_at_the_same_end_as_their_text(bundles):
+    detector = Detector.load(bundles["fp32"], "mlmd")
+    padded = "-" * 600 + " " + SENTENCES[0]
+    [found] = detector.detect_many([padded], truncation_side="left")
+    word = found.keywords[-1]
+    refilled = (padded[: word.start] + refill for refill in word.refills)
+    answers = [detector.classify(text, truncation_side="left").logits for text in refilled]
+    assert word.refill_labels == tuple(max(logits, key=logits.get) for logits in answers)
+    assert len({label for each in found.keywords for label in each.refill_labels}) > 1
+
+
+def test_classify_raises_where_detect_reports_a_model_error(detector, monkeypatch):
+    monkeypatch.setattr(Victim, "classify_exactly", lambda *_: [np.full(3, np.nan)])
+    with pytest.raises(ModelError, match="NaN"):
+        detector.classify("a film")
+
+
+def test_two_callers_build_the_default_bundle_once(own_bundle, tmp_path, monkeypatch):
+    builds, both_want_it = [], threading.Barrier(2, timeout=60)
+
+    def build(arguments):
+        builds.append(arguments)
+        time.sleep(0.2)
+        shutil.copytree(own_bundle, arguments[-1], dirs_exist_ok=True)
+
+    monkeypatch.setenv("CLOZEGUARD_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(default, "export_in_subprocess", build)
+    monkeypatch.setattr(default, "find_spec", lambda _: both_want_it.wait() >= 0)
+    with ThreadPoolExecutor(2) as pool:
+        first, second = pool.map(default.open_bundle, [None, None])
+    assert (len(builds), first) == (1, second)
+
+
+def test_help_lists_every_subcommand_and_loads_none():
+    script = """
+import atexit, sys
+ours = lambda name: name.startswith("clozeguard") and ".cli." in name
+atexit.register(lambda: print(sorted(filter(ours, sys.modules))))
+import clozeguard.__main__
+"""
+    *listing, loaded = run(sys.executable, "-c", script, "--help").out.splitlines()
+    assert loaded == "['clozeguard.cli.main', 'clozeguard.cli.terminal']"
+    assert "reproduce" in "".join(listing)
+    assert "--fpr" in clozeguard("calibrate", "--help").out
