@@ -26,8 +26,7 @@ from clozeguard.bundle.storage import file_digest
 from clozeguard.method.profiles import PROFILES
 from clozeguard.models.victim import Victim
 from clozeguard.runtime.cpu import CpuDevice
-from clozeguard.runtime.graph import Graph
-from clozeguard.runtime.graph_set import GraphSet
+from clozeguard.runtime.graph import Graph, GraphSet
 from clozeguard_export.sources.samples import RESCALING_TEXTS
 
 SENTENCES = [

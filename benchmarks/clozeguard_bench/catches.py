@@ -19,10 +19,8 @@ from clozeguard.method import DEFAULT_PROFILE, resolve_settings
 from clozeguard.progress import with_progress
 from clozeguard.readers.records import read_pairs, read_texts
 from clozeguard_bench.results import rate, result_header
-from clozeguard_export.fitting.typos import add_typos
+from clozeguard_export.fitting.typos import REPORT_SEED, add_typos
 
-# Not the seed of the typos that the guard is fitted on.
-_TYPO_SEED = 1
 _CYRILLIC_TWINS = str.maketrans(
     "aceijopsxy", "\u0430\u0441\u0435\u0456\u0458\u043e\u0440\u0455\u0445\u0443"
 )
@@ -122,10 +120,10 @@ def _ordinary(judge: Judge, texts: list[str]) -> dict[str, Any]:
         "flagged": _flagged(judge(texts)),
         "decided_by": Counter(str(found.decided_by) for found in judge(texts)),
         "flagged_with_one_typo": flagged_after(
-            lambda text: add_typos(text, 1, _TYPO_SEED), texts, label_too=False
+            lambda text: add_typos(text, 1, REPORT_SEED), texts, label_too=False
         ),
         "flagged_with_two_typos": flagged_after(
-            lambda text: add_typos(text, 2, _TYPO_SEED), texts[::3], label_too=False
+            lambda text: add_typos(text, 2, REPORT_SEED), texts[::3], label_too=False
         ),
         "disguises_caught": {
             name: flagged_after(disguise, texts[:_DISGUISED_TEXTS], label_too=True)

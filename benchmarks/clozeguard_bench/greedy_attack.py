@@ -22,7 +22,7 @@ from clozeguard.models import Victim, reason_to_refuse
 from clozeguard.progress import with_progress
 from clozeguard.readers.records import read_texts
 from clozeguard.runtime.cpu import CpuDevice
-from clozeguard.runtime.graph_set import GraphSet
+from clozeguard.runtime.graph import GraphSet
 from clozeguard_bench.attacks import search
 from clozeguard_bench.attacks.trial import Goal, Trial
 from clozeguard_export.fitting.typos import misspell

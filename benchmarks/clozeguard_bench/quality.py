@@ -12,16 +12,13 @@ import typer
 
 from clozeguard import Detection, Detector, InputError
 from clozeguard.bundle import Bundle, load_calibration, write_record
-from clozeguard.calibrate.thresholds import (
-    best_f1_threshold,
-    f1_score,
-    false_alarm_threshold,
-)
+from clozeguard.calibrate.thresholds import best_f1_threshold, f1_score, false_alarm_threshold
 from clozeguard.cli.main import run
 from clozeguard.cli.terminal import warn
-from clozeguard.method import PAPER_PROFILES, flip_score
+from clozeguard.method import flip_score
+from clozeguard.method.profiles import PAPER_PROFILES
 from clozeguard.readers.records import read_pairs, read_texts
-from clozeguard_bench.results import flag_rate, result_header
+from clozeguard_bench.results import rate, result_header
 
 _PROFILE = "gradmlmd"
 
@@ -69,7 +66,7 @@ def quality(
     if calibration := load_calibration(bundle, PAPER_PROFILES[_PROFILE]):
         ours, exact = int8_scores[_PROFILE], fp32_scores[_PROFILE]
         clean_scores = scores_by_method({_PROFILE: ordinary.result()})
-        flagged = flag_rate(list(clean_scores[_PROFILE].values()), calibration.threshold)
+        flagged = rate(score > calibration.threshold for score in clean_scores[_PROFILE].values())
         # Given our false-alarm rate on these very texts, which can only favour the baseline.
         doubt = false_alarm_threshold(
             list(clean_scores["confidence"].values()), max(flagged["share"], 1 / flagged["count"])
@@ -80,9 +77,9 @@ def quality(
             "threshold": calibration.threshold,
             "clean_file": clean.name,
             "clean_flagged": flagged,
-            "attacks_caught": flag_rate([ours[text] for text in attacked], calibration.threshold),
-            "caught_by_confidence_alone": flag_rate(
-                [int8_scores["confidence"][text] for text in attacked], doubt
+            "attacks_caught": rate(ours[text] > calibration.threshold for text in attacked),
+            "caught_by_confidence_alone": rate(
+                int8_scores["confidence"][text] > doubt for text in attacked
             ),
             "verdict_agreement_with_fp32": _agreement(
                 every_pair, exact, ours, calibration.threshold

@@ -48,7 +48,3 @@ def rate(outcomes: Iterable[bool]) -> dict[str, Any]:
         return {"share": None, "count": 0, "interval": None}
     share = sum(counted) / len(counted)
     return {"share": share, "count": len(counted), "interval": wilson_interval(share, len(counted))}
-
-
-def flag_rate(scores: Iterable[float], threshold: float) -> dict[str, Any]:
-    return rate(score > threshold for score in scores)

@@ -12,7 +12,8 @@ from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.detection import Classification, Detection, Reason
 from clozeguard.errors import InputError
 from clozeguard.loading import Loaded, LoadOptions, has_gate, with_parts
-from clozeguard.method import DEFAULT_PROFILE, STAGES, Case, examine, require_finite
+from clozeguard.method import DEFAULT_PROFILE, Case, examine, require_finite
+from clozeguard.method.profiles import STAGES
 from clozeguard.models import MAX_CHARACTERS, Victim, by_label, reason_to_refuse, rule_for
 from clozeguard.runtime.choice import check_runtime
 from clozeguard.runtime.hardware import CudaOptions, Hardware

@@ -8,11 +8,9 @@ from os import PathLike
 import msgspec
 import numpy as np
 
-from clozeguard.bundle.calibration import Parts, Settings, calibration_path
-from clozeguard.bundle.default import open_bundle
+from clozeguard.bundle import LEXICON, Bundle, Parts, Role, Settings, file_digest, open_bundle
+from clozeguard.bundle.calibration import calibration_path
 from clozeguard.bundle.guard_parts import Gate, GuardParts
-from clozeguard.bundle.manifest import LEXICON, Bundle, Role
-from clozeguard.bundle.storage import file_digest
 from clozeguard.detection import Step
 from clozeguard.errors import DeviceError, InputError
 from clozeguard.method import DEFAULT_PROFILE, Kit, Stage, rankers, resolve_settings

@@ -4,7 +4,8 @@ from importlib.resources import files
 
 import msgspec
 
-from clozeguard.bundle import Bundle, Fit, save_calibration
+from clozeguard.bundle import Bundle, Fit
+from clozeguard.bundle.calibration import save_calibration
 
 
 class StockCalibration(msgspec.Struct):

@@ -15,7 +15,7 @@ from clozeguard.models.masked_model import MaskedModel
 from clozeguard.models.victim import Victim
 from clozeguard.models.words import MAX_CHARACTERS
 from clozeguard.runtime.cpu import CpuDevice
-from clozeguard.runtime.graph_set import GraphSet
+from clozeguard.runtime.graph import GraphSet
 from helpers import SENTENCES, guard_parts, rehash, set_threshold
 from tiny_models import WINDOW
 

@@ -19,7 +19,7 @@ from clozeguard.models.masked_model import MaskedModel
 from clozeguard.models.victim import Victim
 from clozeguard.readers.records import read_pairs
 from clozeguard.runtime.cpu import CpuDevice
-from clozeguard.runtime.graph_set import GraphSet
+from clozeguard.runtime.graph import GraphSet
 from helpers import ORDINARY, SENTENCES, clozeguard, guard_parts, set_threshold
 
 ALWAYS, NEVER = Head({}, 9), Head({}, -9)

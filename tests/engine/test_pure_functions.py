@@ -1,13 +1,14 @@
 import math
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clozeguard import Verdict
+from clozeguard import Step, Verdict
 from clozeguard.bundle.calibration import Settings
+from clozeguard.method import examine_texts, flip_score, keyword_count, paper, top_keywords
 from clozeguard.method.profiles import PROFILES
-from clozeguard.method.scoring import decide, flip_score, keyword_count, top_keywords
 from clozeguard.models.words import Word, window, words_read
 from clozeguard.runtime.batching import BatchLimits, plan_batches
 from clozeguard.runtime.cpu import CpuDevice
@@ -45,8 +46,11 @@ def test_the_score_divides_by_all_words_not_the_masked_ones():
         (0.0, None, Verdict.UNCHECKED),
     ],
 )
-def test_a_score_must_pass_the_threshold(score, threshold, verdict):
-    assert decide(score, threshold) is verdict
+def test_a_score_must_pass_the_threshold(detector, score, threshold, verdict):
+    kit = replace(detector._kit, threshold=threshold)
+    [case] = examine_texts(["a film"], [paper.read, paper.label], kit)
+    case.decide(score, Step.REFILLS)
+    assert case.detection.verdict is verdict
 
 
 def test_words_keep_punctuation_and_need_a_token():

@@ -105,7 +105,6 @@ class Attacker:
         self._owned = ExitStack()
         # The label's graph, the refills' and a white-box attacker's.
         self._graphs = open_device(Hardware(device, threads), bundle.manifest.precision, 3)
-        self.device_note = self._graphs.device.note
         self._owned.callback(self._graphs.close)
         self.victim = Victim(bundle, self._graphs)
 

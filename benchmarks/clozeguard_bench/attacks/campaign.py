@@ -14,7 +14,8 @@ from filelock import FileLock, Timeout
 from sacrebleu import sentence_bleu
 
 from clozeguard import InputError
-from clozeguard.bundle import calibration_path, file_digest, write_whole
+from clozeguard.bundle import file_digest, write_whole
+from clozeguard.bundle.calibration import calibration_path
 from clozeguard.method import resolve_settings
 from clozeguard_bench.attacks.attacker import Aim, Attacker, Outcome, Plan, Result
 from clozeguard_bench.results import rate

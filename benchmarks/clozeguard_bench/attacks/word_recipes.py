@@ -29,10 +29,8 @@ def textfooler(trial: Trial, resources: Resources) -> Changes | None:
         near = resources.neighbours(word)
         return _cased(word, (other for other in near if not own or own & parts_of(other)))
 
-    order = search.by_replacement(trial, "")
-    return search.greedy_search(
-        trial, order, _candidates(trial, swaps), partial(_keeps_meaning, resources)
-    )
+    order, allowed = search.by_replacement(trial, ""), partial(_keeps_meaning, resources)
+    return search.greedy_search(trial, order, _candidates(trial, swaps), allowed)
 
 
 def textbugger(trial: Trial, resources: Resources) -> Changes | None:
@@ -40,10 +38,8 @@ def textbugger(trial: Trial, resources: Resources) -> Changes | None:
         near = resources.neighbours(word)[:_TEXTBUGGER_NEIGHBOURS]
         return [*spelling.bugs(word, trial.chance), *_cased(word, near)]
 
-    order = search.by_replacement(trial, "")
-    return search.greedy_search(
-        trial, order, _candidates(trial, bugs), partial(_keeps_meaning, resources)
-    )
+    order, allowed = search.by_replacement(trial, ""), partial(_keeps_meaning, resources)
+    return search.greedy_search(trial, order, _candidates(trial, bugs), allowed)
 
 
 def deepwordbug(trial: Trial, resources: Resources) -> Changes | None:

@@ -86,7 +86,7 @@ def attack(
 
     resources = Resources(wordnet, synonyms, encoder)
     with Attacker(open_bundle(bundle), resources, device, threads) as attacker:
-        warn(attacker.device_note)
+        warn(attacker.victim.graphs.device.note)
         shown = with_progress(texts, len(texts), "Attacking")
         outcomes = run_campaign(attacker, plan, shown, output)
 

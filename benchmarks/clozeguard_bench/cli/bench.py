@@ -6,9 +6,11 @@ from importlib.util import find_spec
 from pathlib import Path
 from statistics import mean
 from tempfile import TemporaryDirectory
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
+from rich import box
+from rich.table import Table
 
 from clozeguard import CudaOptions, InputError, MissingExtraError
 from clozeguard.bundle import Bundle, export_in_subprocess, open_bundle, write_record
@@ -19,10 +21,20 @@ from clozeguard.progress import with_progress
 from clozeguard.readers.records import read_texts
 from clozeguard.runtime.choice import check_runtime, require_cuda_precision
 from clozeguard.runtime.cuda.probe import require_cuda
-from clozeguard_bench.cli.latency_tables import latency_table, stage_table
 from clozeguard_bench.results import result_header
 from clozeguard_bench.speed.arms import Arm, cpu_arms, cuda_arms, optimum_arm, rival_arm
 from clozeguard_bench.speed.latency import time_arms
+
+_LATENCY_COLUMNS = {
+    "p50\nms": "{p50_ms:,.0f}",
+    "p95\nms": "{p95_ms:,.0f}",
+    "p99\nms": "{p99_ms:,.0f}",
+    "Total\nratio": "{total_time_ratio:.1f}x",
+    "p50\nratio": "{p50_ratio:.1f}x",
+    "Queries\nsaved": "{queries_saved:.0%}",
+    "Peak\nMB": "{peak_memory_mb:,.0f}",
+    "Start\ns": "{start_up_s:.1f}",
+}
 
 
 def bench(
@@ -92,7 +104,7 @@ def bench(
     if as_json:
         print(json.dumps(result))
     else:
-        console().print(latency_table(summaries), stage_table(summaries), soft_wrap=False)
+        console().print(_latency_table(summaries), _stage_table(summaries), soft_wrap=False)
     if output:
         write_record(output, result)
 
@@ -128,3 +140,28 @@ def _bundle_for(arm: Arm, bundle: Bundle, fp32_folder: Path) -> Path:
         victim, mlm = bundle.manifest.victim.source.name, bundle.manifest.mlm.source.name
         export_in_subprocess([victim, "--mlm", mlm, "--precision", "fp32", "-o", str(fp32_folder)])
     return fp32_folder
+
+
+def _latency_table(arms: list[dict[str, Any]]) -> Table:
+    table = _table(f"One text a call; ratios against {arms[0]['name']}", list(_LATENCY_COLUMNS))
+    for arm in arms:
+        table.add_row(arm["name"], *(cell.format(**arm) for cell in _LATENCY_COLUMNS.values()))
+    return table
+
+
+def _stage_table(arms: list[dict[str, Any]]) -> Table | str:
+    staged = {arm["name"]: arm["mean_stage_ms"] for arm in arms if arm["mean_stage_ms"]}
+    if not staged:
+        return ""
+    table = _table("Mean ms in each stage", list(next(iter(staged.values()))))
+    for name, stages in staged.items():
+        table.add_row(name, *(f"{milliseconds:,.1f}" for milliseconds in stages.values()))
+    return table
+
+
+def _table(title: str, columns: list[str]) -> Table:
+    table = Table(title=title, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    table.add_column("Arm", no_wrap=True)
+    for column in columns:
+        table.add_column(column, justify="right", overflow="fold")
+    return table

@@ -10,7 +10,7 @@ import numpy as np
 
 from clozeguard import Queries
 from clozeguard.bundle.guard_parts import sigmoid
-from clozeguard.method import GRADMLMD, Case, Kit, flip_score, keyword_count, paper
+from clozeguard.method import GRADMLMD, Case, Kit, Stage, flip_score, keyword_count, paper
 from clozeguard.method.rankers import every_word
 from clozeguard_bench.attacks.resources import Resources
 from clozeguard_bench.attacks.trial import WORD, in_case_of
@@ -28,21 +28,14 @@ def confidence(subject: Subject) -> list[float]:
     return [sigmoid(-case.margin(case.own_logits))]
 
 
-def mlmd(subject: Subject) -> list[float]:
-    return [subject.examine(GRADMLMD, ranker=every_word).detection.score or 0.0]
+def gradmlmd(subject: Subject, ranker: Stage | None = None) -> list[float]:
+    return [subject.examine(GRADMLMD, ranker=ranker).detection.score or 0.0]
 
 
-def gradmlmd(subject: Subject) -> list[float]:
-    return [subject.examine(GRADMLMD).detection.score or 0.0]
-
-
-def random_ranking(subject: Subject) -> list[float]:
-    def at_random(case: Case, kit: Kit) -> None:
-        every_word(case, kit)
-        count = keyword_count(kit.settings.r, len(case.suspects))
-        case.suspects = random.Random(case.text).sample(case.suspects, count)
-
-    return [subject.examine(GRADMLMD, ranker=at_random).detection.score or 0.0]
+def at_random(case: Case, kit: Kit) -> None:
+    every_word(case, kit)
+    count = keyword_count(kit.settings.r, len(case.suspects))
+    case.suspects = random.Random(case.text).sample(case.suspects, count)
 
 
 def oracle(subject: Subject) -> list[float]:

@@ -10,12 +10,12 @@ from typing import NamedTuple
 from sklearn.metrics import roc_auc_score
 
 from clozeguard import Detector, InputError, Queries
-from clozeguard.bundle import Bundle, calibration_path, file_digest, load_calibration
+from clozeguard.bundle import Bundle, file_digest, load_calibration
+from clozeguard.bundle.calibration import calibration_path
 from clozeguard.bundle.margin_classifier import Scorer
 from clozeguard.calibrate.evidence import digest
-from clozeguard.method import PROFILES
+from clozeguard.method import PROFILES, rankers
 from clozeguard_bench.evaluation import baselines
-from clozeguard_bench.evaluation.models import Models
 from clozeguard_bench.evaluation.subject import Subject
 from clozeguard_export.fitting.margin_learning import fit_margin_classifier
 
@@ -38,11 +38,6 @@ class Method:
 
 def plain(read: Callable[[Subject], Numbers], learn: Learner | None = None) -> Method:
     return Method(lambda subject: Observation(read(subject), subject.case.detection.queries), learn)
-
-
-def gradmlmd_on(models: Models) -> Method:
-    """With another bundle's masked model."""
-    return Method(lambda subject: plain(baselines.gradmlmd).observe(Subject(models, subject.text)))
 
 
 def best_column(rows: Sequence[Numbers], is_attack: Sequence[bool]) -> Callable[[Numbers], float]:
@@ -97,9 +92,9 @@ def built_in_methods() -> dict[str, Method]:
         "gradmask": plain(baselines.gradmask),
         "gradmask+u": plain(baselines.gradmask_u),
         "gradmlmd-u": plain(baselines.gradmlmd_u),
-        "mlmd": plain(baselines.mlmd),
+        "mlmd": plain(partial(baselines.gradmlmd, ranker=rankers.every_word)),
         "oracle": plain(baselines.oracle),
-        "random": plain(baselines.random_ranking),
+        "random": plain(partial(baselines.gradmlmd, ranker=baselines.at_random)),
         "gradmlmd": plain(baselines.gradmlmd),
         **learned,
     }

@@ -1,7 +1,7 @@
 """Chooses the detectors of an evaluation, and loads what each needs."""
 
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 from clozeguard import Detector, InputError
@@ -14,7 +14,7 @@ from clozeguard_bench.evaluation import detectors
 from clozeguard_bench.evaluation.baselines import Fgws
 from clozeguard_bench.evaluation.detectors import Guard, Method
 from clozeguard_bench.evaluation.models import Models
-from clozeguard_bench.evaluation.subject import K
+from clozeguard_bench.evaluation.subject import K, Subject
 from clozeguard_bench.evaluation.texts import Texts
 
 FINETUNED = "gradmlmd-f"
@@ -54,7 +54,8 @@ class Lineup:
     ) -> dict[str, Method]:
         def rival(name: str) -> Method:
             other = Models(self.rivals[name], hardware, models.cache, K)
-            return detectors.gradmlmd_on(owned.enter_context(closing(other)))
+            owned.callback(other.close)
+            return Method(lambda own: built_in["gradmlmd"].observe(Subject(other, own.text)))
 
         makers: dict[str, Callable[[], Method]] = {
             "fgws": lambda: detectors.plain(

@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 
 from clozeguard import InputError
-from clozeguard.bundle import MLM_TOKENIZER, VICTIM_TOKENIZER, Bundle, Role
+from clozeguard.bundle import Bundle, Role
+from clozeguard.bundle.manifest import MLM_TOKENIZER, VICTIM_TOKENIZER
 from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.models.classifier import Answer, Classifier, Reading, TokenIds
 from clozeguard.models.decisions import Logits
 from clozeguard.models.masked_model import Cloze, Filling, MaskedModel
 from clozeguard.models.victim import Victim
 from clozeguard.runtime.choice import open_device
-from clozeguard.runtime.graph_set import GraphSet
+from clozeguard.runtime.graph import GraphSet
 from clozeguard.runtime.hardware import Hardware
 from clozeguard_bench.evaluation.cache import QueryCache
 

@@ -11,13 +11,7 @@ import numpy as np
 
 from clozeguard.calibrate.evidence import FOLDS, Pair
 from clozeguard_bench.evaluation.detectors import Method, Numbers, Observation
-from clozeguard_bench.evaluation.measures import (
-    RATES,
-    PairScores,
-    Scores,
-    flagged,
-    pair_measures,
-)
+from clozeguard_bench.evaluation.measures import RATES, PairScores, Scores, flagged, pair_measures
 from clozeguard_bench.evaluation.texts import POOLED, Texts
 
 # The score of a text, given the ordinary text that it was made from.

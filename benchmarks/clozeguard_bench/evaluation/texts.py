@@ -1,7 +1,7 @@
 """The texts of an evaluation, sorted into pairs that fool the classifier, clean texts and typos."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 
@@ -10,11 +10,9 @@ from clozeguard.calibrate.evidence import Pair, folds_by_original, usable_pairs
 from clozeguard.models import reason_to_refuse
 from clozeguard.progress import with_progress
 from clozeguard_bench.evaluation.models import Models
-from clozeguard_export.fitting.typos import add_typos
+from clozeguard_export.fitting.typos import REPORT_SEED, add_typos
 
 POOLED = "all"
-# Not the seed of the typos that the guard is fitted on.
-_TYPO_SEED = 1
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,8 @@ def sort_texts(
     typo_count: int | None,
     left_out: dict[str, Counter[str]],
 ) -> Texts:
-    typos = {add_typos(text, 1, _TYPO_SEED): text for text in _readable(clean[:typo_count])}
+    to_mistype = [text for text in clean[:typo_count] if not reason_to_refuse(text)]
+    typos = {add_typos(text, 1, REPORT_SEED): text for text in to_mistype}
     texts = list(dict.fromkeys(chain(*chain(*pairs.values()), clean, typos)))
     labels = {text: _label(models, text) for text in with_progress(texts, len(texts), "Reading")}
     usable = {
@@ -70,10 +69,6 @@ def sort_texts(
     kept = {name: each for name, each in usable.items() if each}
     folds = folds_by_original(chain(*kept.values()), readable)
     return Texts(kept, readable, harmless, labels, folds, left_out)
-
-
-def _readable(texts: Iterable[str]) -> list[str]:
-    return [text for text in texts if not reason_to_refuse(text)]
 
 
 def _label(models: Models, text: str) -> str | None:

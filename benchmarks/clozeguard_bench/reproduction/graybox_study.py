@@ -6,7 +6,7 @@ from statistics import mean
 from typing import Any
 
 from clozeguard import Verdict
-from clozeguard.bundle import save_calibration
+from clozeguard.bundle.calibration import save_calibration
 from clozeguard.calibrate.calibrator import Calibrator
 from clozeguard.method import PROFILES
 from clozeguard.progress import with_progress

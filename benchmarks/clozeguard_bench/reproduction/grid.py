@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from clozeguard import InputError
-from clozeguard.bundle import MANIFEST, Bundle, save_calibration, write_whole
+from clozeguard.bundle import MANIFEST, Bundle, write_whole
+from clozeguard.bundle.calibration import save_calibration
 from clozeguard.calibrate.calibrator import Calibrator
 from clozeguard.calibrate.evidence import Pair
 from clozeguard.method import PROFILES

@@ -1,7 +1,6 @@
 """What the studies share: their settings, their folders, and victims that are built once."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -52,12 +51,8 @@ class Workbench:
         rows = read_corpus(self.data, corpus, "test")
         return [row for row in rows if len(row.text.split()) <= (self.most_words or len(row.text))]
 
-    @contextmanager
-    def attacker(self, bundle: Bundle) -> Iterator[Attacker]:
-        with Attacker(
-            bundle, self.resources, self.hardware.device, self.hardware.threads
-        ) as attacker:
-            yield attacker
+    def attacker(self, bundle: Bundle) -> Attacker:
+        return Attacker(bundle, self.resources, self.hardware.device, self.hardware.threads)
 
     def campaign(
         self, attacker: Attacker, plan: Plan, name: str, texts: Iterator[str], enough: int | None

@@ -12,10 +12,11 @@ from pathlib import Path
 
 from clozeguard import CudaOptions, Detector, DeviceError, InputError, Queries
 from clozeguard.bundle import Bundle, Settings
-from clozeguard.method import PAPER_PROFILES, PROFILES
+from clozeguard.method import PROFILES
+from clozeguard.method.profiles import PAPER_PROFILES
 from clozeguard.models import Victim
 from clozeguard.runtime.cpu import CpuDevice
-from clozeguard.runtime.graph_set import GraphSet
+from clozeguard.runtime.graph import GraphSet
 
 TORCH = "torch"
 CONFIDENCE = "confidence"
@@ -105,7 +106,8 @@ class Worker:
         return self._process.submit(_call, text).result()
 
     def peak_memory_bytes(self) -> int:
-        return self._process.submit(_peak_memory_bytes).result()
+        usage = self._process.submit(resource.getrusage, resource.RUSAGE_SELF).result()
+        return resident_bytes(usage.ru_maxrss)
 
 
 @contextmanager
@@ -154,11 +156,9 @@ def _load_engine(arm: Arm, bundle: Path, threads: int | None) -> Callable[[str],
 
 
 def _load_classifier(folder: Path, threads: int | None) -> Callable[[str], Call]:
-    bundle, graphs = Bundle.open(folder), GraphSet(CpuDevice(threads))
-    victim = Victim(bundle, graphs)
+    victim = Victim(Bundle.open(folder), GraphSet(CpuDevice(threads)))
 
-    # The default argument keeps the graphs from being collected, which would close them.
-    def run(text: str, _graphs: GraphSet = graphs) -> Call:
+    def run(text: str) -> Call:
         started = time.perf_counter()
         [answer] = victim.answer([victim.read(text)])
         doubt = 1 - victim.rule.confidence(answer.logits)
@@ -191,10 +191,6 @@ def _load_reference(arm: Arm, bundle: Path, threads: int | None) -> Callable[[st
         return Call(seconds, outcome.score, queries)
 
     return run
-
-
-def _peak_memory_bytes() -> int:
-    return resident_bytes(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 
 
 def resident_bytes(maxrss: int) -> int:

@@ -1,21 +1,23 @@
 """Scores the user's texts, each only once, and chooses a threshold from that evidence."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from itertools import chain
 
 from msgspec.structs import replace
 
-from clozeguard.bundle import Bundle, Evidence, Fit, Parts, Scored, Settings, load_calibration
+from clozeguard.bundle import Bundle, Evidence, Fit, Parts, Settings, load_calibration
+from clozeguard.bundle.calibration import Scored
 from clozeguard.bundle.guard_parts import GuardParts
 from clozeguard.bundle.margin_classifier import MarginClassifier
 from clozeguard.calibrate import thresholds
 from clozeguard.calibrate.evidence import Pair, digest, scored, scores, usable_pairs
 from clozeguard.errors import DamagedFileError, InputError
 from clozeguard.loading import Loaded, has_gate, with_parts
-from clozeguard.method import STAGES, examine_texts
+from clozeguard.method import Case, examine_texts
+from clozeguard.method.profiles import STAGES
 from clozeguard.progress import with_progress
 from clozeguard.runtime.hardware import Hardware
 
@@ -42,6 +44,11 @@ class Calibrator:
         if self.hardware.device == "auto" and loaded.graphs.device.note not in self.notes:
             self.notes.append(loaded.graphs.device.note)
         return loaded
+
+    def examine(self, texts: Sequence[str], parts: Parts | None) -> Iterator[Case]:
+        with closing(self.load(has_gate(parts))) as loaded:
+            cases = examine_texts(texts, STAGES[self.settings.score], with_parts(loaded.kit, parts))
+            yield from with_progress(cases, len(texts), "Scoring")
 
     def with_pairs(self, evidence: Evidence, pairs: Sequence[Pair]) -> Evidence:
         rows = self._score(None, evidence, list(chain(*pairs)))
@@ -70,11 +77,7 @@ class Calibrator:
         kept = chain(evidence.clean, evidence.originals, evidence.attacks, evidence.fitted)
         known = {row.digest: row for row in kept}
         if new := [text for text in dict.fromkeys(texts) if digest(text) not in known]:
-            with closing(self.load(has_gate(parts))) as loaded:
-                kit = with_parts(loaded.kit, parts)
-                cases = examine_texts(new, STAGES[self.settings.score], kit)
-                shown = with_progress(cases, len(new), "Scoring")
-                rows = [scored(case.text, case.detection) for case in shown]
+            rows = [scored(case.text, case.detection) for case in self.examine(new, parts)]
             known |= {row.digest: row for row in rows if row}
         return {text: known[digest(text)] for text in texts if digest(text) in known}
 

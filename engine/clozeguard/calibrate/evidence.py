@@ -4,7 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from clozeguard.bundle import Scored
+from clozeguard.bundle.calibration import Scored
 from clozeguard.detection import Detection
 from clozeguard.errors import InputError
 

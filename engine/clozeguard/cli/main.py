@@ -28,33 +28,24 @@ _COMMANDS = {
 def main() -> None:
     """Only the subcommand that is called is loaded. The others are there to be listed."""
     called = next((word for word in sys.argv[1:] if not word.startswith("-")), None)
-    app = _new_app()
+    commands: dict[str, Callable[..., None]] = {name: lambda: None for name in _COMMANDS}
     for name, (package, summary) in _COMMANDS.items():
+        commands[name].__doc__ = summary
         if name == called:
-            app.command(name)(getattr(import_module(f"{package}.cli.{name}"), name))
-        else:
-            app.command(name, help=summary)(lambda: None)
-    _start(app, "clozeguard")
+            commands[name] = getattr(import_module(f"{package}.cli.{name}"), name)
+    run(commands, "clozeguard")
 
 
 def run(commands: Mapping[str, Callable[..., None]], program: str) -> None:
-    app = _new_app()
-    for name, command in commands.items():
-        app.command(name)(command)
-    _start(app, program)
-
-
-def _new_app() -> typer.Typer:
-    return typer.Typer(
+    app = typer.Typer(
         help="Detect word-level adversarial attacks on a text classifier.",
         no_args_is_help=True,
         add_completion=False,
         # A traceback with local variables would print users' text.
         pretty_exceptions_enable=False,
     )
-
-
-def _start(app: typer.Typer, program: str) -> None:
+    for name, command in commands.items():
+        app.command(name)(command)
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

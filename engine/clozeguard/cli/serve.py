@@ -23,8 +23,7 @@ def serve(
         bool, typer.Option("--withhold-evidence", help="Give no scores and no suspect words.")
     ] = False,
     auto_truncate: Annotated[
-        bool,
-        typer.Option("--auto-truncate", help="Cut long texts unless a request says no."),
+        bool, typer.Option("--auto-truncate", help="Cut long texts unless a request says no.")
     ] = False,
     max_body_bytes: Annotated[
         int, typer.Option(min=1, help="The largest request.")

@@ -3,7 +3,7 @@
 import logging
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import cast
 
 from rich.console import Console
@@ -31,33 +31,25 @@ def showing_logs() -> Iterator[None]:
     try:
         yield
     finally:
-        handler.end_bar()
+        handler.bar_shown.close()
         library.removeHandler(handler)
 
 
 class _Stderr(logging.Handler):
     """Counts are a bar on a terminal, and lines in a log."""
 
-    _bar: Progress | None = None
+    bar_shown = ExitStack()
 
     def emit(self, record: logging.LogRecord) -> None:
         if not (hasattr(record, "is_count") and sys.stderr.isatty()):
-            # A traceback keeps its lines.
-            message = record.getMessage()
-            for line in message.split("\n") if record.levelno >= logging.ERROR else [message]:
+            for line in record.getMessage().split("\n"):
                 warn(line)
             return
         description, done, total = cast(tuple[str, int, int], record.args)
-        if done == 1 or self._bar is None:
-            self.end_bar()
+        if done == 1:
+            self.bar_shown.close()
             self._bar = Progress(console=console(stderr=True), refresh_per_second=1)
-            self._bar.add_task(description, total=total)
-            self._bar.start()
-        self._bar.update(self._bar.task_ids[0], completed=done)
+            self._task = self.bar_shown.enter_context(self._bar).add_task(description, total=total)
+        self._bar.update(self._task, completed=done)
         if done == total:
-            self.end_bar()
-
-    def end_bar(self) -> None:
-        if self._bar:
-            self._bar.stop()
-            self._bar = None
+            self.bar_shown.close()

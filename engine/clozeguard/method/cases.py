@@ -12,7 +12,6 @@ from clozeguard.bundle.margin_classifier import MarginClassifier
 from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.detection import Detection, Keyword, Queries, Reason, Step, Verdict
 from clozeguard.errors import ModelError
-from clozeguard.method.scoring import decide
 from clozeguard.models.classifier import Answer, Classifier, Reading, Text
 from clozeguard.models.decisions import Logits
 from clozeguard.models.lexicon import Lexicon
@@ -124,13 +123,15 @@ class Case:
         return tuple(keywords)
 
     def decide(self, score: float, step: Step) -> None:
-        verdict = decide(score, self.detection.threshold)
-        self.note(verdict=verdict, score=score, decided_by=step, keywords=self.keywords())
-        if verdict is Verdict.UNCHECKED:
+        """Eq. 4."""
+        self.note(score=score, decided_by=step, keywords=self.keywords())
+        if self.detection.threshold is None:
             self.note(reason=Reason.UNCALIBRATED)
-        elif verdict is Verdict.ADVERSARIAL:
-            variants = list(self.logits.values())
-            self.note(original_label=self.rule.likeliest_other(self.own_logits, variants))
+        elif score <= self.detection.threshold:
+            self.note(verdict=Verdict.CLEAN)
+        else:
+            before = self.rule.likeliest_other(self.own_logits, list(self.logits.values()))
+            self.note(verdict=Verdict.ADVERSARIAL, original_label=before)
 
     def note(self, **fields: Any) -> None:
         self.detection = replace(self.detection, **fields)

@@ -1,8 +1,9 @@
-"""The steps of GradMLMD, each for one text."""
+"""The steps of GradMLMD, each for one text. Equation numbers are the paper's."""
+
+from collections.abc import Iterable
 
 from clozeguard.detection import Reason, Step
 from clozeguard.method.cases import Ask, Case, Kit, Work, require_finite
-from clozeguard.method.scoring import flip_score
 from clozeguard.models import by_label, reason_to_refuse
 
 
@@ -76,3 +77,8 @@ def score(case: Case, kit: Kit) -> None:
     else:
         flips = [keyword.flips for keyword in case.keywords()]
         case.decide(flip_score(flips, len(case.reading.words), kit.settings.k), Step.REFILLS)
+
+
+def flip_score(flips: Iterable[int], word_count: int, k: int) -> float:
+    """Eq. 3."""
+    return sum(flips) / (word_count * k)

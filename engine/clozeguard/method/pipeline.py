@@ -10,12 +10,14 @@ from typing import Any
 from clozeguard.deadline import DeadlineExceededError
 from clozeguard.detection import Reason
 from clozeguard.errors import ClozeguardError, ModelError
-from clozeguard.method.cases import Ask, Case, Kit, Model, Stage, Work
+from clozeguard.method.cases import Case, Kit, Model, Stage, Work
 
 logger = logging.getLogger("clozeguard")
 
 # Texts examined together. More would hold more rows in memory, and be no faster.
 _GROUP_SIZE = 16
+
+Asked = dict[Case, Sequence[Hashable]]
 
 
 def examine(cases: Iterable[Case], stages: Sequence[Stage], kit: Kit) -> Iterator[Case]:
@@ -39,20 +41,19 @@ def _run_together(jobs: Mapping[Case, Work[None]]) -> None:
     """Run each job as far as its next ask, answer all the asks, and repeat."""
     replies: dict[Case, Any] = dict.fromkeys(jobs)
     while replies:
-        waiting: dict[tuple[Model, Case | None], dict[Case, Sequence[Hashable]]] = {}
+        waiting: dict[tuple[Model, Case | None], Asked] = {}
         for case, reply in replies.items():
             with _faults_kept_to(case), suppress(StopIteration):
-                ask: Ask = jobs[case].send(reply)
+                ask = jobs[case].send(reply)
                 case.deadline.check()
-                waiting.setdefault((ask.model, None if ask.shared else case), {})[case] = (
-                    ask.queries
-                )
+                batch = (ask.model, None if ask.shared else case)
+                waiting.setdefault(batch, {})[case] = ask.queries
         replies = {}
         for (model, _), asked in waiting.items():
             replies |= _answer(model, asked)
 
 
-def _answer(model: Model, asked: Mapping[Case, Sequence[Hashable]]) -> dict[Case, list[Any]]:
+def _answer(model: Model, asked: Asked) -> dict[Case, list[Any]]:
     """In one batch. If that fails, each text is tried alone, to find whose fault it is."""
     if len(asked) > 1:
         with suppress(Exception):
@@ -65,9 +66,7 @@ def _answer(model: Model, asked: Mapping[Case, Sequence[Hashable]]) -> dict[Case
     return replies
 
 
-def _answer_at_once(
-    model: Model, asked: Mapping[Case, Sequence[Hashable]]
-) -> dict[Case, list[Any]]:
+def _answer_at_once(model: Model, asked: Asked) -> dict[Case, list[Any]]:
     distinct = list(dict.fromkeys(chain(*asked.values())))
     latest = max((case.deadline for case in asked), key=lambda deadline: deadline.end)
     answers = dict(zip(distinct, model(distinct, latest), strict=True))

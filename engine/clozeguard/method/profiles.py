@@ -1,6 +1,7 @@
 """A profile is a list of stages and their settings."""
 
 from dataclasses import replace
+from functools import partial
 from numbers import Integral, Real
 
 from clozeguard.bundle import Settings
@@ -16,7 +17,7 @@ GUARD: tuple[Stage, ...] = (
     guard.compare_normalised_form,
     guard.gate,
     *(guard.respell, weigh_spelling, guard.score_spelling),
-    *(guard.mask, unmask, classify, weigh_refills, guard.score_refills),
+    *(partial(mask, weigh_word=True), unmask, classify, weigh_refills, guard.score_refills),
 )
 # By `Settings.score`, so a stored calibration selects the stages that it was fitted for.
 STAGES = {"flips": GRADMLMD, "guard": GUARD}

@@ -1,14 +1,16 @@
 """The ways to choose which words are suspects. Each is a stage."""
 
+import math
 from collections.abc import Sequence
+from fractions import Fraction
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from clozeguard.bundle.calibration import Settings
 from clozeguard.bundle.guard_parts import sigmoid
 from clozeguard.detection import Ranking
 from clozeguard.method.cases import Case, Kit, Suspect, Work
-from clozeguard.method.scoring import top_keywords
 
 # With a cap, a text longer than this is first narrowed down to its weightiest stretches.
 _MOST_SINGLE_WORDS = 24
@@ -53,6 +55,18 @@ def by_occlusion(case: Case, kit: Kit) -> Work[None]:
     importances = np.full(len(words), -np.inf)
     importances[candidates] = yield from margin_drops([[index] for index in candidates])
     _keep_the_top_words(case, kit, importances.tolist(), Ranking.OCCLUSION)
+
+
+def keyword_count(r: float, word_count: int) -> int:
+    """The ceiling of r * n, exactly: in floats, 0.28 * 25 is just over 7."""
+    return math.ceil(Fraction(str(r)) * word_count)
+
+
+def top_keywords(importances: Sequence[float], settings: Settings) -> list[int]:
+    """Indices of the most important words, best first. Ties go to the earlier word."""
+    ranked = sorted(range(len(importances)), key=lambda index: -importances[index])
+    count = max(keyword_count(settings.r, len(importances)), settings.fewest_words)
+    return ranked[:count][: settings.most_words]
 
 
 def _keep_the_top_words(case: Case, kit: Kit, importances: list[float], by: Ranking) -> None:

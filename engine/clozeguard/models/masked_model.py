@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from clozeguard.bundle import MLM_TOKENIZER, Bundle
+from clozeguard.bundle import Bundle
+from clozeguard.bundle.manifest import MLM_TOKENIZER
 from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.errors import InputError
 from clozeguard.models.words import window
 from clozeguard.runtime.batching import RowLayout
-from clozeguard.runtime.graph_set import GraphSet
+from clozeguard.runtime.graph import GraphSet
 
 # Text further from a mask than this many characters a token cannot reach its window.
 _CHARACTERS_A_TOKEN = 32

@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Encoding, Tokenizer
 
-from clozeguard.bundle import VICTIM_TOKENIZER, Bundle, Role
+from clozeguard.bundle import Bundle, Role
+from clozeguard.bundle.manifest import VICTIM_TOKENIZER
 from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.models.classifier import Answer, Classifier, Reading, Text, TokenIds
 from clozeguard.models.decisions import Logits, rule_for
 from clozeguard.models.words import Word, words_read
 from clozeguard.runtime.batching import RowLayout
-from clozeguard.runtime.graph_set import GraphSet
+from clozeguard.runtime.graph import GraphSet
 
 # The backward pass keeps every layer's activations, so its batches are smaller.
 _ANSWER_BATCH_SHARE = 1 / 3
@@ -23,6 +24,8 @@ _ANSWER_BATCH_SHARE = 1 / 3
 class Victim(Classifier):
     def __init__(self, bundle: Bundle, graphs: GraphSet, role: Role = "label") -> None:
         """`role` is the full-precision graph that answers. Without it, the label's does."""
+        # The set closes its graphs when it is collected.
+        self.graphs = graphs
         self.spec = spec = bundle.manifest.victim
         self.rule, self.shares_batches = rule_for(spec), spec.route == "fused"
         self._tokenizer = bundle.tokenizer(VICTIM_TOKENIZER)

@@ -7,7 +7,7 @@ from clozeguard.runtime.cpu import CpuDevice
 from clozeguard.runtime.cuda.device import CudaDevice
 from clozeguard.runtime.cuda.probe import GPU_WHEEL, installed_wheels, require_cuda
 from clozeguard.runtime.device import Device
-from clozeguard.runtime.graph_set import GraphSet
+from clozeguard.runtime.graph import GraphSet
 from clozeguard.runtime.hardware import Hardware
 from clozeguard.runtime.session import import_onnxruntime
 

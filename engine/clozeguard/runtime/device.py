@@ -81,21 +81,14 @@ class Buffer:
         self._memory = device.allocate(dtype, capacity)
         self._tensor = self._memory.host
 
-    def bind_input(self, binding: Any, shape: tuple[int, ...]) -> NDArray[Any]:
-        """Return the array to fill and then `upload`."""
-        return self._bind(binding.bind_input, shape)
-
-    def bind_output(self, binding: Any, shape: tuple[int, ...]) -> NDArray[Any]:
-        """Return the array that `download` fills."""
-        return self._bind(binding.bind_output, shape)
-
     def upload(self) -> None:
         self._device.upload(self._memory, self._tensor.nbytes)
 
     def download(self) -> None:
         self._device.download(self._memory, self._tensor.nbytes)
 
-    def _bind(self, bind: Any, shape: tuple[int, ...]) -> NDArray[Any]:
+    def bind(self, bind: Any, shape: tuple[int, ...]) -> NDArray[Any]:
+        """Return the array to fill and `upload`, or the one that `download` fills."""
         self._tensor = self._memory.host[: math.prod(shape)].reshape(shape)
         bind(self._name, self._device.name, 0, self._tensor.dtype.type, shape, self._memory.address)
         return self._tensor

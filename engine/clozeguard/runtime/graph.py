@@ -1,10 +1,11 @@
-"""Runs one graph over rows of tokens."""
+"""Runs graphs over rows of tokens."""
 
 import math
 import threading
 import time
+import weakref
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -39,9 +40,6 @@ class Graph:
         self._lock = threading.Lock()
         self._session: Any = None
 
-    def load(self, path: Path) -> None:
-        self._device.call(partial(self._load, path))
-
     def run(
         self, rows: Sequence[Row], deadline: Deadline, **per_row: Sequence[int]
     ) -> list[Outputs]:
@@ -63,7 +61,8 @@ class Graph:
             if self._session is not None:
                 self._device.call(self._unload)
 
-    def _load(self, path: Path) -> None:
+    def load(self, path: Path) -> None:
+        """On a thread that may use the device."""
         self._session = self._device.open_session(path)
         self._binding = self._session.io_binding()
         # A constant decides shapes, so onnxruntime wants it on the host whatever the device.
@@ -90,7 +89,7 @@ class Graph:
         shape = device.padded(shape, layout.max_tokens, self._limits.tokens)
         self._fill_inputs(shape, rows, per_row)
         outputs = {
-            name: buffer.bind_output(binding, self._sizes(self._dimensions[name], shape))
+            name: buffer.bind(binding.bind_output, self._sizes(self._dimensions[name], shape))
             for name, buffer in self._outputs.items()
         }
         for buffer in self._inputs.values():
@@ -105,7 +104,7 @@ class Graph:
         inputs = {}
         for name, buffer in self._inputs.items():
             sizes = self._sizes(self._dimensions[name], shape)
-            inputs[name] = buffer.bind_input(self._binding, sizes)
+            inputs[name] = buffer.bind(self._binding.bind_input, sizes)
             inputs[name][:] = self._layout.padding_id if name == "input_ids" else 0
         for place, row in enumerate(rows):
             inputs["input_ids"][place, : len(row)] = row
@@ -140,3 +139,35 @@ class Graph:
     def _sizes(self, dimensions: Sequence[str | int], shape: Shape) -> tuple[int, ...]:
         named = shape._asdict() | {name: value.item() for name, value in self._constants.items()}
         return tuple(named[size] if isinstance(size, str) else size for size in dimensions)
+
+
+class GraphSet:
+    """A device and the graphs on it, which are freed together and in order."""
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self._graphs: dict[Path, Graph] = {}
+        self._owned = ExitStack()
+        # Last to go: a session uses the device's stream until it is destroyed.
+        self._owned.callback(device.close)
+        # Pinned and GPU memory are not Python's, so a forgotten set must free them itself.
+        self._finalizer = weakref.finalize(self, self._owned.close)
+        self._finalizer.atexit = False
+
+    def open(
+        self,
+        path: Path,
+        layout: RowLayout,
+        batch_share: float = 1,
+        constants: Mapping[str, int] | None = None,
+    ) -> Graph:
+        """A file that is already open is shared."""
+        if path not in self._graphs:
+            graph = Graph(self.device, layout, batch_share, constants or {})
+            self._owned.callback(graph.close)
+            self.device.call(partial(graph.load, path))
+            self._graphs[path] = graph
+        return self._graphs[path]
+
+    def close(self) -> None:
+        self._finalizer()

@@ -16,19 +16,11 @@ from clozeguard.bundle import Bundle, Side
 from clozeguard.deadline import Deadline
 from clozeguard.detection import Detection, Reason, Verdict
 from clozeguard.models import MAX_CHARACTERS
-from clozeguard.server import answers
+from clozeguard.server import answers, schemas
 from clozeguard.server.admission import Admission
 from clozeguard.server.config import ServerConfig
 from clozeguard.server.metrics import Metrics
 from clozeguard.server.refusals import ErrorBody, RefusalError
-from clozeguard.server.schemas import (
-    DetectRequest,
-    HubParameters,
-    HubRequest,
-    Parts,
-    Prediction,
-    PredictRequest,
-)
 from clozeguard.server.worker import Worker
 
 _ERRORS: dict[int | str, dict[str, Any]] = {
@@ -44,22 +36,25 @@ class Routes:
     worker: Worker
     counters: Metrics
 
-    async def predict(self, request: PredictRequest) -> Response:
+    async def predict(self, request: schemas.PredictRequest) -> Response:
         """As text-embeddings-inference does. The verdict is in `X-Clozeguard-Verdict`."""
         predictions, headers = await self._predict(request)
         rankings = [each.ranking(request.raw_scores) for each in predictions]
         return _json(rankings if request.is_batch else rankings[0], headers)
 
-    async def text_classification(self, request: HubRequest) -> Response:
+    async def text_classification(self, request: schemas.HubRequest) -> Response:
         """Like `/predict`, but always nested, as huggingface_hub's InferenceClient reads it."""
-        parameters, head = request.parameters or HubParameters(), self.bundle.manifest.victim.head
+        parameters, head = (
+            request.parameters or schemas.HubParameters(),
+            self.bundle.manifest.victim.head,
+        )
         if parameters.function_to_apply not in (None, "none", head):
             raise RefusalError(422, f"`function_to_apply` must be {head} or none for this model.")
         predictions, headers = await self._predict(request)
         raw = request.raw_scores or parameters.function_to_apply == "none"
         return _json([each.ranking(raw)[: parameters.top_k] for each in predictions], headers)
 
-    async def detect(self, request: DetectRequest) -> Response:
+    async def detect(self, request: schemas.DetectRequest) -> Response:
         """Full detections. A text that cannot be examined is `unchecked`, and fails no batch."""
         batch = self._within_limit(request.batch())
         limits = (request.deadline_ms, self.config.deadline_ms)
@@ -112,7 +107,7 @@ class Routes:
         return Response(generate_latest(self.counters.registry), media_type=CONTENT_TYPE_LATEST)
 
     async def _predict(
-        self, request: PredictRequest
+        self, request: schemas.PredictRequest
     ) -> tuple[list[answers.Predicted], dict[str, str]]:
         batch, direction = self._within_limit(request.batch()), request.truncation_direction
         work = partial(
@@ -127,7 +122,7 @@ class Routes:
         self.counters.count(each.detection for each in predictions)
         return predictions, answers.verdict_headers(predictions, self.config.withhold_evidence)
 
-    def _within_limit(self, batch: Sequence[Parts]) -> Sequence[Parts]:
+    def _within_limit(self, batch: Sequence[schemas.Parts]) -> Sequence[schemas.Parts]:
         if len(batch) > self.config.max_batch:
             raise RefusalError(422, f"A batch may have at most {self.config.max_batch} inputs.")
         return batch
@@ -145,8 +140,12 @@ def create_app(routes: Routes) -> FastAPI:
         ),
     )
     post = partial(app.add_api_route, methods=["POST"], responses=_ERRORS)
-    post("/predict", routes.predict, response_model=list[Prediction] | list[list[Prediction]])
-    post("/", routes.text_classification, response_model=list[list[Prediction]])
+    post(
+        "/predict",
+        routes.predict,
+        response_model=list[schemas.Prediction] | list[list[schemas.Prediction]],
+    )
+    post("/", routes.text_classification, response_model=list[list[schemas.Prediction]])
     post("/detect", routes.detect, response_model=Detection | list[Detection])
     app.add_api_route("/health", routes.health, responses={503: {"model": ErrorBody}})
     app.add_api_route("/info", routes.info)

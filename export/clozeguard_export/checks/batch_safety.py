@@ -9,7 +9,7 @@ from clozeguard.errors import BundleError, ExportError
 from clozeguard.models import Victim
 from clozeguard.runtime.batching import Batching
 from clozeguard.runtime.cpu import CpuDevice
-from clozeguard.runtime.graph_set import GraphSet
+from clozeguard.runtime.graph import GraphSet
 from clozeguard_export.routes.route import Route
 from clozeguard_export.sources.samples import PARITY_TEXTS
 

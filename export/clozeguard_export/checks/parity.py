@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,7 +13,7 @@ from clozeguard.errors import ExportError
 from clozeguard.method import PROFILES, top_keywords
 from clozeguard.models import MaskedModel, Reading, Victim
 from clozeguard.runtime.cpu import CpuDevice
-from clozeguard.runtime.graph_set import GraphSet
+from clozeguard.runtime.graph import GraphSet
 from clozeguard_export.routes.route import Route
 from clozeguard_export.sources.pretrained import Pretrained
 from clozeguard_export.sources.samples import PARITY_TEXTS
@@ -56,11 +55,7 @@ LIMITS = {
 
 
 def measure_parity(bundle: Bundle, victim: Route, mlm: Pretrained) -> dict[str, float]:
-    with closing(GraphSet(CpuDevice())) as graphs:
-        return _measure(bundle, graphs, victim, mlm)
-
-
-def _measure(bundle: Bundle, graphs: GraphSet, victim: Route, mlm: Pretrained) -> dict[str, float]:
+    graphs = GraphSet(CpuDevice())
     engine = Victim(bundle, graphs, "gradient")
     readings = [reading for text in PARITY_TEXTS if (reading := engine.read(text)).words]
     expected = [victim.expect(reading.text) for reading in readings]

@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 
 from clozeguard import BundleError, CudaOptions, InputError
-from clozeguard.bundle import open_bundle, save_calibration
+from clozeguard.bundle import open_bundle
+from clozeguard.bundle.calibration import save_calibration
 from clozeguard.bundle.margin_classifier import Scorer
 from clozeguard.calibrate.calibrator import Calibrator
 from clozeguard.calibrate.evidence import digest

@@ -8,7 +8,8 @@ from rich import box
 from rich.console import RenderableType
 from rich.table import Table
 
-from clozeguard.bundle import Evidence, Fit, Scored
+from clozeguard.bundle import Evidence, Fit
+from clozeguard.bundle.calibration import Scored
 from clozeguard.calibrate import thresholds
 from clozeguard.calibrate.evidence import scores
 from clozeguard.escapes import printable

@@ -41,7 +41,9 @@ def fit_calibration(
                 calibrator.with_pairs(Evidence() if parts else evidence, texts.pairs),
             )
         elif texts.pairs:
-            parts, evidence = _fit_scorer(calibrator, texts.pairs, scorer)
+            with needs_extra("export"):
+                from clozeguard_export.fitting.margin_learning import fit_scorer
+            parts, evidence = fit_scorer(scorer, calibrator, texts.pairs)
         elif parts:
             notes.append("It keeps the classifier of the earlier fit.")
     elif texts.pairs:
@@ -72,13 +74,3 @@ def _fit_guard(
             loaded.kit, texts.pairs, texts.fit_clean, gated, calibrator.left_out
         )
     return parts, replace(evidence, fit_digest=fit_digest)
-
-
-def _fit_scorer(
-    calibrator: Calibrator, pairs: Sequence[Pair], scorer: Scorer
-) -> tuple[Parts, Evidence]:
-    with needs_extra("export"):
-        from clozeguard_export.fitting.margin_learning import fit_scorer
-
-    with closing(calibrator.load()) as loaded:
-        return fit_scorer(scorer, loaded.kit, pairs, calibrator.left_out)

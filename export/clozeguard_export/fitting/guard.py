@@ -13,13 +13,15 @@ from itertools import chain
 import numpy as np
 
 from clozeguard import InputError
-from clozeguard.bundle import Evidence, Scored, guard_parts
+from clozeguard.bundle import Evidence, guard_parts
+from clozeguard.bundle.calibration import Scored
 from clozeguard.bundle.guard_parts import Gate, GuardParts
 from clozeguard.calibrate.evidence import FOLDS, Pair, check_enough_pairs, scored, usable_pairs
 from clozeguard.loading import with_gate, with_parts
-from clozeguard.method import GUARD, Case, Kit, Stage, examine, examine_texts, paper, rankers
+from clozeguard.method import Case, Kit, Stage, examine, examine_texts, paper, rankers
 from clozeguard.method.guard import stages
 from clozeguard.method.guard.features import weigh_label
+from clozeguard.method.profiles import GUARD
 from clozeguard.progress import with_progress
 from clozeguard_export.fitting import gate as gating
 from clozeguard_export.fitting.examples import Example, Kind, make_examples

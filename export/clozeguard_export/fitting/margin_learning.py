@@ -2,7 +2,6 @@
 
 import json
 import warnings
-from collections import Counter
 from collections.abc import Sequence
 from itertools import chain
 from typing import Any
@@ -13,55 +12,42 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 from xgboost import XGBClassifier
 
-from clozeguard.bundle import Evidence, Scored
-from clozeguard.bundle.margin_classifier import (
-    Layer,
-    MarginClassifier,
-    Perceptron,
-    Scorer,
-    Split,
-    Trees,
-    feature_row,
-)
-from clozeguard.calibrate.evidence import (
-    FOLDS,
-    Pair,
-    check_enough_pairs,
-    digest,
-    folds_by_original,
-    usable_pairs,
-)
-from clozeguard.method import GRADMLMD, Kit, examine_texts
-from clozeguard.progress import with_progress
+from clozeguard.bundle import Evidence
+from clozeguard.bundle import margin_classifier as stored
+from clozeguard.bundle.calibration import Scored
+from clozeguard.bundle.margin_classifier import MarginClassifier, Perceptron, Scorer, Split, Trees
+from clozeguard.calibrate import evidence
+from clozeguard.calibrate.calibrator import Calibrator
 
 _MOST_MARGINS = 512
 _HIDDEN_LAYERS = (32, 16)
 
 
 def fit_scorer(
-    scorer: Scorer, kit: Kit, pairs: Sequence[Pair], left_out: Counter[str]
+    scorer: Scorer, calibrator: Calibrator, pairs: Sequence[evidence.Pair]
 ) -> tuple[MarginClassifier, Evidence]:
     """The evidence gives each text the score of a classifier that was fitted without it."""
-    check_enough_pairs(pairs)
+    evidence.check_enough_pairs(pairs)
     texts = list(dict.fromkeys(chain(*pairs)))
-    examined = with_progress(examine_texts(texts, GRADMLMD, kit), len(texts), "Scoring")
-    cases = {case.text: case for case in examined}
+    cases = {case.text: case for case in calibrator.examine(texts, None)}
     found = {text: case.detection for text, case in cases.items()}
     labels = {text: None if each.score is None else each.label for text, each in found.items()}
-    pairs = usable_pairs(pairs, labels, left_out)
-    check_enough_pairs(pairs)
+    pairs = evidence.usable_pairs(pairs, labels, calibrator.left_out)
+    evidence.check_enough_pairs(pairs)
     margins = {text: cases[text].refill_margins() for text in chain(*pairs)}
 
-    def fit(chosen: Sequence[Pair]) -> MarginClassifier:
+    def fit(chosen: Sequence[evidence.Pair]) -> MarginClassifier:
         rows = [margins[text] for text in chain(*chosen)]
         return fit_margin_classifier(scorer, rows, [False, True] * len(chosen))
 
-    folds = folds_by_original(pairs)
-    without = [fit([pair for pair in pairs if folds[pair[0]] != fold]) for fold in range(FOLDS)]
+    folds = evidence.folds_by_original(pairs)
+    without = [
+        fit([pair for pair in pairs if folds[pair[0]] != fold]) for fold in range(evidence.FOLDS)
+    ]
 
     def held_out(original: str, text: str) -> Scored:
         score = without[folds[original]](margins[text])
-        return Scored(digest(text), score, str(labels[text]), found[text].word_count)
+        return Scored(evidence.digest(text), score, str(labels[text]), found[text].word_count)
 
     return fit(pairs), Evidence(
         originals=[held_out(original, original) for original, _ in pairs],
@@ -74,7 +60,7 @@ def fit_margin_classifier(
     scorer: Scorer, margins: Sequence[Sequence[float]], is_attack: Sequence[bool]
 ) -> MarginClassifier:
     width = min(max(map(len, margins)), _MOST_MARGINS)
-    table = np.array([feature_row(each, width, scorer.is_sorted) for each in margins])
+    table = np.array([stored.feature_row(each, width, scorer.is_sorted) for each in margins])
     if scorer in (Scorer.MLP, Scorer.MLP_SORTED):
         model: Perceptron | Trees = as_perceptron(new_mlp(), table, is_attack)
     else:
@@ -98,7 +84,7 @@ def as_perceptron(mlp: Any, table: NDArray[np.float32], is_attack: Sequence[bool
         mlp.fit(table - 1, is_attack)
     biases = [mlp.intercepts_[0] - mlp.coefs_[0].sum(axis=0), *mlp.intercepts_[1:]]
     layers = zip(mlp.coefs_, biases, strict=True)
-    return Perceptron([Layer(weights.T.tolist(), bias.tolist()) for weights, bias in layers])
+    return Perceptron([stored.Layer(weights.T.tolist(), bias.tolist()) for weights, bias in layers])
 
 
 def as_trees(xgboost: Any, table: NDArray[np.float32], is_attack: Sequence[bool]) -> Trees:

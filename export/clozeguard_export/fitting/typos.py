@@ -3,6 +3,8 @@
 import random
 import re
 
+# Not the seed of the typos that the guard is fitted on.
+REPORT_SEED = 1
 _LONG_ENOUGH = re.compile(r"[^\W\d_]{4,}")
 
 

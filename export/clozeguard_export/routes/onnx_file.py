@@ -6,20 +6,15 @@ from typing import Any
 import numpy as np
 import onnx
 
-from clozeguard.bundle import Graphs, Source, VictimSpec, file_digest
+from clozeguard.bundle import Source, VictimSpec, file_digest
+from clozeguard.bundle.manifest import Graphs
 from clozeguard.errors import BundleError, ExportError
 from clozeguard.runtime.session import CPU_PROVIDER, open_session
 from clozeguard_export.graphs.builder import WeightsFile
 from clozeguard_export.graphs.foreign import save_part
 from clozeguard_export.routes import route
+from clozeguard_export.sources import pretrained as sources
 from clozeguard_export.sources.heads import HeadChoice
-from clozeguard_export.sources.pretrained import (
-    load_config,
-    load_tokenizer,
-    needs_segments,
-    plain_tokenizer,
-    window_of,
-)
 
 _KNOWN_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
 
@@ -47,16 +42,19 @@ class OnnxRoute:
         folder = next((up for up in path.parents[:2] if (up / "config.json").exists()), None)
         if folder is None:
             raise ExportError(f"There is no config.json beside {path}, to give its labels.")
-        config, self._encoder = load_config(str(folder)), load_tokenizer(str(folder))
+        config, self._encoder = (
+            sources.load_config(str(folder)),
+            sources.load_tokenizer(str(folder)),
+        )
         self._path = path
-        self.tokenizer = plain_tokenizer(self._encoder)
+        self.tokenizer = sources.plain_tokenizer(self._encoder)
         self._spec = VictimSpec(
             source=Source(str(path.resolve()), None, file_digest(path)),
-            max_tokens=window_of(config, self._encoder),
+            max_tokens=sources.window_of(config, self._encoder),
             truncation_side=self._encoder.truncation_side,
             route="onnx",
             ranking="occlusion",
-            reads_pairs=not needs_segments(config),
+            reads_pairs=not sources.needs_segments(config),
             **head.for_config(str(path), config),
         )
         self._check_signature()

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
-from clozeguard.bundle import Graphs, VictimSpec
+from clozeguard.bundle import VictimSpec
+from clozeguard.bundle.manifest import Graphs
 
 MLM_GRAPH, VICTIM_GRAPH, LABEL_GRAPH = "mlm.onnx", "victim.onnx", "label.onnx"
 GRADIENT_GRAPH, STATES_GRAPH, VICTIM_WEIGHTS = "gradient.onnx", "states.onnx", "victim.weights"

@@ -1,7 +1,6 @@
 """Cheap steps that may settle a text early, and fitted heads in place of the flip count."""
 
 from clozeguard.detection import Step
-from clozeguard.method import paper
 from clozeguard.method.cases import Case, Kit, Work
 from clozeguard.method.guard.disguises import undisguise
 
@@ -42,10 +41,6 @@ def score_spelling(case: Case, kit: Kit) -> None:
         score = kit.heads[Step.SPELLING](case.features)
         if score >= _SURE:
             case.decide(score, Step.SPELLING)
-
-
-def mask(case: Case, kit: Kit) -> None:
-    paper.mask(case, kit, weigh_word=True)
 
 
 def score_refills(case: Case, kit: Kit) -> None:
