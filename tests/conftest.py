@@ -8,8 +8,10 @@ from hypothesis import settings
 
 from clozeguard import Detector
 from clozeguard.method.profiles import PAPER_PROFILES
+from clozeguard.models.reader.vocabulary import Vocabulary
 from clozeguard_bench.reference import Reference
 from clozeguard_export.exporter import export_bundle
+from clozeguard_export.sources.word_list import build_word_list
 from helpers import ORDINARY, clozeguard, recorded_batches, run_module, set_threshold, write_jsonl
 from tiny_models import save_masked_model, save_victim
 
@@ -102,6 +104,21 @@ def guarded(tmp_path_factory, bundles, guard_files):
 @pytest.fixture(scope="session")
 def guard(guarded):
     return Detector.load(guarded, device="cpu")
+
+
+@pytest.fixture(scope="session")
+def blocking(tmp_path_factory, bundles):
+    """A bundle that keeps out `spam`, calibrated from traffic alone. Never change it."""
+    folder = shutil.copytree(bundles["int8"], tmp_path_factory.mktemp("blocking") / "bundle")
+    traffic = write_jsonl(folder.parent / "traffic.jsonl", [{"text": text} for text in ORDINARY])
+    done = clozeguard("calibrate", "--bundle", folder, "--clean", traffic, "--block", "spam")
+    assert done.code == 0, done.err
+    return folder
+
+
+@pytest.fixture(scope="session")
+def vocabulary():
+    return Vocabulary(build_word_list())
 
 
 @pytest.fixture

@@ -163,3 +163,11 @@ def snapshot(folder):
 
 def as_json(detection):
     return json.loads(json.dumps(detection.to_dict()))
+
+
+def in_tags(text):
+    return "".join(chr(0xE0000 + ord(char)) for char in text)
+
+
+def in_selectors(text):
+    return "".join(chr(0xFE00 + byte if byte < 16 else 0xE00F0 + byte) for byte in text.encode())

@@ -22,6 +22,7 @@ class Reason(StrEnum):
     MODEL_ERROR = "model_error"
     NOT_WATCHED = "not_watched"
     SENTENCE_PAIR = "sentence_pair"
+    OVER_BUDGET = "over_budget"
 
 
 class Ranking(StrEnum):
@@ -42,6 +43,9 @@ class Step(StrEnum):
     GATE = "gate"
     SPELLING = "spelling"
     REFILLS = "refills"
+    BLOCKED = "blocked"
+    READING = "reading"
+    PASSAGE = "passage"
 
 
 @dataclass(frozen=True)
@@ -76,6 +80,8 @@ class Classification:
     probabilities: dict[str, float]
     logits: dict[str, float]
     truncated: bool
+    label: str | None = None
+    labels: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,6 +106,8 @@ class Detection:
     keywords: tuple[Keyword, ...] = ()
     queries: Queries = Queries()
     truncated: bool = False
+    repaired_text: str | None = None
+    """The reading, or the passage, that changed the classifier's answer."""
 
     def to_dict(self) -> dict[str, Any]:
         """The fields, ready for `json.dumps`."""

@@ -7,13 +7,11 @@ from itertools import repeat
 from typing import Self
 
 from clozeguard.bundle import Side, load_calibration, open_bundle
-from clozeguard.bundle.guard_parts import portable_parts
 from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.detection import Classification, Detection, Reason
 from clozeguard.errors import InputError
-from clozeguard.loading import Loaded, LoadOptions, has_gate, with_parts
+from clozeguard.loading import Loaded, LoadOptions, unfitted
 from clozeguard.method import DEFAULT_PROFILE, Case, examine, require_finite
-from clozeguard.method.profiles import STAGES
 from clozeguard.models import MAX_CHARACTERS, Victim, by_label, reason_to_refuse, rule_for
 from clozeguard.runtime.choice import check_runtime
 from clozeguard.runtime.hardware import CudaOptions, Hardware
@@ -33,12 +31,13 @@ class Detector:
         """The share of ordinary texts that the threshold was set to flag, where that is known."""
         if threshold is None and calibration:
             threshold, self.false_alarm_rate = calibration.threshold, calibration.false_alarm_rate
-        parts = calibration.parts if calibration else None
-        if parts is None and settings.score == "guard":
-            parts = portable_parts()
-        self._loaded = Loaded(bundle, settings, options.hardware, has_gate(parts))
-        kit = with_parts(self._loaded.kit, parts)
-        self._kit = replace(kit, threshold=threshold, watch_labels=watched)
+        fitted = calibration.fitted if calibration else unfitted(bundle, settings)
+        if options.block is not None:
+            fitted = fitted._replace(block=options.block)
+        self.block = tuple(fitted.block)
+        """The labels that it was calibrated to keep out. With none, any flip counts."""
+        self._loaded = Loaded(bundle, settings, options.hardware, fitted)
+        self._kit = replace(self._loaded.kit, threshold=threshold, watch_labels=watched)
         self._device = self._loaded.graphs.device
         self.device = self._device.name
         """`cpu` or `cuda`."""
@@ -138,8 +137,9 @@ class Detector:
         encoding = victim.encode(*self._readable(text, second))
         [logits] = victim.classify_exactly([tuple(encoding.ids)])
         require_finite("classifier", logits)
-        chances = by_label(victim.rule, victim.rule.probabilities(logits))
-        return Classification(chances, by_label(victim.rule, logits), bool(encoding.overflowing))
+        rule, truncated = victim.rule, bool(encoding.overflowing)
+        numbers = by_label(rule, rule.probabilities(logits)), by_label(rule, logits)
+        return Classification(*numbers, truncated, rule.label(logits), rule.labels(logits))
 
     def fits(self, text: str, second: str | None = None) -> bool:
         """Whether the classifier would read all of a text or a pair. No model runs."""
@@ -150,7 +150,7 @@ class Detector:
     ) -> Iterator[Detection]:
         kit = replace(self._kit, classifier=self._victim(side)) if side else self._kit
         cases = map(Case, _several(texts), repeat(kit), deadlines)
-        for case in examine(cases, STAGES[kit.settings.score], kit):
+        for case in examine(cases, self._loaded.stages, kit):
             yield case.detection
 
     def _victim(self, side: Side | None) -> Victim:

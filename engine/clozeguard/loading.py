@@ -1,5 +1,6 @@
 """How a bundle and its calibration become a kit for the method."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -8,13 +9,25 @@ from os import PathLike
 import msgspec
 import numpy as np
 
-from clozeguard.bundle import LEXICON, Bundle, Parts, Role, Settings, file_digest, open_bundle
-from clozeguard.bundle.calibration import calibration_path
-from clozeguard.bundle.guard_parts import Gate, GuardParts
+from clozeguard.bundle import (
+    LEXICON,
+    Bundle,
+    Fitted,
+    Parts,
+    Role,
+    Settings,
+    file_digest,
+    open_bundle,
+)
+from clozeguard.bundle.calibration import OwnWords, calibration_path
+from clozeguard.bundle.guard_parts import Gate, GuardParts, portable_parts
+from clozeguard.bundle.word_list import WORD_LIST
 from clozeguard.detection import Step
 from clozeguard.errors import DeviceError, InputError
-from clozeguard.method import DEFAULT_PROFILE, Kit, Stage, rankers, resolve_settings
+from clozeguard.method import DEFAULT_PROFILE, Kit, Stage, paper, rankers, resolve_settings
+from clozeguard.method.profiles import READING_ONLY, STAGES
 from clozeguard.models import Lexicon, MaskedModel, Victim
+from clozeguard.models.reader.vocabulary import vocabulary_of
 from clozeguard.runtime.choice import check_runtime, open_device
 from clozeguard.runtime.hardware import Hardware
 
@@ -30,6 +43,8 @@ class LoadOptions:
     threshold: float | None = None
     watch_labels: list[str] | None = None
     hardware: Hardware = field(default_factory=Hardware)
+    block: Sequence[str] | None = None
+    """For scoring in another direction than the calibrated one."""
 
     def __post_init__(self) -> None:
         """Refuse what cannot work, before a bundle is built or read."""
@@ -60,25 +75,42 @@ class Loaded:
     """A bundle's graphs on a device. The bundle must have been verified."""
 
     def __init__(
-        self, bundle: Bundle, settings: Settings, hardware: Hardware, with_states: bool = False
+        self,
+        bundle: Bundle,
+        settings: Settings,
+        hardware: Hardware,
+        fitted: Fitted,
+        stages: Sequence[Stage] = (),
+        with_states: bool = False,
     ) -> None:
+        """Only those that the stages need. By default, the stages that `fitted` is for."""
         if hardware.cuda.capture and bundle.manifest.victim.route != "fused":
             raise DeviceError(
                 "CUDA graphs can be captured only for a classifier that took the fused route. "
                 "Load this bundle without capture."
             )
-        role, ranker = _ranking(bundle, settings)
-        role = "states" if with_states else role
-        files = {bundle.graph(role), bundle.graph("victim"), bundle.graph("mlm")}
-        self.graphs = open_device(hardware, bundle.manifest.precision, len(files))
+        reads_only = settings.score == "guard" and fitted.parts is None
+        self.stages = stages or (READING_ONLY if reads_only else STAGES[settings.score])
+        role, ranker = _ranking(bundle, settings.ranks_words and paper.rank in self.stages)
+        role = "states" if with_states or fitted.has_gate else role
+        unmasks = paper.unmask in self.stages
+        count = len({bundle.graph(role), bundle.graph("victim")}) + unmasks
+        self.graphs = graphs = open_device(hardware, bundle.manifest.precision, count)
         with ExitStack() as on_failure:
-            on_failure.callback(self.graphs.close)
-            masked_model = MaskedModel(bundle, self.graphs, settings.k, settings.context_tokens)
-            self.victim = Victim(bundle, self.graphs, role)
-            self.kit = Kit(self.victim, masked_model, ranker, settings)
+            on_failure.callback(graphs.close)
+            mlm = (
+                MaskedModel(bundle, graphs, settings.k, settings.context_tokens)
+                if unmasks
+                else None
+            )
+            self.victim = Victim(bundle, graphs, role, fitted.block)
+            kit = Kit(self.victim, mlm, ranker, settings)
             if settings.score == "guard":
                 words = bundle.path(LEXICON).read_text(encoding="utf-8").split()
-                self.kit = replace(self.kit, lexicon=Lexicon(words))
+                kit = replace(kit, lexicon=Lexicon(words))
+            if fitted.words:
+                kit = replace(kit, vocabulary=vocabulary_of(bundle).with_own(fitted.words))
+            self.kit = with_parts(kit, fitted.parts)
             on_failure.pop_all()
 
     def close(self) -> None:
@@ -88,13 +120,17 @@ class Loaded:
         first, refills = self.victim.answer_graph, self.victim.refill_graph
         return {
             "rank": 0.0 if first is refills else first.seconds,
-            "unmask": self.kit.masked_model.graph.seconds,
+            "unmask": self.kit.masked_model.graph.seconds if self.kit.masked_model else 0.0,
             "classify": refills.seconds,
         }
 
 
-def has_gate(parts: Parts | None) -> bool:
-    return isinstance(parts, GuardParts) and parts.gate is not None
+def unfitted(bundle: Bundle, settings: Settings) -> Fitted:
+    """What gives scores where there is no calibration."""
+    if settings.score != "guard":
+        return Fitted()
+    has_words = WORD_LIST in bundle.manifest.resources
+    return Fitted(portable_parts(), words=OwnWords() if has_words else None)
 
 
 def with_parts(kit: Kit, parts: Parts | None) -> Kit:
@@ -111,9 +147,9 @@ def with_gate(kit: Kit, gate: Gate | None) -> Kit:
     return replace(kit, gate=gate, ranker=ranker)
 
 
-def _ranking(bundle: Bundle, settings: Settings) -> tuple[Role, Stage]:
+def _ranking(bundle: Bundle, ranks_words: bool) -> tuple[Role, Stage]:
     """The graph that gives a text's label, and the ranker that it serves."""
-    if not settings.ranks_words:
+    if not ranks_words:
         return "label", rankers.every_word
     if bundle.has_graph("gradient"):
         return "gradient", rankers.by_gradient

@@ -14,6 +14,7 @@ from clozeguard.bundle import manifest as layout
 from clozeguard.bundle.default import DEFAULT_MLM, DEFAULT_VICTIM
 from clozeguard.bundle.manifest import Bundle, Graphs, Manifest, MlmSpec
 from clozeguard.bundle.storage import file_digest, write_record
+from clozeguard.bundle.word_list import WORD_LIST
 from clozeguard.errors import InputError
 from clozeguard.models import MAX_CHARACTERS
 from clozeguard.runtime.session import import_onnxruntime
@@ -28,6 +29,7 @@ from clozeguard_export.sources.architectures import read_filler
 from clozeguard_export.sources.heads import Head, HeadChoice, Thresholds
 from clozeguard_export.sources.lexicon import whole_words
 from clozeguard_export.sources.pretrained import Pretrained, load_masked_model, plain_tokenizer
+from clozeguard_export.sources.word_list import build_word_list
 from clozeguard_export.staging import staged
 from clozeguard_export.stock_calibrations import add_stock_calibrations
 
@@ -116,6 +118,9 @@ def _export(
             parity={},
             files={path.name: file_digest(path) for path in sorted(draft.iterdir())},
         )
+
+        write_record(draft / WORD_LIST, build_word_list())
+        manifest = replace(manifest, resources={WORD_LIST: file_digest(draft / WORD_LIST)})
 
         on_step("Checking against the original models")
         if victim_spec.route != "fused":

@@ -66,7 +66,7 @@ def test_scores_and_queries_are_the_engines(guarded, profile):
     expected = Detector.load(guarded, profile, "cpu").detect_many(SENTENCES)
     with closing(Models(Bundle.open(guarded), CPU, QueryCache(None), 3)) as models:
         found = [method.observe(Subject(models, text)) for text in SENTENCES]
-    assert found == [([each.score], each.queries) for each in expected]
+    assert found == [([each.score], each.queries, each.repaired_text) for each in expected]
 
 
 def test_the_sweeps_meet_the_detectors(evaluation):

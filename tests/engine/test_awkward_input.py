@@ -129,7 +129,9 @@ def test_any_string_is_examined_or_says_why_not(detector, text):
     detection = detector.detect(text)
     assert (detection.verdict == "unchecked") == (detection.reason is not None)
     assert (detection.verdict == "unchecked") == (detection.decided_by is None)
-    assert bool(detection.keywords) == (detection.decided_by in ("spelling", "refills"))
+    # A reading or a passage may outscore the refills that came after it.
+    if detection.decided_by not in ("reading", "passage"):
+        assert bool(detection.keywords) == (detection.decided_by in ("spelling", "refills"))
     for keyword in detection.keywords:
         assert keyword.word == text[keyword.start : keyword.end]
         assert keyword.word in text.split()

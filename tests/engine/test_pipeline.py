@@ -11,13 +11,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from clozeguard import Detector, InputError, ModelError
+from clozeguard import InputError, ModelError
 from clozeguard.bundle import Bundle, default
-from clozeguard.bundle.guard_parts import portable_parts
-from clozeguard.loading import Loaded, with_parts
+from clozeguard.loading import Loaded, unfitted
 from clozeguard.method import rankers
 from clozeguard.method.pipeline import examine_texts
-from clozeguard.method.profiles import PROFILES, STAGES
+from clozeguard.method.profiles import PROFILES
 from clozeguard.models.classifier import Classifier
 from clozeguard.models.decisions import Softmax
 from clozeguard.models.victim import Victim
@@ -36,11 +35,10 @@ class SpotsAWord(Classifier):
 
 @pytest.mark.parametrize("profile", PROFILES)
 def test_a_classifier_of_texts_alone_goes_through_every_profile(bundles, profile):
-    settings = PROFILES[profile]
-    with closing(Loaded(Bundle.open(bundles["int8"]), settings, Hardware("cpu"))) as loaded:
-        kit = with_parts(loaded.kit, portable_parts() if profile == "guard" else None)
-        kit = replace(kit, classifier=SpotsAWord(), ranker=rankers.by_occlusion, threshold=1)
-        [case] = examine_texts(["claim your free voucher right now"], STAGES[settings.score], kit)
+    bundle, settings = Bundle.open(bundles["int8"]), PROFILES[profile]
+    with closing(Loaded(bundle, settings, Hardware("cpu"), unfitted(bundle, settings))) as loaded:
+        kit = replace(loaded.kit, classifier=SpotsAWord(), ranker=rankers.by_occlusion, threshold=1)
+        [case] = examine_texts(["claim your free voucher right now"], loaded.stages, kit)
     first, *others = case.detection.keywords
     assert (case.detection.label, case.detection.verdict) == ("spam", "clean")
     assert (first.word, first.importance, first.flips) == ("voucher", 3, 3)
@@ -80,7 +78,8 @@ def test_each_text_of_a_batch_has_its_own_deadline(detector, batches):
 
 def test_variants_are_cut_at_the_same_end_as_their_text(detector, batches):
     detector.detect_many(["-" * 600 + " " + SENTENCES[0]], truncation_side="left")
-    [text], _, refilled = batches
+    [text], _, *rest = batches
+    refilled = [row for batch in rest for row in batch]
     # Cut on the right, each would be nothing but dashes.
     assert len(refilled) > 1
     assert all(set(row[-9:-1]) & set(text[-4:-1]) for row in refilled)

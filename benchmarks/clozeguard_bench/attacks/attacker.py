@@ -1,5 +1,6 @@
 """A recipe and a goal, aimed at a bundle's classifier."""
 
+from collections.abc import Collection
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -13,7 +14,7 @@ from clozeguard import Detector, InputError
 from clozeguard.bundle import Bundle
 from clozeguard.errors import needs_extra
 from clozeguard.method import DEFAULT_PROFILE
-from clozeguard.models import Victim, reason_to_refuse
+from clozeguard.models import Blocking, Victim, reason_to_refuse
 from clozeguard.runtime.choice import open_device
 from clozeguard.runtime.hardware import Hardware
 from clozeguard_bench.attacks import word_recipes
@@ -34,6 +35,7 @@ class Recipe(StrEnum):
     WHITEBOX = "whitebox"
     ANCHOR_POINTS = "anchor-points"
     REVERSE_ENGINEERING = "reverse-engineering"
+    HUMAN = "human"
 
     @property
     def full_name(self) -> str:
@@ -81,6 +83,7 @@ class Result(StrEnum):
     HELD = "held"
     OUT_OF_BUDGET = "out of budget"
     UNREADABLE = "unreadable"
+    NOT_BLOCKED = "not blocked"
 
 
 class Outcome(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -96,8 +99,15 @@ class Outcome(msgspec.Struct, frozen=True, omit_defaults=True):
 
 class Attacker:
     def __init__(
-        self, bundle: Bundle, resources: Resources, device: str = "cpu", threads: int | None = None
+        self,
+        bundle: Bundle,
+        resources: Resources,
+        device: str = "cpu",
+        threads: int | None = None,
+        block: Collection[str] = (),
     ) -> None:
+        """With labels to `block`, an attack succeeds only when none of them is left."""
+        self.block = sorted(set(block))
         bundle.verify()
         self.bundle, self.resources = bundle, resources
         self._device, self._threads = device, threads
@@ -106,7 +116,7 @@ class Attacker:
         # The label's graph, the refills' and a white-box attacker's.
         self._graphs = open_device(Hardware(device, threads), bundle.manifest.precision, 3)
         self._owned.callback(self._graphs.close)
-        self.victim = Victim(bundle, self._graphs)
+        self.victim = Victim(bundle, self._graphs, block=block)
 
     def __enter__(self) -> Self:
         return self
@@ -135,6 +145,9 @@ class Attacker:
     def attack(self, text: str, plan: Plan) -> Outcome:
         if (trial := self.trial(text, plan)) is None:
             return Outcome(text, Result.UNREADABLE)
+        rule = self.victim.rule
+        if isinstance(rule, Blocking) and not rule.blocks(trial.own_logits):
+            return Outcome(text, Result.NOT_BLOCKED, 1, original_label=rule.label(trial.own_logits))
         changes, result = None, Result.OUT_OF_BUDGET
         with suppress(BudgetSpentError):
             changes = self._search(trial, plan)
@@ -167,6 +180,8 @@ class Attacker:
     def _search(self, trial: Trial, plan: Plan) -> Changes | None:
         if plan.recipe in WORD_RECIPES:
             return WORD_RECIPES[plan.recipe](trial, self.resources)
+        if plan.recipe is Recipe.HUMAN:
+            return word_recipes.human(trial)
         if plan.recipe is Recipe.WHITEBOX:
             return self._whitebox(trial, plan)
         return least_changed_win(trial, self.explore(trial, plan))

@@ -48,7 +48,9 @@ def run_campaign(
 
 
 def summarise(outcomes: Sequence[Outcome]) -> dict[str, Any]:
-    tried = [each for each in outcomes if each.result is not Result.UNREADABLE]
+    tried = [
+        each for each in outcomes if each.result not in (Result.UNREADABLE, Result.NOT_BLOCKED)
+    ]
     wins = [each for each in tried if each.adversarial]
     summary = {"broken": rate(each.result is Result.BROKEN for each in tried)}
     if not wins:
@@ -90,6 +92,7 @@ def _identity(attacker: Attacker, plan: Plan) -> dict[str, Any]:
         "format_version": FORMAT_VERSION,
         "bundle": attacker.bundle.digest,
         **asdict(plan),
+        "block": attacker.block or None,
         "calibration": detector,
         "synonyms": listed and file_digest(listed),
         "encoder": resources.encoder_name,

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from clozeguard import Detector, Verdict
+from clozeguard.calibrate.disguises import glued
 from clozeguard.models import Logits, TokenIds, Victim
 from clozeguard_bench.attacks.stop_words import STOP_WORDS
 
@@ -70,7 +71,7 @@ class Trial:
         for index in sorted(changes):
             pieces += [self.text[copied : self.spans[index].start()], changes[index]]
             copied = self.spans[index].end()
-        return "".join(pieces) + self.text[copied:]
+        return glued("".join(pieces) + self.text[copied:])
 
     def margins(self, variants: Sequence[Changes]) -> list[float]:
         """At the bundle's precision. Below 0 is a flip."""

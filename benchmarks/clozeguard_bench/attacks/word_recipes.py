@@ -1,15 +1,17 @@
-"""The four attacks that the GradMLMD paper detects."""
+"""The four attacks that the GradMLMD paper detects, and the disguises that people write."""
 
 from collections.abc import Callable, Iterable
 from functools import cache, partial
 
 from rapidfuzz.distance import Levenshtein
 
+from clozeguard.calibrate.disguises import TRICKS
 from clozeguard_bench.attacks import search, spelling
 from clozeguard_bench.attacks.resources import Resources
 from clozeguard_bench.attacks.trial import Changes, Trial, in_case_of
 
 _MOST_EDITS = 30
+_TRICKS_A_WORD = 2
 _TEXTBUGGER_NEIGHBOURS = 5
 _LEAST_SIMILARITY = 0.8
 # On each side of the changed word.
@@ -46,6 +48,17 @@ def deepwordbug(trial: Trial, resources: Resources) -> Changes | None:
     slips = _candidates(trial, lambda word: spelling.slips(word, trial.chance))
     order = search.by_replacement(trial, trial.victim.unknown_token)
     return search.greedy_search(trial, order, slips, _few_edits)
+
+
+def human(trial: Trial) -> Changes | None:
+    """A few tricks for each word. Given them all, it would nearly always pick the same."""
+
+    def disguises(word: str) -> list[str]:
+        tricks = trial.chance.sample(list(TRICKS.values()), _TRICKS_A_WORD)
+        return [trick(word.lower(), trial.chance) for trick in tricks] if word[2:] else []
+
+    order = search.by_replacement(trial, "")
+    return search.greedy_search(trial, order, _candidates(trial, disguises))
 
 
 def _candidates(trial: Trial, others: Callable[[str], list[str]]) -> Callable[[int], list[str]]:

@@ -40,6 +40,7 @@ def attack(
     input_file: Annotated[Path, typer.Option("--input", "-i", help="A text or JSONL file.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The JSONL file of pairs.")],
     bundle: options.BundleOption = None,
+    block: options.BlockOption = None,
     goal: Annotated[
         Aim, typer.Option(help="Change the label; also reach --confidence; also pass --profile.")
     ] = Aim.FLIP,
@@ -85,7 +86,7 @@ def attack(
         texts = random.Random(seed).sample(texts, len(texts))[:limit]
 
     resources = Resources(wordnet, synonyms, encoder)
-    with Attacker(open_bundle(bundle), resources, device, threads) as attacker:
+    with Attacker(open_bundle(bundle), resources, device, threads, block or ()) as attacker:
         warn(attacker.victim.graphs.device.note)
         shown = with_progress(texts, len(texts), "Attacking")
         outcomes = run_campaign(attacker, plan, shown, output)

@@ -104,7 +104,8 @@ def bench(
     if as_json:
         print(json.dumps(result))
     else:
-        console().print(_latency_table(summaries), _stage_table(summaries), soft_wrap=False)
+        tables = (_pass_table(summaries), _latency_table(summaries), _stage_table(summaries))
+        console().print(*tables, soft_wrap=False)
     if output:
         write_record(output, result)
 
@@ -140,6 +141,15 @@ def _bundle_for(arm: Arm, bundle: Bundle, fp32_folder: Path) -> Path:
         victim, mlm = bundle.manifest.victim.source.name, bundle.manifest.mlm.source.name
         export_in_subprocess([victim, "--mlm", mlm, "--precision", "fp32", "-o", str(fp32_folder)])
     return fp32_folder
+
+
+def _pass_table(arms: list[dict[str, Any]]) -> Table | str:
+    if not arms[0]["passes"]:
+        return ""
+    table = _table("Cost in classifier passes", list(arms[0]["passes"]))
+    for arm in arms:
+        table.add_row(arm["name"], *(f"{count:,.2f}" for count in arm["passes"].values()))
+    return table
 
 
 def _latency_table(arms: list[dict[str, Any]]) -> Table:

@@ -17,6 +17,7 @@ from clozeguard.cli.terminal import console, warn
 from clozeguard.errors import needs_extra
 from clozeguard.escapes import printable
 from clozeguard.method import PROFILES
+from clozeguard.models import rule_for
 from clozeguard.readers.records import read_pairs, read_texts
 from clozeguard.runtime.choice import check_runtime
 from clozeguard.runtime.hardware import Hardware
@@ -38,6 +39,7 @@ def evaluate(
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the results.")],
     more_pairs: Annotated[list[Path] | None, typer.Argument(help="Further --pairs.")] = None,
     bundle: options.BundleOption = None,
+    block: options.BlockOption = None,
     clean: Annotated[
         list[Path] | None, typer.Option(help="Ordinary texts, for false alarms. May be repeated.")
     ] = None,
@@ -82,9 +84,12 @@ def evaluate(
     lineup = Lineup(detectors or [], training, Resources(wordnet, synonyms), rivals)
     opened = open_bundle(bundle)
     lineup.chosen(opened)
+    rule_for(opened.manifest.victim, block or ())
     options.make_output_folder(output)
 
-    job = Job(attacks, ordinary, lineup, max_k, timed, left_out=left_out)
+    job = Job(
+        attacks, ordinary, lineup, max_k, timed, left_out=left_out, block=sorted(set(block or ()))
+    )
     hardware = Hardware(device, threads, CudaOptions(memory_mb=cuda_memory_mb))
     evaluation = run_evaluation(opened, job, hardware, output / "evidence.sqlite")
     write_record(output / "evaluation.json", evaluation.result)

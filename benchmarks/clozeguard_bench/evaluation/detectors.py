@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from sklearn.metrics import roc_auc_score
 
-from clozeguard import Detector, InputError, Queries
-from clozeguard.bundle import Bundle, file_digest, load_calibration
+from clozeguard import Detector, InputError, Queries, Reason
+from clozeguard.bundle import Bundle, Evidence, file_digest, load_calibration
 from clozeguard.bundle.calibration import calibration_path
 from clozeguard.bundle.margin_classifier import Scorer
 from clozeguard.calibrate.evidence import digest
@@ -27,6 +27,7 @@ class Observation(NamedTuple):
     numbers: Numbers
     queries: Queries | None
     """None where a stored score was used."""
+    repaired_text: str | None = None
 
 
 @dataclass(frozen=True)
@@ -53,11 +54,13 @@ class Guard:
         settings = PROFILES["guard"]
         calibration = load_calibration(bundle, settings)
         version = calibration and file_digest(calibration_path(bundle, settings))
-        self._id = f"guard {bundle.digest} {version}"
-        rows = (
-            chain(calibration.evidence.fitted, calibration.evidence.attacks) if calibration else ()
-        )
-        self._held_out = {row.digest: row.score for row in rows}
+        self._id = " ".join([f"guard {bundle.digest} {version}", *detector.block])
+        if calibration is None:
+            # Its score then depends on the word list too.
+            self._id += "".join(bundle.manifest.resources.values())
+        is_as_calibrated = calibration and tuple(calibration.block) == detector.block
+        evidence = calibration.evidence if calibration and is_as_calibrated else Evidence()
+        self._held_out = {row.digest: row.score for row in chain(evidence.fitted, evidence.attacks)}
         self.is_fitted = bool(self._held_out)
 
     def was_fitted_on(self, text: str) -> bool:
@@ -67,14 +70,19 @@ class Guard:
         """A text that it was fitted on has the score of the parts that were fitted without it."""
         if self.was_fitted_on(subject.text) and not subject.models.cache.is_off:
             return Observation([self._held_out[digest(subject.text)]], None)
-        [(score, queries)] = subject.models.cache.answers(self._id, [subject.text], self._detect)
-        return Observation([score], Queries(*queries))
+        [(score, queries, *repair)] = subject.models.cache.answers(
+            self._id, [subject.text], self._detect
+        )
+        return Observation([score], Queries(*queries), *repair)
 
     def _detect(self, texts: list[str]) -> list[object]:
         [found] = self._detector.detect_many(texts)
+        if found.reason is Reason.OVER_BUDGET:
+            # A deployer would hold it back too.
+            return [(1.0, astuple(found.queries))]
         if found.score is None:
             raise InputError(f"The guard left a text unchecked: {found.reason}.")
-        return [(found.score, astuple(found.queries))]
+        return [(found.score, astuple(found.queries), found.repaired_text)]
 
 
 def built_in_methods() -> dict[str, Method]:

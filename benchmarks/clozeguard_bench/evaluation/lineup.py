@@ -53,7 +53,7 @@ class Lineup:
         self, models: Models, texts: Texts, hardware: Hardware, owned: ExitStack, notes: list[str]
     ) -> dict[str, Method]:
         def rival(name: str) -> Method:
-            other = Models(self.rivals[name], hardware, models.cache, K)
+            other = Models(self.rivals[name], hardware, models.cache, K, models.block)
             owned.callback(other.close)
             return Method(lambda own: built_in["gradmlmd"].observe(Subject(other, own.text)))
 
@@ -61,7 +61,7 @@ class Lineup:
             "fgws": lambda: detectors.plain(
                 Fgws(self.training_texts, self.resources), detectors.best_column
             ),
-            "guard": lambda: _guard(models.bundle, texts, hardware, owned, notes),
+            "guard": lambda: _guard(models, texts, hardware, owned, notes),
         }
         built_in = detectors.built_in_methods()
         methods = {
@@ -72,7 +72,10 @@ class Lineup:
             notes += [f"{name} needs {_NEEDS[name]}." for name in _NEEDS if name not in methods]
         attacked = len({original for original, _ in texts.every_pair})
         learners = [name for name, method in methods.items() if method.learn]
-        if learners and attacked < FEWEST_ATTACKED_TEXTS:
+        if learners and texts.originals_are_blocked:
+            notes.append(f"Left out {', '.join(learners)}: with --block they need --clean texts.")
+            methods = {name: method for name, method in methods.items() if not method.learn}
+        elif learners and attacked < FEWEST_ATTACKED_TEXTS:
             notes.append(
                 f"Left out {', '.join(learners)}: they learn from attacks on "
                 f"{FEWEST_ATTACKED_TEXTS} texts or more, and there are {attacked}."
@@ -84,12 +87,18 @@ class Lineup:
 
 
 def _guard(
-    bundle: Bundle, texts: Texts, hardware: Hardware, owned: ExitStack, notes: list[str]
+    models: Models, texts: Texts, hardware: Hardware, owned: ExitStack, notes: list[str]
 ) -> Method:
-    detector = Detector(LoadOptions(bundle.folder, "guard", hardware=hardware))
-    guard = Guard(bundle, owned.enter_context(detector))
+    options = LoadOptions(
+        models.bundle.folder, "guard", hardware=hardware, block=models.block or None
+    )
+    detector = owned.enter_context(Detector(options))
+    guard = Guard(models.bundle, detector)
     if not guard.is_fitted:
-        notes.append("guard is not fitted for this classifier. Run 'clozeguard calibrate --pairs'.")
+        flag = "--block" if models.block else "--pairs"
+        notes.append(f"guard is not fitted for this classifier. Run 'clozeguard calibrate {flag}'.")
+    if detector.block and not models.block:
+        notes.append(f"guard looks only for evasions of {', '.join(detector.block)}. Give --block.")
     if seen := sum(map(guard.was_fitted_on, texts.distinct())):
         notes.append(f"guard was fitted on {seen} of these texts, and gives held-out scores there.")
     if related := sum(

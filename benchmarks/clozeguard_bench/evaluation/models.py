@@ -23,8 +23,10 @@ _FEWEST_REFILLS = 5
 
 
 class CachedVictim(Victim):
-    def __init__(self, bundle: Bundle, graphs: GraphSet, cache: QueryCache, role: Role) -> None:
-        super().__init__(bundle, graphs, role)
+    def __init__(
+        self, bundle: Bundle, graphs: GraphSet, cache: QueryCache, role: Role, block: Sequence[str]
+    ) -> None:
+        super().__init__(bundle, graphs, role, block)
         self._cache, self._with_gradient = cache, role == "gradient" and bundle.has_graph(role)
         # By content, so that bundles which share a model share its answers.
         files = bundle.manifest.files
@@ -71,12 +73,19 @@ class CachedMaskedModel(MaskedModel):
 
 
 class Models:
-    def __init__(self, bundle: Bundle, hardware: Hardware, cache: QueryCache, k: int) -> None:
+    def __init__(
+        self,
+        bundle: Bundle,
+        hardware: Hardware,
+        cache: QueryCache,
+        k: int,
+        block: Sequence[str] = (),
+    ) -> None:
         bundle.verify()
-        self.bundle, self.cache = bundle, cache
+        self.bundle, self.cache, self.block = bundle, cache, block
         self.graphs = open_device(hardware, bundle.manifest.precision, graph_count=4)
-        self.victim = CachedVictim(bundle, self.graphs, cache, "label")
-        self.ranking_victim = CachedVictim(bundle, self.graphs, cache, "gradient")
+        self.victim = CachedVictim(bundle, self.graphs, cache, "label", block)
+        self.ranking_victim = CachedVictim(bundle, self.graphs, cache, "gradient", block)
         self.masked_model = CachedMaskedModel(bundle, self.graphs, cache, max(k, _FEWEST_REFILLS))
 
     def close(self) -> None:

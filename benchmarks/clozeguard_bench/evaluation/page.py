@@ -45,8 +45,12 @@ def _samples(evaluation: Evaluation, detector: str) -> list[dict[str, Any]]:
     return [
         {
             "edits": _edits(*pairs[index]),
+            "repair": evaluation.repairs.get(pairs[index][1]),
             "labels": [texts.labels[text] for text in pairs[index]],
-            "scores": [scores.originals[index], scores.attacks[index]],
+            "scores": [
+                0.0 if pairs[index][0] in texts.blocked else scores.originals[index],
+                scores.attacks[index],
+            ],
             "caught": None if cuts is None else bool(scores.attacks[index] > cuts[index]),
         }
         for index in chosen

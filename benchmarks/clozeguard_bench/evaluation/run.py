@@ -22,7 +22,7 @@ from clozeguard_bench.evaluation.lineup import Lineup
 from clozeguard_bench.evaluation.measures import pair_measures
 from clozeguard_bench.evaluation.models import Models
 from clozeguard_bench.evaluation.scoring import Scored, mean_queries, pair_scores, score_texts
-from clozeguard_bench.evaluation.subject import R, Subject
+from clozeguard_bench.evaluation.subject import LABELLED, R, Subject
 from clozeguard_bench.evaluation.texts import Texts, sort_texts
 from clozeguard_bench.results import result_header
 
@@ -37,6 +37,7 @@ class Job:
     typo_count: int | None = None
     left_out: dict[str, Counter[str]] = field(default_factory=dict)
     """What reading the files left out."""
+    block: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,8 @@ class Evaluation:
     result: dict[str, Any]
     texts: Texts
     scored: dict[str, Scored]
+    repairs: Mapping[str, str | None] = field(default_factory=dict)
+    """How the guard read each text."""
 
 
 def run_evaluation(bundle: Bundle, job: Job, hardware: Hardware, cache_file: Path) -> Evaluation:
@@ -51,19 +54,27 @@ def run_evaluation(bundle: Bundle, job: Job, hardware: Hardware, cache_file: Pat
     notes: list[str] = []
     with ExitStack() as owned:
         cache = owned.enter_context(closing(QueryCache(cache_file)))
-        models = owned.enter_context(closing(Models(bundle, hardware, cache, job.most_k)))
+        models = owned.enter_context(
+            closing(Models(bundle, hardware, cache, job.most_k, job.block))
+        )
         report(models.graphs.device.note)
         texts = sort_texts(models, job.pairs, job.clean, job.typo_count, job.left_out)
         methods = job.lineup.load(models, texts, hardware, owned, notes)
         # The sweeps mask no word that a chosen detector does not.
         most_r = 1.0 if {"mlmd", "oracle"} & methods.keys() else R if "gradmlmd" in methods else 0
+        if texts.originals_are_blocked:
+            notes.append(
+                "F1 and AUROC flatter: blocked originals score 0. Give more --clean texts."
+            )
+            most_r = 0
         observed, flips = _observe(models, methods, texts, most_r, job.most_k)
-        latencies = _time(models, methods, texts.ordinary, job.timed_texts)
+        latencies = _time(models, methods, texts, job.timed_texts)
 
     scored = {name: score_texts(methods[name], observed[name], texts) for name in methods}
     result = {
         **result_header(bundle),
         "precision": bundle.manifest.precision,
+        "block": list(job.block),
         "pairs": {name: len(pairs) for name, pairs in texts.pairs.items()},
         "clean_texts": len(texts.clean),
         "typos": len(texts.typos),
@@ -79,7 +90,8 @@ def run_evaluation(bundle: Bundle, job: Job, hardware: Hardware, cache_file: Pat
         },
         "sweeps": _sweeps(flips, texts, most_r, job.most_k) if flips else None,
     }
-    return Evaluation(result, texts, scored)
+    repairs = {text: each.repaired_text for text, each in observed.get("guard", {}).items()}
+    return Evaluation(result, texts, scored, repairs)
 
 
 def _observe(
@@ -87,22 +99,28 @@ def _observe(
 ) -> tuple[dict[str, dict[str, Observation]], dict[str, sweeps.WordFlips]]:
     observed: dict[str, dict[str, Observation]] = {name: {} for name in methods}
     flips, distinct = {}, texts.distinct()
-    paired = {text for pair in texts.every_pair for text in pair}
+    paired = {text for pair in texts.contrasts(texts.every_pair) for text in pair}
     for text in with_progress(distinct, len(distinct), "Examining"):
         subject = Subject(models, text)
         # First, since it asks for the most, and large batches are faster.
         if most_r and text in paired:
             flips[text] = sweeps.word_flips(subject, most_r, most_k)
         for name, method in methods.items():
-            observed[name][text] = method.observe(subject)
+            observed[name][text] = _observation(method, subject, texts)
     return observed, flips
 
 
+def _observation(method: Method, subject: Subject, texts: Texts) -> Observation:
+    if subject.text in texts.blocked:
+        return Observation([], subject.examine(LABELLED).detection.queries)
+    return method.observe(subject)
+
+
 def _time(
-    models: Models, methods: Mapping[str, Method], texts: Sequence[str], count: int
+    models: Models, methods: Mapping[str, Method], texts: Texts, count: int
 ) -> dict[str, dict[str, float]]:
     """With no cache, and interleaved. The first text is run once more, to warm up."""
-    sample = random.Random(0).sample(texts, min(count, len(texts)))
+    sample = random.Random(0).sample(texts.ordinary, min(count, len(texts.ordinary)))
     if not sample:
         return {}
     models.cache.is_off = True
@@ -110,7 +128,7 @@ def _time(
     for text in with_progress([sample[0], *sample], len(sample) + 1, "Timing"):
         for name, method in methods.items():
             subject, started = Subject(models, text), time.perf_counter()
-            method.observe(subject)
+            _observation(method, subject, texts)
             times[name].append((time.perf_counter() - started) * 1000)
     return {
         name: {"texts": len(sample), "mean_ms": float(np.mean(ms[1:])), "most_ms": max(ms[1:])}
@@ -121,9 +139,11 @@ def _time(
 def _sweeps(
     flips: Mapping[str, sweeps.WordFlips], texts: Texts, most_r: float, most_k: int
 ) -> dict[str, Any]:
+    contrasts = texts.contrasts(texts.every_pair)
+
     def measure(scores: dict[str, float]) -> dict[str, Any]:
-        pairs = pair_scores(texts.every_pair, lambda _, text: scores[text], texts.folds)
+        pairs = pair_scores(contrasts, lambda _, text: scores[text], texts.folds)
         measures = pair_measures(pairs, np.array([]))
         return {name: measures[name] for name in ("f1", "best_f1")}
 
-    return sweeps.sweep(flips, texts.every_pair, most_r, most_k, measure)
+    return sweeps.sweep(flips, contrasts, most_r, most_k, measure)

@@ -36,11 +36,16 @@ def score_texts(method: Method, observed: Mapping[str, Observation], texts: Text
     scorers = [_scorer(method, observed, texts, fold) for fold in range(FOLDS)]
 
     def score(original: str, text: str) -> float:
+        if text in texts.blocked:
+            return 0.0
         return scorers[texts.folds[original]](observed[text].numbers)
 
     groups = {POOLED: texts.every_pair, **texts.pairs}
     return Scored(
-        {name: pair_scores(pairs, score, texts.folds) for name, pairs in groups.items()},
+        {
+            name: pair_scores(texts.contrasts(pairs), score, texts.folds)
+            for name, pairs in groups.items()
+        },
         np.array([score(text, text) for text in texts.clean]),
         np.array([score(text, typo) for typo, text in texts.typos.items()]),
     )
@@ -66,6 +71,6 @@ def _scorer(
 ) -> Callable[[Numbers], float]:
     if method.learn is None:
         return itemgetter(0)
-    others = [pair for pair in texts.every_pair if texts.folds[pair[0]] != fold]
+    others = [pair for pair in texts.contrasts(texts.every_pair) if texts.folds[pair[0]] != fold]
     rows = [observed[text].numbers for text in chain(*others)]
     return method.learn(rows, [False, True] * len(others))

@@ -34,9 +34,12 @@ class WordFlips(NamedTuple):
 
 
 def word_flips(subject: Subject, most_r: float, most_k: int) -> WordFlips:
-    found = subject.examine(GRADMLMD, most_r, most_k).detection
-    labels = np.array([word.refill_labels for word in found.keywords])
-    return WordFlips(labels != found.label, found.word_count)
+    case = subject.examine(GRADMLMD, most_r, most_k)
+    flips = [
+        [case.rule.flips(case.own_logits, logits) for _, logits in each.refills]
+        for each in case.suspects
+    ]
+    return WordFlips(np.array(flips), case.detection.word_count)
 
 
 def sweep(

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, cycle
 
 from clozeguard import InputError
-from clozeguard.calibrate.evidence import Pair, folds_by_original, usable_pairs
-from clozeguard.models import reason_to_refuse
+from clozeguard.calibrate.evidence import FOLDS, Decision, Pair, folds_by_original, usable_pairs
+from clozeguard.models import Blocking, reason_to_refuse
 from clozeguard.progress import with_progress
 from clozeguard_bench.evaluation.models import Models
 from clozeguard_export.fitting.typos import REPORT_SEED, add_typos
@@ -26,6 +26,18 @@ class Texts:
     folds: dict[str, int]
     """Of each original and each clean text."""
     left_out: dict[str, Counter[str]]
+    blocked: frozenset[str]
+    """No detector examines these."""
+    stand_ins: dict[str, str]
+    """For a blocked original, a clean text of its fold that gets through."""
+
+    def contrasts(self, pairs: Sequence[Pair]) -> list[Pair]:
+        """Each attack with the ordinary text that it is to be told from."""
+        return [(self.stand_ins.get(original, original), attack) for original, attack in pairs]
+
+    @property
+    def originals_are_blocked(self) -> bool:
+        return any(text in self.blocked for text, _ in self.contrasts(self.every_pair))
 
     @property
     def every_pair(self) -> list[Pair]:
@@ -50,28 +62,42 @@ def sort_texts(
     to_mistype = [text for text in clean[:typo_count] if not reason_to_refuse(text)]
     typos = {add_typos(text, 1, REPORT_SEED): text for text in to_mistype}
     texts = list(dict.fromkeys(chain(*chain(*pairs.values()), clean, typos)))
-    labels = {text: _label(models, text) for text in with_progress(texts, len(texts), "Reading")}
+    answers = {text: _answer(models, text) for text in with_progress(texts, len(texts), "Reading")}
+    labels = {text: label for text, (label, _) in answers.items()}
+    decisions = {text: decision for text, (_, decision) in answers.items()}
     usable = {
-        name: usable_pairs(given, labels, left_out.setdefault(name, Counter()))
+        name: usable_pairs(given, decisions, left_out.setdefault(name, Counter()))
         for name, given in pairs.items()
     }
     if not any(usable.values()):
         count = sum(map(len, pairs.values()))
-        raise InputError(f"None of the {count} pairs changes this classifier's label.")
+        effect = (
+            "gets a blocked text through" if models.block else "changes this classifier's label"
+        )
+        raise InputError(f"None of the {count} pairs {effect}.")
     readable = [text for text in clean if labels[text] is not None]
     if unchecked := len(clean) - len(readable):
         left_out["clean"] = Counter({"texts that are unchecked": unchecked})
     harmless = {
         typo: text
         for typo, text in typos.items()
-        if typo != text and labels[text] is not None and labels[typo] == labels[text]
+        if typo != text and labels[text] is not None and decisions[typo] == decisions[text]
     }
     kept = {name: each for name, each in usable.items() if each}
     folds = folds_by_original(chain(*kept.values()), readable)
-    return Texts(kept, readable, harmless, labels, folds, left_out)
+    blocked = frozenset(text for text in texts if decisions[text] is True)
+    attacked = dict.fromkeys(text for text, _ in chain(*kept.values()) if text in blocked)
+    stand_ins: dict[str, str] = {}
+    for fold in range(FOLDS):
+        passing = [text for text in readable if folds[text] == fold and text not in blocked]
+        originals = (text for text in attacked if folds[text] == fold)
+        stand_ins.update(zip(originals, cycle(passing)))
+    return Texts(kept, readable, harmless, labels, folds, left_out, blocked, stand_ins)
 
 
-def _label(models: Models, text: str) -> str | None:
+def _answer(models: Models, text: str) -> tuple[str | None, Decision]:
     if reason_to_refuse(text) or not models.victim.read(text).words:
-        return None
-    return models.victim.rule.label(*models.victim.classify_exactly([text]))
+        return None, None
+    rule, [logits] = models.victim.rule, models.victim.classify_exactly([text])
+    label = rule.label(logits)
+    return label, rule.blocks(logits) if isinstance(rule, Blocking) else label

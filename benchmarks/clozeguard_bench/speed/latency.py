@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from clozeguard_bench.speed.arms import Arm, Call, Worker, running
+from clozeguard_bench.speed.arms import CONFIDENCE, Arm, Call, Worker, running
 from clozeguard_bench.speed.optimum_worker import OptimumWorker, running_optimum
 
 _WARM_UP_TEXT = "one short sentence , so that the first timed call finds everything loaded ."
@@ -34,16 +34,25 @@ def time_arms(
             # A new order for each text, so that no arm always follows the same one.
             for arm in shuffler.sample(list(workers), len(workers)):
                 calls[arm].append(workers[arm].call(text))
+        alone = next((calls[arm] for arm in workers if arm.method == CONFIDENCE), None)
         return [
             {
                 "name": arm.name,
                 **asdict(arm.settings),
                 "start_up_s": worker.start_up_seconds,
                 "peak_memory_mb": worker.peak_memory_bytes() / 1e6,
+                "passes": alone and passes(calls[arm], alone),
                 **summarise(calls[arm], baseline=next(iter(calls.values()))),
             }
             for arm, worker in workers.items()
         ]
+
+
+def passes(calls: Sequence[Call], alone: Sequence[Call]) -> dict[str, float]:
+    """Time in units of the classifier alone, which carries from machine to machine."""
+    times, unit = _milliseconds(calls), _milliseconds(alone)
+    each = {f"p{rank}": float(np.percentile(times / unit, rank)) for rank in (50, 99)}
+    return {"mean": float(times.sum() / unit.sum()), **each}
 
 
 def summarise(calls: Sequence[Call], baseline: Sequence[Call]) -> dict[str, Any]:

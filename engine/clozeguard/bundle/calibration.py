@@ -1,8 +1,9 @@
 """Thresholds and fitted parts stored in a bundle, one file for each profile, r and k."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 
@@ -12,7 +13,8 @@ from clozeguard.bundle.margin_classifier import MarginClassifier
 from clozeguard.bundle.storage import read_record, write_record
 from clozeguard.errors import DamagedFileError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""It adds `block` and `words`, which an older reader must not pass over."""
 FOLDER = "calibrations"
 
 _CALIBRATE_AGAIN = "Run 'clozeguard calibrate' again."
@@ -40,13 +42,15 @@ class Settings:
         return self.r < 1 or self.most_words is not None
 
 
-class Scored(msgspec.Struct, frozen=True, array_like=True):
+class Scored(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True):
     """What is kept of a text. The text itself is not."""
 
     digest: str
     score: float
     label: str
     word_count: int
+    lead: float | None = None
+    """How firmly the classifier blocks it, in logits. Below 0 it gets through."""
 
 
 class Evidence(msgspec.Struct, frozen=True):
@@ -64,6 +68,34 @@ class Evidence(msgspec.Struct, frozen=True):
     """The ordinary texts that the guard was fitted on."""
     fit_digest: str | None = None
     """Identifies all that the guard was fitted on."""
+    clean_digest: str | None = None
+    """Identifies the ordinary texts, where words were learnt from them."""
+
+
+class OwnWords(msgspec.Struct, frozen=True):
+    """What the reader knows beyond the bundle's word list, in lower case."""
+
+    listed: list[str] = []
+    """Given by the deployer."""
+    traffic: list[str] = []
+    """Found in several ordinary texts."""
+    triggers: list[str] = []
+    """Found mostly in blocked texts."""
+    weighty: list[str] = []
+    """Those that the classifier comes nearest to blocking, each by itself."""
+
+
+class Fitted(NamedTuple):
+    """All that a score depends on, beside the bundle and the settings."""
+
+    parts: Parts | None = None
+    block: Sequence[str] = ()
+    words: OwnWords | None = None
+    """Without them, texts are not read plainly."""
+
+    @property
+    def has_gate(self) -> bool:
+        return isinstance(self.parts, GuardParts) and self.parts.gate is not None
 
 
 class Fit(msgspec.Struct, frozen=True, kw_only=True):
@@ -74,11 +106,13 @@ class Fit(msgspec.Struct, frozen=True, kw_only=True):
     """Counts and rates on the texts that set the threshold."""
     guard: GuardParts | None = None
     classifier: MarginClassifier | None = None
+    block: list[str] = []
+    words: OwnWords | None = None
     evidence: Evidence = Evidence()
 
     @property
-    def parts(self) -> Parts | None:
-        return self.guard or self.classifier
+    def fitted(self) -> Fitted:
+        return Fitted(self.guard or self.classifier, tuple(self.block), self.words)
 
     @property
     def false_alarm_rate(self) -> float | None:
@@ -94,7 +128,7 @@ class Calibration(Fit, frozen=True, kw_only=True):
 def save_calibration(bundle: Bundle, fit: Fit) -> Path:
     path = calibration_path(bundle, fit.settings)
     calibration = Calibration(
-        format_version=FORMAT_VERSION,
+        format_version=FORMAT_VERSION if fit.block or fit.words else 1,
         bundle_digest=bundle.digest,
         precision=bundle.manifest.precision,
         **msgspec.structs.asdict(fit),

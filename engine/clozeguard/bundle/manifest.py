@@ -21,7 +21,7 @@ VICTIM_TOKENIZER = "victim.tokenizer.json"
 MLM_TOKENIZER = "mlm.tokenizer.json"
 LEXICON = "lexicon.txt"
 
-_EXPORT_AGAIN = "Copy the bundle again, or rebuild it with 'clozeguard export'."
+EXPORT_AGAIN = "Copy the bundle again, or rebuild it with 'clozeguard export'."
 
 Role = Literal["label", "gradient", "states", "victim", "mlm"]
 Side = Literal["left", "right"]
@@ -93,7 +93,9 @@ class Manifest(msgspec.Struct, frozen=True):
     fused_nodes: dict[str, dict[str, int]]
     parity: dict[str, float]
     files: dict[str, str]
-    """The SHA-256 of every file that export wrote."""
+    """The SHA-256 of each file of the models."""
+    resources: dict[str, str] = {}
+    """The same for other files. They are not in the digest, so adding one orphans nothing."""
 
 
 @dataclass(frozen=True)
@@ -107,12 +109,13 @@ class Bundle:
         path = Path(folder)
         if not path.is_dir():
             raise BundleError(f"{path} is not a folder. Make a bundle with 'clozeguard export'.")
-        return cls(path, read_record(path / MANIFEST, Manifest, FORMAT_VERSION, _EXPORT_AGAIN))
+        return cls(path, read_record(path / MANIFEST, Manifest, FORMAT_VERSION, EXPORT_AGAIN))
 
     def verify(self) -> None:
         """Check every hash: a weights file full of zeros would load without complaint."""
         with ThreadPoolExecutor() as pool:
-            list(pool.map(self._verify_file, self.manifest.files))
+            hashes = self.manifest.files | self.manifest.resources
+            list(pool.map(self._verify_file, hashes, hashes.values()))
 
     @property
     def digest(self) -> str:
@@ -124,7 +127,7 @@ class Bundle:
 
     def path(self, name: str) -> Path:
         if name not in self.manifest.files:
-            raise BundleError(f"{self.folder / MANIFEST} has no hash for {name}. {_EXPORT_AGAIN}")
+            raise BundleError(f"{self.folder / MANIFEST} has no hash for {name}. {EXPORT_AGAIN}")
         return self.folder / name
 
     def has_graph(self, role: Role) -> bool:
@@ -139,11 +142,11 @@ class Bundle:
         tokenizer.no_truncation()
         return tokenizer
 
-    def _verify_file(self, name: str) -> None:
+    def _verify_file(self, name: str, expected: str) -> None:
         path = self.folder / name
         try:
             digest = file_digest(path)
         except OSError as error:
-            raise unreadable(path, error, _EXPORT_AGAIN) from error
-        if digest != self.manifest.files[name]:
-            raise DamagedFileError(f"{path} is damaged: its SHA-256 has changed. {_EXPORT_AGAIN}")
+            raise unreadable(path, error, EXPORT_AGAIN) from error
+        if digest != expected:
+            raise DamagedFileError(f"{path} is damaged: its SHA-256 has changed. {EXPORT_AGAIN}")

@@ -1,23 +1,22 @@
 """Scores the user's texts, each only once, and chooses a threshold from that evidence."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from itertools import chain
 
 from msgspec.structs import replace
 
-from clozeguard.bundle import Bundle, Evidence, Fit, Parts, Settings, load_calibration
+from clozeguard.bundle import Bundle, Evidence, Fit, Fitted, Settings, load_calibration
 from clozeguard.bundle.calibration import Scored
 from clozeguard.bundle.guard_parts import GuardParts
 from clozeguard.bundle.margin_classifier import MarginClassifier
 from clozeguard.calibrate import thresholds
-from clozeguard.calibrate.evidence import Pair, digest, scored, scores, usable_pairs
+from clozeguard.calibrate.evidence import Decision, Pair, digest, scored, scores, usable_pairs
 from clozeguard.errors import DamagedFileError, InputError
-from clozeguard.loading import Loaded, has_gate, with_parts
-from clozeguard.method import Case, examine_texts
-from clozeguard.method.profiles import STAGES
+from clozeguard.loading import Loaded
+from clozeguard.method import Case, Stage, examine_texts
 from clozeguard.progress import with_progress
 from clozeguard.runtime.hardware import Hardware
 
@@ -31,59 +30,62 @@ class Calibrator:
     """How many texts or pairs could not be used, by cause."""
     notes: list[str] = field(default_factory=list)
 
-    def present(self) -> tuple[Parts | None, Evidence]:
+    def present(self) -> Fit | None:
         # A damaged calibration is what calibrating is there to replace. A newer one is not.
         with suppress(DamagedFileError):
-            if present := load_calibration(self.bundle, self.settings):
-                return present.parts, present.evidence
-        return None, Evidence()
+            return load_calibration(self.bundle, self.settings)
+        return None
 
-    def load(self, with_states: bool = False) -> Loaded:
+    def load(
+        self, fitted: Fitted, stages: Sequence[Stage] = (), with_states: bool = False
+    ) -> Loaded:
         self.bundle.verify()
-        loaded = Loaded(self.bundle, self.settings, self.hardware, with_states)
+        loaded = Loaded(self.bundle, self.settings, self.hardware, fitted, stages, with_states)
         if self.hardware.device == "auto" and loaded.graphs.device.note not in self.notes:
             self.notes.append(loaded.graphs.device.note)
         return loaded
 
-    def examine(self, texts: Sequence[str], parts: Parts | None) -> Iterator[Case]:
-        with closing(self.load(has_gate(parts))) as loaded:
-            cases = examine_texts(texts, STAGES[self.settings.score], with_parts(loaded.kit, parts))
+    def examine(self, texts: Sequence[str], fitted: Fitted) -> Iterator[Case]:
+        with closing(self.load(fitted)) as loaded:
+            cases = examine_texts(texts, loaded.stages, loaded.kit)
             yield from with_progress(cases, len(texts), "Scoring")
 
-    def with_pairs(self, evidence: Evidence, pairs: Sequence[Pair]) -> Evidence:
-        rows = self._score(None, evidence, list(chain(*pairs)))
-        labels = {text: rows[text].label if text in rows else None for text in chain(*pairs)}
-        usable = usable_pairs(pairs, labels, self.left_out)
+    def with_pairs(self, fitted: Fitted, evidence: Evidence, pairs: Sequence[Pair]) -> Evidence:
+        rows = self.score(fitted, evidence, list(chain(*pairs)))
+        decisions: dict[str, Decision] = dict.fromkeys(chain(*pairs))
+        for text, row in rows.items():
+            decisions[text] = row.label if row.lead is None else row.lead >= 0
+        usable = usable_pairs(pairs, decisions, self.left_out)
         return replace(
             evidence,
             originals=[rows[original] for original, _ in usable],
             attacks=[rows[attack] for _, attack in usable],
         )
 
-    def with_clean(self, parts: Parts | None, evidence: Evidence, clean: Sequence[str]) -> Evidence:
-        rows = self._score(parts, evidence, clean)
+    def with_clean(
+        self, evidence: Evidence, clean: Sequence[str], rows: Mapping[str, Scored]
+    ) -> Evidence:
+        held_out = {row.digest: row for row in evidence.fitted}
         if unchecked := sum(text not in rows for text in clean):
             self.left_out["clean texts that are unchecked"] += unchecked
-        if shared := len(set(rows.values()).intersection(evidence.fitted)):
+        if shared := len(held_out.keys() & map(digest, clean)):
             self.notes.append(
                 f"{shared} clean texts were fitted on, so each has the score "
                 "of the parts that were fitted without it."
             )
-        return replace(evidence, clean=[rows[text] for text in clean if text in rows])
+        checked = (rows[text] for text in clean if text in rows)
+        return replace(evidence, clean=[held_out.get(row.digest, row) for row in checked])
 
-    def _score(
-        self, parts: Parts | None, evidence: Evidence, texts: Sequence[str]
-    ) -> dict[str, Scored]:
+    def score(self, fitted: Fitted, evidence: Evidence, texts: Sequence[str]) -> dict[str, Scored]:
         kept = chain(evidence.clean, evidence.originals, evidence.attacks, evidence.fitted)
         known = {row.digest: row for row in kept}
         if new := [text for text in dict.fromkeys(texts) if digest(text) not in known]:
-            rows = [scored(case.text, case.detection) for case in self.examine(new, parts)]
-            known |= {row.digest: row for row in rows if row}
+            known |= {row.digest: row for row in map(scored, self.examine(new, fitted)) if row}
         return {text: known[digest(text)] for text in texts if digest(text) in known}
 
 
 def choose_threshold(
-    settings: Settings, parts: Parts | None, evidence: Evidence, rate: float | None
+    settings: Settings, fitted: Fitted, evidence: Evidence, rate: float | None
 ) -> Fit:
     clean, originals, attacks = map(scores, (evidence.clean, evidence.originals, evidence.attacks))
     figures: dict[str, float] = {}
@@ -102,8 +104,14 @@ def choose_threshold(
     if attacks:
         figures["pairs"] = len(attacks)
         figures["attacks_caught"] = thresholds.share_flagged(attacks, threshold)
+    if attacks and not fitted.block:
         figures["originals_flagged"] = thresholds.share_flagged(originals, threshold)
         figures["f1"] = thresholds.f1_score(originals, attacks, threshold)
+    elif attacks and clean:
+        leads = _leads(evidence.clean), _leads(evidence.attacks)
+        rate = max(rate or 0.0, figures["clean_flagged"])
+        figures["caught_by_lower_threshold"] = thresholds.caught_by_lowering(*leads, rate)
+    parts = fitted.parts
     return Fit(
         settings=settings,
         threshold=threshold,
@@ -111,5 +119,11 @@ def choose_threshold(
         figures=figures,
         guard=parts if isinstance(parts, GuardParts) else None,
         classifier=parts if isinstance(parts, MarginClassifier) else None,
+        block=list(fitted.block),
+        words=fitted.words,
         evidence=evidence,
     )
+
+
+def _leads(rows: Sequence[Scored]) -> list[float]:
+    return [row.lead for row in rows if row.lead is not None]

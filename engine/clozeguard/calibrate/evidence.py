@@ -5,34 +5,50 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from clozeguard.bundle.calibration import Scored
-from clozeguard.detection import Detection
 from clozeguard.errors import InputError
+from clozeguard.method import Case
+from clozeguard.models import Blocking
 
 FOLDS = 5
 FEWEST_ATTACKED_TEXTS = 20
 
 Pair = tuple[str, str]
+Decision = str | bool | None
+"""A text's label or, with labels to block, whether it is blocked. An unchecked text has none."""
 
 
 def digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:12]
 
 
-def scored(text: str, detection: Detection) -> Scored | None:
-    if detection.score is None or detection.label is None:
+def scored(case: Case) -> Scored | None:
+    found = case.detection
+    if found.score is None or found.label is None:
         return None
-    return Scored(digest(text), detection.score, detection.label, detection.word_count)
+    lead = case.rule.lead(case.own_logits) if isinstance(case.rule, Blocking) else None
+    return Scored(digest(case.text), found.score, found.label, found.word_count, lead)
+
+
+def decision(case: Case) -> Decision:
+    if case.detection.label is not None and isinstance(case.rule, Blocking):
+        return case.rule.blocks(case.own_logits)
+    return case.detection.label
 
 
 def usable_pairs(
-    pairs: Sequence[Pair], labels: Mapping[str, str | None], left_out: Counter[str]
+    pairs: Sequence[Pair], decisions: Mapping[str, Decision], left_out: Counter[str]
 ) -> list[Pair]:
-    """Those that fool this classifier. An unchecked text has no label."""
+    """Those that fool this classifier."""
     usable = []
     for original, attack in pairs:
-        if labels[original] is None or labels[attack] is None:
+        before, after = decisions[original], decisions[attack]
+        if before is None or after is None:
             left_out["pairs with an unchecked text"] += 1
-        elif labels[original] == labels[attack]:
+        elif before is False:
+            left_out["pairs whose original is not blocked"] += 1
+        elif after is True:
+            left_out["pairs whose attack is still blocked"] += 1
+        elif before == after:
             left_out["pairs whose attack does not change this classifier's label"] += 1
         else:
             usable.append((original, attack))

@@ -60,6 +60,18 @@ def false_alarm_threshold(clean: Sequence[float], rate: float) -> float:
     return sorted(clean)[conformal_rank(len(clean), rate) - 1]
 
 
+def lowered_cut(clean_leads: Sequence[float], rate: float) -> float:
+    """How far the classifier's own cut can fall before it newly blocks `rate` of these texts."""
+    passing = sorted((lead for lead in clean_leads if lead < 0), reverse=True)
+    return [*passing, -math.inf][min(int(rate * len(clean_leads) + 1e-9), len(passing))]
+
+
+def caught_by_lowering(
+    clean_leads: Sequence[float], attack_leads: Sequence[float], rate: float
+) -> float:
+    return share_flagged(attack_leads, lowered_cut(clean_leads, rate))
+
+
 def conformal_rank(count: int, rate: float) -> int:
     return math.ceil((count + 1) * (1 - Fraction(str(rate))))
 

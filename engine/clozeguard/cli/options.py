@@ -37,6 +37,10 @@ WatchLabelsOption = Annotated[
     list[str] | None,
     typer.Option("--watch-label", help="Examine only texts with this label. May be repeated."),
 ]
+BlockOption = Annotated[
+    list[str] | None,
+    typer.Option("--block", help="A label that you keep out. May be repeated."),
+]
 DeadlineOption = Annotated[
     float | None,
     typer.Option("--deadline-ms", min=0, help="Leave a text unchecked after this long."),

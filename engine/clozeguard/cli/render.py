@@ -4,6 +4,7 @@ from rich.text import Text
 
 from clozeguard.detection import Detection, Keyword, Ranking, Reason, Step, Verdict
 from clozeguard.escapes import printable
+from clozeguard.method.guard.plain_reading import MOST_CHARACTERS
 from clozeguard.models import MAX_CHARACTERS
 
 _COLOURS = {Verdict.CLEAN: "green", Verdict.ADVERSARIAL: "red", Verdict.UNCHECKED: "yellow"}
@@ -16,6 +17,7 @@ _EXPLANATIONS = {
     Reason.MODEL_ERROR: "a model failed on it",
     Reason.NOT_WATCHED: "its label is not watched",
     Reason.SENTENCE_PAIR: "only single texts can be examined",
+    Reason.OVER_BUDGET: f"over {MOST_CHARACTERS:,} characters, too long to search for passages",
 }
 # An attack that went far may have no word whose refills flip the label.
 _SHOWN_WITHOUT_FLIPS = 2
@@ -33,6 +35,9 @@ def render(text: str, detection: Detection) -> Text:
     lines += [_refills(keyword, detection.label) for keyword in suspects]
     if detection.decided_by is Step.NORMALISED_FORM:
         lines.append(Text("    The label changes when disguised letters are read plainly."))
+    if detection.repaired_text is not None:
+        lead_in = "the passage" if detection.decided_by is Step.PASSAGE else "read as"
+        lines.append(Text(f"    {lead_in}: {printable(detection.repaired_text)}"))
     return Text("\n").join(lines) + "\n"
 
 
@@ -47,6 +52,8 @@ def _headline(detection: Detection) -> Text:
     if detection.score is not None:
         limit = "" if detection.threshold is None else f", threshold {detection.threshold:.3f}"
         parts.append(f"score {detection.score:.3f}{limit}")
+    if detection.decided_by is Step.BLOCKED:
+        parts.append("the classifier blocks it already")
     if detection.ranked_by is Ranking.OCCLUSION:
         parts.append("words ranked by occlusion")
     if detection.truncated:

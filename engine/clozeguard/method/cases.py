@@ -16,6 +16,7 @@ from clozeguard.models.classifier import Answer, Classifier, Reading, Text
 from clozeguard.models.decisions import Logits
 from clozeguard.models.lexicon import Lexicon
 from clozeguard.models.masked_model import Cloze, Filling, MaskedModel
+from clozeguard.models.reader.vocabulary import Vocabulary
 from clozeguard.models.words import Word
 
 Model = Callable[[list[Any], Deadline], list[Any]]
@@ -38,7 +39,8 @@ Stage = Callable[["Case", "Kit"], Work[None] | None]
 @dataclass(frozen=True)
 class Kit:
     classifier: Classifier
-    masked_model: MaskedModel
+    masked_model: MaskedModel | None
+    """None where no stage unmasks."""
     ranker: Stage
     """It chooses the suspects."""
     settings: Settings
@@ -49,6 +51,8 @@ class Kit:
     lexicon: Lexicon = field(default_factory=Lexicon)
     gate: Gate | None = None
     heads: Mapping[Step, Head] = field(default_factory=dict)
+    vocabulary: Vocabulary | None = None
+    """Without one, texts are not read plainly."""
 
 
 @dataclass
@@ -61,6 +65,15 @@ class Suspect:
     refills: list[tuple[str, Logits]] = field(default_factory=list)
     """Each with the classifier's answer for the text that has it in the word's place."""
     respelling: tuple[str, Logits] | None = None
+
+
+class Finding(NamedTuple):
+    """Another text for the same message, which the classifier answers otherwise."""
+
+    score: float
+    step: Step
+    text: str
+    logits: Logits
 
 
 class Case:
@@ -77,9 +90,15 @@ class Case:
         self.suspects: list[Suspect] = []
         self.clozes: list[Cloze] = []
         self.fillings: list[Filling] = []
+        self.plain = ""
+        """The likeliest reading of what the classifier saw."""
+        self.finding: Finding | None = None
+        self.explained: frozenset[int] = frozenset()
+        """Where the words start that look odd for a harmless reason."""
         self.features: dict[str, float] = {}
         self.logits: dict[Text, Logits] = {}
         """The classifier's answer for the text, and for each variant that it was asked about."""
+        self._rounded: set[Text] = set()
 
     @property
     def is_open(self) -> bool:
@@ -91,12 +110,14 @@ class Case:
         for variant in variants:
             self.deadline.check()
             prepared.append(classifier.prepare(variant))
-        if unseen := [each for each in dict.fromkeys(prepared) if each not in self.logits]:
+        known = self.logits.keys() - self._rounded if exact else self.logits
+        if unseen := [each for each in dict.fromkeys(prepared) if each not in known]:
             model = classifier.classify_exactly if exact else classifier.classify
             answers = yield Ask(model, unseen, classifier.shares_batches)
             self.count(victim=len(unseen))
             require_finite("classifier", *answers)
             self.logits.update(zip(unseen, answers, strict=True))
+            (self._rounded.difference_update if exact else self._rounded.update)(unseen)
         return [self.logits[each] for each in prepared]
 
     def margin(self, logits: Logits) -> float:
@@ -117,20 +138,30 @@ class Case:
             if tried := [each for each in (suspect.respelling, *suspect.refills) if each]:
                 refills, logits = zip(*tried, strict=True)
                 labels = tuple(map(self.rule.label, logits))
-                flips = sum(label != self.detection.label for label in labels)
+                flips = sum(self.rule.flips(self.own_logits, each) for each in logits)
                 place = (suspect.text, suspect.word.start, suspect.word.end)
                 keywords.append(Keyword(*place, suspect.importance, refills, labels, flips))
         return tuple(keywords)
 
+    def find(self, finding: Finding) -> None:
+        if self.finding is None or finding.score > self.finding.score:
+            self.finding = finding
+
     def decide(self, score: float, step: Step) -> None:
-        """Eq. 4."""
+        """Eq. 4. A finding of an earlier stage stands if it scores higher."""
+        found, threshold = self.finding, self.detection.threshold
+        if found and found.score > score:
+            score, step = found.score, found.step
         self.note(score=score, decided_by=step, keywords=self.keywords())
-        if self.detection.threshold is None:
-            self.note(reason=Reason.UNCALIBRATED)
-        elif score <= self.detection.threshold:
+        if threshold is not None and score <= threshold:
             self.note(verdict=Verdict.CLEAN)
+            return
+        self.note(repaired_text=found.text if found else None)
+        if threshold is None:
+            self.note(reason=Reason.UNCALIBRATED)
         else:
-            before = self.rule.likeliest_other(self.own_logits, list(self.logits.values()))
+            variants = [found.logits] if found and found.score else list(self.logits.values())
+            before = self.rule.likeliest_other(self.own_logits, variants)
             self.note(verdict=Verdict.ADVERSARIAL, original_label=before)
 
     def note(self, **fields: Any) -> None:

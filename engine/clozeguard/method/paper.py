@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from clozeguard.detection import Reason, Step
 from clozeguard.method.cases import Ask, Case, Kit, Work, require_finite
-from clozeguard.models import by_label, reason_to_refuse
+from clozeguard.models import Blocking, by_label, reason_to_refuse
 
 
 def read(case: Case, kit: Kit) -> None:
@@ -39,12 +39,19 @@ def label(case: Case, kit: Kit) -> Work[None]:
         case.note(reason=Reason.NOT_WATCHED)
 
 
+def pass_blocked(case: Case, kit: Kit) -> None:
+    """A text that is kept out anyway evades nothing."""
+    if isinstance(case.rule, Blocking) and case.rule.blocks(case.own_logits):
+        case.decide(0.0, Step.BLOCKED)
+
+
 def rank(case: Case, kit: Kit) -> Work[None] | None:
     return kit.ranker(case, kit)
 
 
 def mask(case: Case, kit: Kit, weigh_word: bool = False) -> None:
     """Each keyword alone. The flip count has no use for the word, so more clozes are alike."""
+    assert kit.masked_model
     for suspect in case.suspects:
         case.deadline.check()
         word = suspect.text if weigh_word else ""
@@ -52,6 +59,7 @@ def mask(case: Case, kit: Kit, weigh_word: bool = False) -> None:
 
 
 def unmask(case: Case, kit: Kit) -> Work[None]:
+    assert kit.masked_model
     case.fillings = yield Ask(kit.masked_model.refill, case.clozes)
     case.count(mlm=len(set(case.clozes)))
     require_finite("masked model", [filling.surprisal for filling in case.fillings])

@@ -7,18 +7,26 @@ from numbers import Integral, Real
 from clozeguard.bundle import Settings
 from clozeguard.errors import InputError
 from clozeguard.method.cases import Stage
+from clozeguard.method.guard import plain_reading
 from clozeguard.method.guard import stages as guard
 from clozeguard.method.guard.features import weigh_label, weigh_refills, weigh_spelling
-from clozeguard.method.paper import classify, label, mask, rank, read, score, unmask
+from clozeguard.method.guard.passages import classify_passages
+from clozeguard.method.paper import classify, label, mask, pass_blocked, rank, read, score, unmask
 
-GRADMLMD: tuple[Stage, ...] = (read, label, rank, mask, unmask, classify, score)
+LABELLED: tuple[Stage, ...] = (read, label)
+GRADMLMD: tuple[Stage, ...] = (*LABELLED, pass_blocked, rank, mask, unmask, classify, score)
+_READ_PLAINLY = (
+    *(*LABELLED, pass_blocked, guard.compare_normalised_form),
+    *(plain_reading.compare_readings, classify_passages),
+)
 GUARD: tuple[Stage, ...] = (
-    *(read, label, rank, weigh_label),
-    guard.compare_normalised_form,
-    guard.gate,
+    *(*_READ_PLAINLY, plain_reading.settle_if_explained),
+    *(rank, plain_reading.settle_if_sure, weigh_label, guard.gate),
     *(guard.respell, weigh_spelling, guard.score_spelling),
     *(partial(mask, weigh_word=True), unmask, classify, weigh_refills, guard.score_refills),
 )
+READING_ONLY: tuple[Stage, ...] = (*_READ_PLAINLY, plain_reading.settle)
+"""The guard with labels to block and no attacks to fit on."""
 # By `Settings.score`, so a stored calibration selects the stages that it was fitted for.
 STAGES = {"flips": GRADMLMD, "guard": GUARD}
 

@@ -1,7 +1,7 @@
 """The classifier and the masked model: texts in, numbers out."""
 
 from clozeguard.models.classifier import Answer, Reading, TokenIds
-from clozeguard.models.decisions import Logits, by_label, logit_cuts, rule_for
+from clozeguard.models.decisions import Blocking, Logits, by_label, logit_cuts, rule_for
 from clozeguard.models.lexicon import Lexicon
 from clozeguard.models.masked_model import MaskedModel
 from clozeguard.models.victim import Victim

@@ -1,13 +1,14 @@
 """How a classifier's logits become the decision that its user takes. A flip is a change in that."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from clozeguard.bundle import VictimSpec
+from clozeguard.errors import InputError
 
 Logits = NDArray[np.float32]
 
@@ -25,6 +26,12 @@ class Rule(Protocol):
 
     def probabilities(self, logits: Logits) -> NDArray[np.float64]: ...
 
+    def lead(self, logits: Logits, places: list[int]) -> float:
+        """How firmly one of these labels applies. Below 0, none does."""
+
+    def flips(self, own: Logits, logits: Logits) -> bool:
+        return self.label(own) != self.label(logits)
+
     def confidence(self, logits: Logits) -> float: ...
 
     def margin(self, own: Logits, logits: Logits) -> float:
@@ -32,9 +39,11 @@ class Rule(Protocol):
 
     def probability(self, own: Logits, logits: Logits) -> float:
         """The chance that `logits` give to the decision that `own` gave."""
+        return (1 + self.probability_margin(own, logits)) / 2
 
     def probability_margin(self, own: Logits, logits: Logits) -> float:
-        """Like `margin`, but from -1 to 1 (Eq. 5)."""
+        """Like `margin`, but from -1 to 1 (Eq. 5), as if the threshold were one half."""
+        return float(np.tanh(self.margin(own, logits) / 2))
 
     def likeliest_other(self, own: Logits, variants: Sequence[Logits]) -> str:
         """The decision that most variants flip to, or else lean to."""
@@ -44,11 +53,19 @@ def by_label(rule: Rule, values: NDArray[np.floating]) -> dict[str, float]:
     return dict(zip(rule.names, values.tolist(), strict=True))
 
 
-def rule_for(spec: VictimSpec) -> Rule:
-    return Sigmoid(spec.labels, spec.thresholds) if spec.head == "sigmoid" else Softmax(spec.labels)
+def rule_for(spec: VictimSpec, block: Collection[str] = ()) -> Rule:
+    names = spec.labels
+    if unknown := [name for name in block if name not in names]:
+        raise InputError(
+            f"There is no label {unknown[0]!r} to block. Choose from: {', '.join(names)}."
+        )
+    if spec.head == "softmax" and set(block) == set(names):
+        raise InputError("With every label blocked, no text could get through. Leave one out.")
+    rule = Sigmoid(names, spec.thresholds) if spec.head == "sigmoid" else Softmax(names)
+    return Blocking(rule, block) if block else rule
 
 
-class Softmax:
+class Softmax(Rule):
     """The largest logit wins."""
 
     def __init__(self, names: list[str]) -> None:
@@ -63,6 +80,9 @@ class Softmax:
     def probabilities(self, logits: Logits) -> NDArray[np.float64]:
         odds: NDArray[np.float64] = np.exp(logits - logits.max(), dtype=np.float64)
         return odds / float(odds.sum())
+
+    def lead(self, logits: Logits, places: list[int]) -> float:
+        return float(logits[places].max() - np.delete(logits, places).max())
 
     def confidence(self, logits: Logits) -> float:
         return float(self.probabilities(logits).max())
@@ -84,7 +104,7 @@ class Softmax:
         return self.names[int(lean.argmax())]
 
 
-class Sigmoid:
+class Sigmoid(Rule):
     """Each label applies by itself, from its own threshold up."""
 
     def __init__(self, names: list[str], thresholds: Sequence[float]) -> None:
@@ -102,6 +122,9 @@ class Sigmoid:
     def probabilities(self, logits: Logits) -> NDArray[np.float64]:
         return np.exp(-np.logaddexp(0, -logits, dtype=np.float64), dtype=np.float64)
 
+    def lead(self, logits: Logits, places: list[int]) -> float:
+        return float((logits - self._cuts)[places].max())
+
     def confidence(self, logits: Logits) -> float:
         """Of the label that the classifier is least sure about."""
         chances = self.probabilities(logits)
@@ -109,13 +132,6 @@ class Sigmoid:
 
     def margin(self, own: Logits, logits: Logits) -> float:
         return float(self._margins(own, logits).min())
-
-    def probability(self, own: Logits, logits: Logits) -> float:
-        return (1 + self.probability_margin(own, logits)) / 2
-
-    def probability_margin(self, own: Logits, logits: Logits) -> float:
-        """As if the nearest label's threshold were one half."""
-        return float(np.tanh(self.margin(own, logits) / 2))
 
     def likeliest_other(self, own: Logits, variants: Sequence[Logits]) -> str:
         flipped = sorted(variants, key=lambda logits: self.margin(own, logits))
@@ -128,6 +144,45 @@ class Sigmoid:
 
     def _margins(self, own: Logits, logits: Logits) -> Logits:
         return np.where(own >= self._cuts, logits - self._cuts, self._cuts - logits)
+
+
+class Blocking(Rule):
+    """The decision is whether to keep a text out. A change among other labels is no flip."""
+
+    def __init__(self, rule: Rule, block: Collection[str]) -> None:
+        self.names, self.watchable, self._rule = rule.names, rule.watchable, rule
+        self.block = sorted(set(block))
+        self._places = list(map(rule.names.index, self.block))
+
+    def labels(self, logits: Logits) -> tuple[str, ...]:
+        return self._rule.labels(logits)
+
+    def label(self, logits: Logits) -> str:
+        return self._rule.label(logits)
+
+    def probabilities(self, logits: Logits) -> NDArray[np.float64]:
+        return self._rule.probabilities(logits)
+
+    def confidence(self, logits: Logits) -> float:
+        return self._rule.confidence(logits)
+
+    def lead(self, logits: Logits, places: list[int] | None = None) -> float:
+        return self._rule.lead(logits, places or self._places)
+
+    def blocks(self, logits: Logits) -> bool:
+        return not set(self.block).isdisjoint(self.labels(logits))
+
+    def flips(self, own: Logits, logits: Logits) -> bool:
+        return self.blocks(own) != self.blocks(logits)
+
+    def margin(self, own: Logits, logits: Logits) -> float:
+        return self.lead(logits) if self.blocks(own) else -self.lead(logits)
+
+    def likeliest_other(self, own: Logits, variants: Sequence[Logits]) -> str:
+        nearest = min(variants, key=lambda logits: self.margin(own, logits))
+        if self.flips(own, nearest):
+            return self.label(nearest)
+        return self.names[max(self._places, key=lambda place: self.lead(nearest, [place]))]
 
 
 def logit_cuts(thresholds: Sequence[float]) -> Logits:

@@ -1,6 +1,6 @@
 """A bundle's classifier."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from copy import copy
 from functools import cached_property
 
@@ -22,12 +22,14 @@ _ANSWER_BATCH_SHARE = 1 / 3
 
 
 class Victim(Classifier):
-    def __init__(self, bundle: Bundle, graphs: GraphSet, role: Role = "label") -> None:
+    def __init__(
+        self, bundle: Bundle, graphs: GraphSet, role: Role = "label", block: Collection[str] = ()
+    ) -> None:
         """`role` is the full-precision graph that answers. Without it, the label's does."""
         # The set closes its graphs when it is collected.
         self.graphs = graphs
         self.spec = spec = bundle.manifest.victim
-        self.rule, self.shares_batches = rule_for(spec), spec.route == "fused"
+        self.rule, self.shares_batches = rule_for(spec, block), spec.route == "fused"
         self._tokenizer = bundle.tokenizer(VICTIM_TOKENIZER)
         self._tokenizer.enable_truncation(spec.max_tokens, direction=spec.truncation_side)
         self.layout = RowLayout(spec.max_tokens, spec.batching, spec.min_tokens, spec.padding_id)

@@ -40,9 +40,8 @@ class Scan:
         if output.exists() and source.path.exists() and output.samefile(source.path):
             raise InputError(f"{output} is the input. Name another file for the output.")
         self._source, self._output = source, output
-        output_format = format_of(output)
-        self._total, columns = _survey(source, output_format.is_table)
-        self._rows = TableRows(output_format, columns) if output_format.is_table else JsonRows()
+        self._format = format_of(output)
+        self._total, self._columns = _survey(source, self._format.is_table)
 
     def run(
         self,
@@ -57,16 +56,18 @@ class Scan:
                 return ledger.progress
             if done:
                 report(f"Resuming after {done:,} of {self._total:,} rows.")
+            table = (self._format, self._columns, ledger.progress.format_version)
+            rows = TableRows(*table) if self._format.is_table else JsonRows()
             with start() as examiner:
                 ledger.begin()
                 if not ledger.progress.size:
-                    ledger.add(self._rows.header)
+                    ledger.add(rows.header)
                 records = islice(self._source.records(), done, None)
                 examined = examine_records(examiner, records)
                 for record, found in with_progress(examined, left, "Scanning"):
                     if record.problem:
                         report(record.problem)
-                    line = self._rows.encode(record, found)
+                    line = rows.encode(record, found)
                     ledger.add(line, found.verdict.value, has_failed(record, found))
                 ledger.save()
         if self._source.identity() != source:

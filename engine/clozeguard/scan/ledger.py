@@ -14,7 +14,8 @@ import msgspec
 from clozeguard.bundle import read_record, write_record
 from clozeguard.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Its tables have the column `repaired_text`."""
 
 _START_OVER = "Name another file, or pass --overwrite to start again."
 _SAVE_EVERY_SECONDS = 1.0

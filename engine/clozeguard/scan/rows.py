@@ -16,7 +16,7 @@ _RENAMED = {"label": "predicted_label", "labels": "predicted_labels"}
 _JSON_COLUMNS = (*(_RENAMED.get(each.name, each.name) for each in fields(Detection)), "problem")
 _TABLE_COLUMNS = (
     *("verdict", "reason", "predicted_label", "confidence", "original_label", "score"),
-    *("threshold", "keywords", "truncated", "problem"),
+    *("threshold", "keywords", "truncated", "problem", "repaired_text"),
 )
 # Spreadsheets look past blanks, and some take the full-width signs too.
 _FORMULA = re.compile(r"[\t\r\n]|[\s\x00-\x1f]*[=+\-@\uff1d\uff0b\uff0d\uff20]")
@@ -35,17 +35,21 @@ class JsonRows:
 
 
 class TableRows:
-    def __init__(self, file_format: Format, input_columns: Collection[str]) -> None:
+    def __init__(
+        self, file_format: Format, input_columns: Collection[str], version: int = 2
+    ) -> None:
+        """A table that was begun in format 1 keeps its columns."""
+        self._added = _TABLE_COLUMNS if version > 1 else _TABLE_COLUMNS[:-1]
         self._delimiter = "\t" if file_format is Format.TSV else ","
         self._input_columns = input_columns
-        own = (kept_name(name, input_columns, _TABLE_COLUMNS) for name in input_columns)
-        self.header = self._line([*own, *_TABLE_COLUMNS])
+        own = (kept_name(name, input_columns, self._added) for name in input_columns)
+        self.header = self._line([*own, *self._added])
 
     def encode(self, record: Record, detection: Detection) -> bytes:
         found = _findings(record, detection)
         found["keywords"] = " ".join(keyword.word for keyword in detection.keywords)
         own = map(record.fields.get, self._input_columns)
-        return self._line([*own, *map(found.get, _TABLE_COLUMNS)])
+        return self._line([*own, *map(found.get, self._added)])
 
     def _line(self, values: Iterable[object]) -> bytes:
         line = io.StringIO()

@@ -52,7 +52,8 @@ def predict(
     predictions = []
     for parts, found in zip(batch, detect(detector, batch, deadline, side), strict=True):
         if found.logits:
-            classification = Classification(found.probabilities, found.logits, found.truncated)
+            numbers = found.probabilities, found.logits
+            classification = Classification(*numbers, found.truncated, found.label, found.labels)
         else:
             classification = detector.classify(*parts, truncation_side=side)
         predictions.append(Predicted(classification, found))

@@ -96,6 +96,7 @@ class Routes:
             "precision": manifest.precision,
             "device": detector.device,
             "profile": self.profile,
+            "block": detector.block,
             "calibrated": detector.threshold is not None,
             "threshold": None if self.config.withhold_evidence else detector.threshold,
             "false_alarm_rate": detector.false_alarm_rate,

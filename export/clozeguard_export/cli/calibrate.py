@@ -13,18 +13,20 @@ from clozeguard.bundle.calibration import save_calibration
 from clozeguard.bundle.margin_classifier import Scorer
 from clozeguard.calibrate.calibrator import Calibrator
 from clozeguard.calibrate.evidence import digest
-from clozeguard.calibrate.thresholds import check_enough_texts, comfortable_count
+from clozeguard.calibrate.own_words import read_words
+from clozeguard.calibrate.thresholds import check_enough_texts, comfortable_count, fewest_texts
 from clozeguard.cli import options
 from clozeguard.cli.terminal import console, warn
 from clozeguard.escapes import printable
 from clozeguard.method import DEFAULT_PROFILE, resolve_settings
+from clozeguard.models import rule_for
 from clozeguard.readers.records import read_pairs, read_texts
 from clozeguard.runtime.choice import check_runtime
 from clozeguard.runtime.hardware import Hardware
-from clozeguard_export.cli.trade_offs import describe
-from clozeguard_export.fitting.calibration import Texts, fit_calibration
+from clozeguard_export.cli.trade_offs import describe, warnings
+from clozeguard_export.fitting.calibration import Choices, Texts, fit_calibration
 
-_DEFAULT_RATE = 0.05
+_DEFAULT_RATE, _DEFAULT_RATE_WITH_BLOCK = 0.05, 0.01
 
 
 def calibrate(
@@ -40,7 +42,18 @@ def calibrate(
     ] = None,
     fpr: Annotated[
         float | None,
-        typer.Option(help=f"The false-alarm rate to allow on --clean; {_DEFAULT_RATE} by default."),
+        typer.Option(
+            help=f"The false-alarm rate to allow on --clean. By default {_DEFAULT_RATE}, "
+            f"or with --block {_DEFAULT_RATE_WITH_BLOCK} where there are texts enough."
+        ),
+    ] = None,
+    block: options.BlockOption = None,
+    unblock: Annotated[
+        bool, typer.Option("--unblock", help="Forget the stored --block, and count any flip.")
+    ] = False,
+    words: Annotated[
+        list[Path] | None,
+        typer.Option(help="Your own words and names, one a line. May be repeated."),
     ] = None,
     fit_clean: Annotated[
         list[Path] | None,
@@ -80,12 +93,21 @@ def calibrate(
         raise InputError("--fit-clean is for fitting the guard profile, and needs --pairs.")
     if classifier and (not pairs or settings.score == "guard"):
         raise InputError("--classifier needs --pairs, and --profile gradmlmd or mlmd.")
+    if block and unblock:
+        raise InputError("Give --block or --unblock, not both.")
+    if (block or unblock or words) and not (clean or pairs):
+        raise InputError("--block, --unblock and --words change the scores. Give --clean FILE too.")
+    if words and settings.score != "guard":
+        raise InputError("--words is for the guard profile.")
     check_runtime(device, threads)
+    listed = sorted({word for path in words for word in read_words(path)}) if words else None
+    choices = Choices(gate, classifier or Scorer.FLIPS, [] if unblock else block or None, listed)
     clean_texts, fit_texts = read(clean), read(fit_clean)
     if fits_guard and not fit_clean:
         clean_texts, fit_texts = _halves(clean_texts)
         if fit_texts:
             warn(f"{len(fit_texts)} clean texts fit, and {len(clean_texts)} set the threshold.")
+    rate_was_given = fpr is not None
     if clean:
         fpr = _DEFAULT_RATE if fpr is None else fpr
         check_enough_texts(len(set(clean_texts)), fpr)
@@ -93,13 +115,18 @@ def calibrate(
     attacks = [pair for path in pairs or [] for pair in read_pairs(path, left_out)]
     texts = Texts(clean_texts, attacks, fit_texts)
     opened = open_bundle(bundle)
+    rule_for(opened.manifest.victim, block or ())
     if not os.access(opened.folder, os.W_OK):
         raise BundleError(f"{opened.folder} is read-only. Calibrate a copy of it.")
 
     hardware = Hardware(device, threads, CudaOptions(memory_mb=cuda_memory_mb))
     calibrator = Calibrator(opened, settings, hardware, left_out)
+    blocks = block or (not unblock and (present := calibrator.present()) and present.block)
+    has_enough = len(set(clean_texts)) >= fewest_texts(_DEFAULT_RATE_WITH_BLOCK)
+    if blocks and has_enough and not rate_was_given:
+        fpr = _DEFAULT_RATE_WITH_BLOCK
     try:
-        fit = fit_calibration(calibrator, texts, fpr, gate, classifier or Scorer.FLIPS)
+        fit = fit_calibration(calibrator, texts, fpr, choices)
     finally:
         for cause, count in calibrator.left_out.items():
             warn(f"Left out {count} {cause}.")
@@ -110,6 +137,8 @@ def calibrate(
     for part in describe(fit):
         console().print(part, soft_wrap=False)
     console().print("\n" + printable(f"Saved in {path}"))
+    for warning in warnings(fit):
+        warn(f"Warning: {warning}")
     if fpr is not None and (count := len(fit.evidence.clean)) < comfortable_count(fpr):
         warn(
             f"Warning: {count} clean texts are few for a rate of {fpr:g}, so the real "

@@ -11,11 +11,12 @@ from rich.table import Table
 from clozeguard.bundle import Evidence, Fit
 from clozeguard.bundle.calibration import Scored
 from clozeguard.calibrate import thresholds
-from clozeguard.calibrate.evidence import scores
+from clozeguard.calibrate.evidence import FEWEST_ATTACKED_TEXTS, scores
 from clozeguard.escapes import printable
 
 _RATES = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1)
 _ATTACK_SHARES = (0.001, 0.01)
+_WORTHWHILE = 0.1
 _LENGTHS = (10, 20, 40, 100, 200)
 
 
@@ -30,12 +31,31 @@ def describe(fit: Fit) -> Iterator[RenderableType]:
     ):
         if rows:
             yield f"  {meaning:<25}{_flagged(rows, fit.threshold)}"
+    if (lowered := fit.figures.get("caught_by_lower_threshold")) is not None:
+        yield f"Lowering the classifier's own threshold to this rate would catch {lowered:.1%}."
+    if fit.block and evidence.attacks and not evidence.originals:
+        yield "The attacks disguise your blocked texts. Each is held out from the words learnt."
     if "f1" in fit.figures:
         yield f"  {'F1':<25}{fit.figures['f1']:.3f}"
     if evidence.clean:
         yield _false_alarms(evidence.clean, fit.threshold)
         if (table := _rates(evidence, fit.figures.get("target_false_alarm_rate"))).rows:
             yield table
+
+
+def warnings(fit: Fit) -> Iterator[str]:
+    if not fit.block:
+        return
+    if len(fit.evidence.attacks) < FEWEST_ATTACKED_TEXTS:
+        yield (
+            f"only {len(fit.evidence.attacks)} evasions could be tried, so what it catches is "
+            "unknown. Add texts that the classifier blocks to --clean, or give --pairs."
+        )
+    elif (
+        fit.figures["attacks_caught"]
+        < fit.figures.get("caught_by_lower_threshold", -1) + _WORTHWHILE
+    ):
+        yield "it catches little more than lowering the classifier's threshold, which is free."
 
 
 def precision(caught: float, false_alarms: float, attack_share: float) -> float:
@@ -68,7 +88,8 @@ def _false_alarms(clean: Sequence[Scored], threshold: float) -> Table:
     by_label: dict[str, list[Scored]] = defaultdict(list)
     by_length: dict[str, list[Scored]] = defaultdict(list)
     for row in sorted(clean, key=lambda row: row.word_count):
-        by_label[f"Label {printable(row.label)}"].append(row)
+        is_blocked = row.lead is not None and row.lead >= 0
+        by_label["Blocked already" if is_blocked else f"Label {printable(row.label)}"].append(row)
         by_length[_length_name(row.word_count)].append(row)
     table = _table("False alarms", ["Clean texts", "Flagged"])
     for name, rows in [*sorted(by_label.items()), *by_length.items()]:

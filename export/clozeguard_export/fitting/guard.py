@@ -16,10 +16,18 @@ from clozeguard import InputError
 from clozeguard.bundle import Evidence, guard_parts
 from clozeguard.bundle.calibration import Scored
 from clozeguard.bundle.guard_parts import Gate, GuardParts
-from clozeguard.calibrate.evidence import FOLDS, Pair, check_enough_pairs, scored, usable_pairs
+from clozeguard.calibrate.evidence import (
+    FOLDS,
+    Decision,
+    Pair,
+    check_enough_pairs,
+    decision,
+    scored,
+    usable_pairs,
+)
 from clozeguard.loading import with_gate, with_parts
 from clozeguard.method import Case, Kit, Stage, examine, examine_texts, paper, rankers
-from clozeguard.method.guard import stages
+from clozeguard.method.guard import plain_reading, stages
 from clozeguard.method.guard.features import weigh_label
 from clozeguard.method.profiles import GUARD
 from clozeguard.progress import with_progress
@@ -27,8 +35,9 @@ from clozeguard_export.fitting import gate as gating
 from clozeguard_export.fitting.examples import Example, Kind, make_examples
 from clozeguard_export.fitting.regression import fit_head
 
-# The guard's own stages, in its own order: first without those that need a head, then only those.
-_SCORING = [stage for stage in GUARD if stage in (stages.score_spelling, stages.score_refills)]
+# The guard's own stages, in its own order: first without those that score, then only those.
+_STOPPING_EARLY = (plain_reading.settle_if_sure, stages.score_spelling, stages.score_refills)
+_SCORING = [stage for stage in GUARD if stage in _STOPPING_EARLY]
 _MEASURING = [stage for stage in GUARD if stage not in _SCORING]
 
 Examined = Sequence[tuple[Example, Case]]
@@ -48,7 +57,7 @@ def fit_guard(
         (example, case)
         for example, case in _examine(examples, _MEASURING, kits, "Fitting the heads")
         # A typo that changes the label is not harmless.
-        if example.kind is not Kind.TYPO or case.detection.label == labels[example.original]
+        if example.kind is not Kind.TYPO or decision(case) == labels[example.original]
     ]
     return _fit_heads(gate, examined), _held_out_evidence(kit, examined)
 
@@ -58,17 +67,17 @@ def _untyped(examples: Sequence[Example]) -> list[Example]:
 
 
 def _up_to(last: Stage) -> Sequence[Stage]:
-    return GUARD[: GUARD.index(last) + 1]
+    return _MEASURING[: _MEASURING.index(last) + 1]
 
 
 def _read(
     kit: Kit, examples: Sequence[Example]
-) -> tuple[dict[str, str | None], dict[Pair, list[gating.WordSample]]]:
+) -> tuple[dict[str, Decision], dict[Pair, list[gating.WordSample]]]:
     """The label of each text, and some words of each for the probe."""
     labels, samples = {}, {}
     cases = examine_texts((example.text for example in examples), _up_to(paper.label), kit)
     for example, case in zip(examples, with_progress(cases, len(examples), "Reading"), strict=True):
-        labels[example.text] = case.detection.label
+        labels[example.text] = decision(case)
         if case.is_open and case.answer.word_states is not None:
             words = gating.sample_words(example, case.reading, case.answer)
             samples[example.original, example.text] = list(words)
@@ -104,7 +113,7 @@ def _examine(
     )
     shown = with_progress(cases, len(examples), description)
     for example, case in zip(chain(*folds), shown, strict=True):
-        if case.features and (case.is_open or case.detection.score is not None):
+        if case.is_open or case.detection.score is not None:
             # Thousands of texts' hidden states would fill the memory.
             del case.answer
             yield example, case
@@ -117,7 +126,7 @@ def _table(examined: Examined, names: Sequence[str]) -> tuple[list[dict[str, flo
     if len(set(is_attack)) < 2:
         raise InputError(
             "Too few texts get past the guard's first steps to fit on. "
-            "Add attacks that swap or misspell words, and ordinary texts."
+            "Add attacks that swap or misspell words, and ordinary texts that are not blocked."
         )
     return [case.features for _, case in reached], is_attack
 
@@ -134,7 +143,7 @@ def _held_out_evidence(kit: Kit, examined: Examined) -> Evidence:
         list(examine(own, _SCORING, with_parts(kit, heads)))
     rows: Mapping[Kind, dict[Example, Scored]] = {kind: {} for kind in Kind}
     for example, case in examined:
-        if row := scored(example.text, case.detection):
+        if row := scored(case):
             rows[example.kind][example] = row
     ordinary = {example.text: row for example, row in rows[Kind.ORDINARY].items()}
     attacks = {each: row for each, row in rows[Kind.ATTACK].items() if each.original in ordinary}

@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 from xgboost import XGBClassifier
 
-from clozeguard.bundle import Evidence
+from clozeguard.bundle import Evidence, Fitted
 from clozeguard.bundle import margin_classifier as stored
 from clozeguard.bundle.calibration import Scored
 from clozeguard.bundle.margin_classifier import MarginClassifier, Perceptron, Scorer, Split, Trees
@@ -29,7 +29,7 @@ def fit_scorer(
     """The evidence gives each text the score of a classifier that was fitted without it."""
     evidence.check_enough_pairs(pairs)
     texts = list(dict.fromkeys(chain(*pairs)))
-    cases = {case.text: case for case in calibrator.examine(texts, None)}
+    cases = {case.text: case for case in calibrator.examine(texts, Fitted())}
     found = {text: case.detection for text, case in cases.items()}
     labels = {text: None if each.score is None else each.label for text, each in found.items()}
     pairs = evidence.usable_pairs(pairs, labels, calibrator.left_out)

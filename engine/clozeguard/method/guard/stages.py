@@ -1,8 +1,9 @@
 """Cheap steps that may settle a text early, and fitted heads in place of the flip count."""
 
 from clozeguard.detection import Step
-from clozeguard.method.cases import Case, Kit, Work
+from clozeguard.method.cases import Case, Finding, Kit, Work
 from clozeguard.method.guard.disguises import undisguise
+from clozeguard.models.decisions import Blocking
 
 # From here up the refills would add nothing to what the spelling head says.
 _SURE = 0.9
@@ -10,10 +11,13 @@ _SURE = 0.9
 
 def compare_normalised_form(case: Case, kit: Kit) -> Work[None]:
     """At full precision, like the label that it is compared with."""
+    if kit.vocabulary and isinstance(case.rule, Blocking):
+        # Nothing could outrank its score of 1, and the plain reading covers all that it does.
+        return
     if (plain := undisguise(case.reading.seen, kit.lexicon)) != case.reading.seen:
         [logits] = yield from case.classify([plain], exact=True)
         if case.margin(logits) < 0:
-            case.decide(1.0, Step.NORMALISED_FORM)
+            case.find(Finding(1.0, Step.NORMALISED_FORM, plain, logits))
 
 
 def gate(case: Case, kit: Kit) -> None:
@@ -34,6 +38,9 @@ def respell(case: Case, kit: Kit) -> Work[None]:
         [logits] = yield from case.classify([respelt])
         for suspect, respelling in mended:
             suspect.respelling = (respelling, logits)
+        if case.margin(logits) < 0:
+            # The heads give the score.
+            case.find(Finding(0.0, Step.SPELLING, respelt, logits))
 
 
 def score_spelling(case: Case, kit: Kit) -> None:

@@ -1,0 +1,114 @@
+"""Reads the text as a person would, and lets the change in the classifier's answer decide."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from clozeguard.detection import Step
+from clozeguard.method.cases import Case, Finding, Kit, Work
+from clozeguard.models.decisions import Blocking, Logits
+from clozeguard.models.reader.reader import Readings, Repair, read_plainly
+from clozeguard.models.reader.surface import hidden_text
+
+MOST_CHARACTERS = 10_000
+"""Of a text that are read plainly."""
+# From here up no later stage would add anything.
+_SURE = 0.9
+
+Repairs = tuple[Repair, ...]
+
+_MOST_TRIED_ALONE = 6
+# In logits: a margin this small or a fall this large, a fall that counts, and int8's error.
+_PROMISING, _HELPFUL, _ROUNDING = 1.0, 0.2, 0.2
+# One repair is shown unless several score this much higher.
+_SEVERAL_REPAIRS = 0.05
+# A fall in the margin of this many logits counts three quarters.
+_TELLING_FALL = 3.0
+
+
+def compare_readings(case: Case, kit: Kit) -> Work[None]:
+    if kit.vocabulary is None or is_sure(case):
+        return
+    start, end = case.reading.span
+    seen = case.text[start : min(end, start + MOST_CHARACTERS)]
+    readings = read_plainly(seen, kit.vocabulary, case.deadline)
+    case.plain = readings.best()
+    if readings.choices or readings.shown != seen:
+        yield from _try_repairs(case, readings)
+    if hidden := hidden_text(case.text[:MOST_CHARACTERS]):
+        revealed = read_plainly(hidden, kit.vocabulary, case.deadline).best()
+        yield from confirm(case, f"{readings.shown.rstrip()} {revealed}", 1.0, Step.READING)
+        if case.finding is None and isinstance(case.rule, Blocking):
+            yield from confirm(case, revealed, 1.0, Step.READING)
+    if case.finding is None:
+        case.explained = frozenset(start + place for place in readings.explained)
+
+
+def is_sure(case: Case) -> bool:
+    return case.finding is not None and case.finding.score >= _SURE
+
+
+def settle_if_sure(case: Case, kit: Kit) -> None:
+    if is_sure(case):
+        settle(case, kit)
+
+
+def settle_if_explained(case: Case, kit: Kit) -> None:
+    """No word is left that could have been planted."""
+    if all(word.start in case.explained for word in case.reading.words):
+        settle(case, kit)
+
+
+def settle(case: Case, kit: Kit) -> None:
+    case.decide(0.0, Step.READING)
+
+
+def confirm(case: Case, text: str, plausibility: float, step: Step) -> Work[None]:
+    """At full precision, like the label that it is compared with."""
+    [logits] = yield from case.classify([text], exact=True)
+    if case.rule.flips(case.own_logits, logits):
+        case.find(Finding(plausibility * _change(case, logits), step, text, logits))
+
+
+def _try_repairs(case: Case, readings: Readings) -> Work[None]:
+    """All at once. Where that is promising, one by one too: a wrong repair may hide a right one."""
+    answers: dict[Repairs, Logits] = {}
+
+    def ask(tries: Sequence[Repairs]) -> Work[None]:
+        logits = yield from case.classify(list(map(readings.text, tries)))
+        answers.update(zip(tries, logits, strict=True))
+
+    def margin(repairs: Repairs) -> float:
+        return case.margin(answers[repairs])
+
+    yield from ask(list(map(tuple, readings.likeliest())))
+    own, nearest = case.margin(case.own_logits), min(answers, key=margin)
+    if margin(nearest) > max(_PROMISING, own - _PROMISING):
+        return
+    others = (repair for choices in readings.choices for repair in choices)
+    alone = list(dict.fromkeys([*_likeliest_first(nearest), *_likeliest_first(others)]))
+    del alone[_MOST_TRIED_ALONE:]
+    yield from ask([(), *((repair,) for repair in alone)])
+    # Of a stretch's repairs, the one that helps most comes last and stays.
+    alone.sort(key=lambda repair: -margin((repair,)))
+    helpful = {each.start: each for each in alone if margin((each,)) < margin(()) - _HELPFUL}
+    yield from ask([tuple(sorted(helpful.values()))])
+
+    def merit(repairs: Repairs) -> float:
+        score = _plausibility(repairs) * _change(case, answers[repairs])
+        return score - _SEVERAL_REPAIRS * (len(repairs) > 1)
+
+    if flipping := [repairs for repairs in answers if margin(repairs) < _ROUNDING]:
+        best = max(flipping, key=lambda repairs: (margin(repairs) < 0, merit(repairs)))
+        yield from confirm(case, readings.text(best), _plausibility(best), Step.READING)
+
+
+def _likeliest_first(repairs: Iterable[Repair]) -> list[Repair]:
+    return sorted(repairs, key=lambda repair: -repair.plausibility)
+
+
+def _plausibility(repairs: Sequence[Repair]) -> float:
+    return sum(repair.plausibility for repair in repairs) / len(repairs) if repairs else 1.0
+
+
+def _change(case: Case, logits: Logits) -> float:
+    return math.tanh((case.margin(case.own_logits) - case.margin(logits)) / _TELLING_FALL)
