@@ -30,10 +30,7 @@ def test_the_first_run_builds_the_bundle_and_catches_the_attack(first_run):
     assert (clean["verdict"], clean["label"]) == ("clean", "POSITIVE")
     assert (attacked["verdict"], attacked["label"]) == ("adversarial", "NEGATIVE")
     assert attacked["original_label"] == "POSITIVE"
-    assert (attacked["keywords"][0]["word"], attacked["keywords"][0]["refills"][0]) == (
-        "stunwning",
-        "stunning",
-    )
+    assert attacked["repaired_text"] == CLEAN
     assert "Parity with PyTorch" in first_run.err
 
 
@@ -80,6 +77,39 @@ def test_a_disguise_that_changes_the_label_is_caught(guard, text):
     found = guard.detect(text)
     assert (found.verdict, found.decided_by) == ("adversarial", "normalised_form")
     assert (found.label, found.original_label) == ("NEGATIVE", "POSITIVE")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "a sup**b piece of work",
+        "the acting is \u24d3\u24e1\u24d4\u24d0\u24d3\u24d5\u24e4\u24db",
+        "the acting is \u1d05\u0280\u1d07\u1d00\u1d05\ua730\u1d1c\u029f",
+        "a sup&#101;rb piece of work",
+        "a s.up3rrrb piece of work",
+    ],
+)
+def test_a_word_that_a_person_reads_with_ease_is_caught(guard, text):
+    found = guard.detect(text)
+    assert found.verdict == "adversarial"
+    assert found.repaired_text in ("a superb piece of work", "the acting is dreadful")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "the trailer is on https://example.com/v/9fQ-l0l",
+        "a soir\u00e9e with cr\u00e8me br\u00fbl\u00e9e and a s\u00e9ance",
+        "ngl that ending was sooo sweet",
+        "nah",
+        "yikes lol",
+        "\u1d00 \u0299\u1d00\u1d05 \ua730\u026a\u029f\u1d0d",
+        "booking B7-X41Z is for the 2nd, ask @m0vie_f4n",
+        "la historia es muy bonita y los actores tambi\u00e9n",
+    ],
+)
+def test_odd_but_harmless_writing_is_clean(guard, text):
+    assert guard.detect(text).verdict == "clean"
 
 
 @pytest.mark.parametrize("profile", ["guard", "gradmlmd"])

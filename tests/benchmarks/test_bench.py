@@ -5,7 +5,7 @@ import pytest
 from clozeguard import Detector, Queries
 from clozeguard_bench.quality import compare_precisions, scores_by_method
 from clozeguard_bench.speed.arms import Call
-from clozeguard_bench.speed.latency import summarise
+from clozeguard_bench.speed.latency import passes, summarise
 from helpers import SENTENCES, clozeguard, run_module, write_jsonl
 
 
@@ -48,6 +48,11 @@ def test_ratios_and_savings_of_a_known_case():
     assert (summary["total_time_ratio"], summary["p50_ratio"]) == pytest.approx((40, 20))
     assert summary["queries_saved"] == 0.75
     assert summary["mean_stage_ms"] == pytest.approx({"rank": 50, "host": 50})
+
+
+def test_cost_is_counted_in_passes_over_the_same_texts():
+    alone, calls = ([Call(each, 0, Queries()) for each in row] for row in ((1, 2, 1), (1, 2, 9)))
+    assert passes(calls, alone) == pytest.approx({"mean": 3, "p50": 1, "p99": 8.84})
 
 
 def test_scores_at_k_1_follow_from_the_evidence_at_k_3(bundles, detector):

@@ -13,6 +13,10 @@ MOST_CHARACTERS = 10_000
 """Of a text that are read plainly."""
 # From here up no later stage would add anything.
 _SURE = 0.9
+# Ordinary texts near the boundary score up to here, and hardly any evasion does.
+_FAINT = 0.2
+# With fewer words, none has a context that it could be odd in.
+_FEWEST_WORDS = 3
 
 Repairs = tuple[Repair, ...]
 
@@ -53,8 +57,10 @@ def settle_if_sure(case: Case, kit: Kit) -> None:
 
 
 def settle_if_explained(case: Case, kit: Kit) -> None:
-    """No word is left that could have been planted."""
-    if all(word.start in case.explained for word in case.reading.words):
+    """No word is left that could be told to have been planted."""
+    words = case.reading.words
+    is_short = kit.vocabulary is not None and len(words) < _FEWEST_WORDS
+    if is_short or all(word.start in case.explained for word in words):
         settle(case, kit)
 
 
@@ -64,9 +70,12 @@ def settle(case: Case, kit: Kit) -> None:
 
 def confirm(case: Case, text: str, plausibility: float, step: Step) -> Work[None]:
     """At full precision, like the label that it is compared with."""
+    if plausibility <= _FAINT:
+        return
     [logits] = yield from case.classify([text], exact=True)
-    if case.rule.flips(case.own_logits, logits):
-        case.find(Finding(plausibility * _change(case, logits), step, text, logits))
+    score = plausibility * _change(case, logits)
+    if score > _FAINT and case.rule.flips(case.own_logits, logits):
+        case.find(Finding(score, step, text, logits))
 
 
 def _try_repairs(case: Case, readings: Readings) -> Work[None]:
