@@ -74,7 +74,7 @@ def catches(
     result = {
         **result_header(opened),
         "profile": profile,
-        "gate": bool(calibration.guard and calibration.guard.gate),
+        "gate": calibration.fitted.has_gate,
         "threshold": calibration.threshold,
         "attacks": _attacks(judge, pairs, calibration.evidence),
     }

@@ -36,7 +36,7 @@ class Detector:
             fitted = fitted._replace(block=options.block)
         self.block = tuple(fitted.block)
         """The labels that it was calibrated to keep out. With none, any flip counts."""
-        self._loaded = Loaded(bundle, settings, options.hardware, fitted)
+        self._loaded = Loaded(bundle, settings, options.hardware, fitted, exact=options.exact)
         self._kit = replace(self._loaded.kit, threshold=threshold, watch_labels=watched)
         self._device = self._loaded.graphs.device
         self.device = self._device.name
@@ -59,16 +59,20 @@ class Detector:
         threshold: float | None = None,
         watch_labels: Iterable[str] | None = None,
         cuda: CudaOptions | None = None,
+        exact: bool = True,
     ) -> "Detector":
         """Verify a bundle and load it. Without one, the default is built on first need.
 
         `r` and `k` replace the profile's. `threshold` replaces the calibrated one.
         With `watch_labels`, a text that gets any other label is left unchecked.
+        Without `exact`, the int8 classifier gives the label where its margin is wide.
         """
         if watch_labels is not None:
             watch_labels = [watch_labels] if isinstance(watch_labels, str) else list(watch_labels)
         hardware = Hardware(device, threads, cuda or CudaOptions())
-        return cls(LoadOptions(bundle, profile, r, k, threshold, watch_labels, hardware))
+        return cls(
+            LoadOptions(bundle, profile, r, k, threshold, watch_labels, hardware, exact=exact)
+        )
 
     def close(self) -> None:
         """Free the models and their buffers, once any running batch has finished."""

@@ -20,12 +20,15 @@ from clozeguard.bundle import (
     open_bundle,
 )
 from clozeguard.bundle.calibration import OwnWords, calibration_path
-from clozeguard.bundle.guard_parts import Gate, GuardParts, portable_parts
+from clozeguard.bundle.guard_parts import GuardParts, portable_parts
+from clozeguard.bundle.inquiry import Inquiry
+from clozeguard.bundle.thesaurus import read_thesaurus
 from clozeguard.bundle.word_list import WORD_LIST
 from clozeguard.detection import Step
 from clozeguard.errors import DeviceError, InputError
 from clozeguard.method import DEFAULT_PROFILE, Kit, Stage, paper, rankers, resolve_settings
-from clozeguard.method.profiles import READING_ONLY, STAGES
+from clozeguard.method.guard import suspects
+from clozeguard.method.profiles import INQUIRY, READING_ONLY, STAGES
 from clozeguard.models import Lexicon, MaskedModel, Victim
 from clozeguard.models.reader.vocabulary import vocabulary_of
 from clozeguard.runtime.choice import check_runtime, open_device
@@ -45,6 +48,7 @@ class LoadOptions:
     hardware: Hardware = field(default_factory=Hardware)
     block: Sequence[str] | None = None
     """For scoring in another direction than the calibrated one."""
+    exact: bool = True
 
     def __post_init__(self) -> None:
         """Refuse what cannot work, before a bundle is built or read."""
@@ -68,6 +72,7 @@ class LoadOptions:
             "calibration": file_digest(calibration) if calibration.exists() else None,
             "threshold": self.threshold,
             "watched labels": sorted(self.watch_labels or []),
+            **({} if self.exact else {"exact": False}),
         }
 
 
@@ -82,6 +87,7 @@ class Loaded:
         fitted: Fitted,
         stages: Sequence[Stage] = (),
         with_states: bool = False,
+        exact: bool = True,
     ) -> None:
         """Only those that the stages need. By default, the stages that `fitted` is for."""
         if hardware.cuda.capture and bundle.manifest.victim.route != "fused":
@@ -89,11 +95,11 @@ class Loaded:
                 "CUDA graphs can be captured only for a classifier that took the fused route. "
                 "Load this bundle without capture."
             )
-        reads_only = settings.score == "guard" and fitted.parts is None
-        self.stages = stages or (READING_ONLY if reads_only else STAGES[settings.score])
+        self.stages = stages or _stages(settings, fitted.parts)
         role, ranker = _ranking(bundle, settings.ranks_words and paper.rank in self.stages)
         role = "states" if with_states or fitted.has_gate else role
-        unmasks = paper.unmask in self.stages
+        inquires = suspects.examine_next in self.stages
+        unmasks = inquires or paper.unmask in self.stages
         count = len({bundle.graph(role), bundle.graph("victim")}) + unmasks
         self.graphs = graphs = open_device(hardware, bundle.manifest.precision, count)
         with ExitStack() as on_failure:
@@ -103,13 +109,15 @@ class Loaded:
                 if unmasks
                 else None
             )
-            self.victim = Victim(bundle, graphs, role, fitted.block)
-            kit = Kit(self.victim, mlm, ranker, settings)
+            self.victim = Victim(bundle, graphs, role, fitted.block, exact)
+            kit = Kit(self.victim, mlm, ranker, settings, levels=fitted.levels)
             if settings.score == "guard":
                 words = bundle.path(LEXICON).read_text(encoding="utf-8").split()
                 kit = replace(kit, lexicon=Lexicon(words))
             if fitted.words:
                 kit = replace(kit, vocabulary=vocabulary_of(bundle).with_own(fitted.words))
+            if inquires:
+                kit = replace(kit, thesaurus=read_thesaurus(bundle))
             self.kit = with_parts(kit, fitted.parts)
             on_failure.pop_all()
 
@@ -134,17 +142,24 @@ def unfitted(bundle: Bundle, settings: Settings) -> Fitted:
 
 
 def with_parts(kit: Kit, parts: Parts | None) -> Kit:
+    if isinstance(parts, Inquiry):
+        return replace(with_probe(kit, parts.probe, parts.probe_bias), step_heads=parts.heads)
     if not isinstance(parts, GuardParts):
         return replace(kit, scorer=parts)
-    heads = {Step.SPELLING: parts.spelling, Step.REFILLS: parts.refills}
-    return replace(with_gate(kit, parts.gate), heads=heads)
+    if gate := parts.gate:
+        ranker = partial(rankers.by_probe, np.array(gate.probe), gate.probe_bias)
+        kit = replace(kit, gate=gate, ranker=ranker)
+    return replace(kit, heads={Step.SPELLING: parts.spelling, Step.REFILLS: parts.refills})
 
 
-def with_gate(kit: Kit, gate: Gate | None) -> Kit:
-    if gate is None:
-        return kit
-    ranker = partial(rankers.by_probe, np.array(gate.probe), gate.probe_bias)
-    return replace(kit, gate=gate, ranker=ranker)
+def with_probe(kit: Kit, probe: Sequence[float], bias: float) -> Kit:
+    return replace(kit, ranker=partial(suspects.by_probe, np.array(probe, np.float32), bias))
+
+
+def _stages(settings: Settings, parts: Parts | None) -> Sequence[Stage]:
+    if settings.score == "guard" and not isinstance(parts, GuardParts):
+        return READING_ONLY if parts is None else INQUIRY
+    return STAGES[settings.score]
 
 
 def _ranking(bundle: Bundle, ranks_words: bool) -> tuple[Role, Stage]:

@@ -14,6 +14,7 @@ from clozeguard.bundle import manifest as layout
 from clozeguard.bundle.default import DEFAULT_MLM, DEFAULT_VICTIM
 from clozeguard.bundle.manifest import Bundle, Graphs, Manifest, MlmSpec
 from clozeguard.bundle.storage import file_digest, write_record
+from clozeguard.bundle.thesaurus import THESAURUS
 from clozeguard.bundle.word_list import WORD_LIST
 from clozeguard.errors import InputError
 from clozeguard.models import MAX_CHARACTERS
@@ -22,16 +23,17 @@ from clozeguard_export.checks.batch_safety import safe_batching
 from clozeguard_export.checks.parity import check_parity, measure_parity
 from clozeguard_export.graphs.activations import products_for
 from clozeguard_export.graphs.builder import GraphBuilder, WeightsFile, count_fused
-from clozeguard_export.graphs.models import write_filler
+from clozeguard_export.graphs.models import CANDIDATES, write_filler
 from clozeguard_export.routes.choice import route_for_module, route_for_name
 from clozeguard_export.routes.route import Route
 from clozeguard_export.sources.architectures import read_filler
 from clozeguard_export.sources.heads import Head, HeadChoice, Thresholds
 from clozeguard_export.sources.lexicon import whole_words
 from clozeguard_export.sources.pretrained import Pretrained, load_masked_model, plain_tokenizer
+from clozeguard_export.sources.thesaurus import build_thesaurus
 from clozeguard_export.sources.word_list import build_word_list
 from clozeguard_export.staging import staged
-from clozeguard_export.stock_calibrations import add_stock_calibrations
+from clozeguard_export.stock_calibrations import add_stock_calibrations, keep_calibrations
 
 PRECISIONS = ("int8", "fp16", "fp32")
 
@@ -106,7 +108,8 @@ def _export(
         victim_spec, graphs = victim.write(draft, precision)
         on_step(f"Writing the masked model in {precision}")
         mlm_spec = _write_masked_model(draft, graphs, masked_model, precision)
-        _write_vocabularies(draft, victim.tokenizer, plain_tokenizer(masked_model.tokenizer))
+        mlm_tokenizer = plain_tokenizer(masked_model.tokenizer)
+        _write_vocabularies(draft, victim.tokenizer, mlm_tokenizer)
         manifest = Manifest(
             format_version=layout.FORMAT_VERSION,
             precision=precision,
@@ -120,7 +123,9 @@ def _export(
         )
 
         write_record(draft / WORD_LIST, build_word_list())
-        manifest = replace(manifest, resources={WORD_LIST: file_digest(draft / WORD_LIST)})
+        write_record(draft / THESAURUS, build_thesaurus(mlm_tokenizer, CANDIDATES))
+        resources = {name: file_digest(draft / name) for name in (WORD_LIST, THESAURUS)}
+        manifest = replace(manifest, resources=resources)
 
         on_step("Checking against the original models")
         if victim_spec.route != "fused":
@@ -130,6 +135,7 @@ def _export(
         check_parity(parity, precision)
         write_record(draft / layout.MANIFEST, replace(manifest, parity=parity))
         add_stock_calibrations(Bundle(draft, manifest))
+        keep_calibrations(output, Bundle(draft, manifest))
     return Bundle.open(output)
 
 
@@ -150,6 +156,7 @@ def _write_masked_model(folder: Path, graphs: Graphs, mlm: Pretrained, precision
         mask_id=mask_id,
         mask_takes_space_before=mask.lstrip,
         mask_takes_space_after=mask.rstrip,
+        candidates=CANDIDATES,
     )
 
 

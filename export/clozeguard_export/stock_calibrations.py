@@ -1,17 +1,21 @@
-"""Calibrations that were fitted once for the default models, so that their bundle works at once."""
+"""The calibrations that a new bundle starts with: the default models', and its forerunner's."""
 
+from contextlib import suppress
 from importlib.resources import files
+from pathlib import Path
 
 import msgspec
+from msgspec.structs import asdict, replace
 
 from clozeguard.bundle import Bundle, Fit
-from clozeguard.bundle.calibration import save_calibration
+from clozeguard.bundle.calibration import FOLDER, read_calibration, save_calibration
+from clozeguard.errors import BundleError
 
 
 class StockCalibration(msgspec.Struct):
     victim_fingerprint: str
     mlm_fingerprint: str
-    precision: str
+    precisions: list[str]
     fit: Fit
 
 
@@ -23,8 +27,29 @@ def add_stock_calibrations(bundle: Bundle) -> None:
     made_from = (manifest.victim.source.fingerprint, manifest.mlm.source.fingerprint)
     for stock in read_stock():
         fitted_for = (stock.victim_fingerprint, stock.mlm_fingerprint)
-        if fitted_for == made_from and stock.precision == manifest.precision:
+        if fitted_for == made_from and manifest.precision in stock.precisions:
             save_calibration(bundle, stock.fit)
+
+
+def keep_calibrations(earlier_folder: Path, bundle: Bundle) -> None:
+    """Another release writes other graphs for the same models, which differ only in rounding."""
+    with suppress(BundleError):
+        earlier = Bundle.open(earlier_folder)
+        if earlier.digest == bundle.digest or _models(earlier) != _models(bundle):
+            return
+        for path in (earlier.folder / FOLDER).glob("*.json"):
+            with suppress(BundleError):
+                if (found := read_calibration(path)).bundle_digest == earlier.digest:
+                    fields = asdict(found)
+                    save_calibration(
+                        bundle, Fit(**{name: fields[name] for name in Fit.__struct_fields__})
+                    )
+
+
+def _models(bundle: Bundle) -> object:
+    victim, mlm = bundle.manifest.victim, bundle.manifest.mlm
+    unnamed = replace(victim, source=replace(victim.source, name="", revision=None))
+    return unnamed, mlm.source.fingerprint, bundle.manifest.precision
 
 
 def read_stock() -> list[StockCalibration]:

@@ -19,9 +19,9 @@ from clozeguard_bench.attacks.graybox import Probing
 from clozeguard_bench.attacks.resources import Resources
 from clozeguard_bench.attacks.stop_words import STOP_WORDS
 from clozeguard_bench.attacks.trial import Standing
-from clozeguard_bench.attacks.wordnet import WordNet
 from clozeguard_bench.victims import WordCnn, word_tokenizer
 from clozeguard_export.exporter import export_module
+from clozeguard_export.sources.wordnet import WordNet
 from helpers import ORDINARY, clozeguard, write_jsonl
 
 TEXTS = ORDINARY[:24]

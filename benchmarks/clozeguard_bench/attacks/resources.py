@@ -9,7 +9,7 @@ import msgspec
 
 from clozeguard import InputError
 from clozeguard.errors import needs_extra
-from clozeguard_bench.attacks.wordnet import DEBIAN_FOLDER, WordNet
+from clozeguard_export.sources.wordnet import DEBIAN_FOLDER, WordNet
 
 if TYPE_CHECKING:
     from clozeguard_bench.attacks.meaning import Encoder

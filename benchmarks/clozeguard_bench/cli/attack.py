@@ -21,7 +21,7 @@ from clozeguard.runtime.choice import check_runtime
 from clozeguard_bench.attacks.attacker import Aim, Attacker, Plan, Recipe, Result
 from clozeguard_bench.attacks.graybox import Probing
 from clozeguard_bench.attacks.resources import DEFAULT_ENCODER, Resources
-from clozeguard_bench.attacks.wordnet import DEBIAN_FOLDER
+from clozeguard_export.sources.wordnet import DEBIAN_FOLDER
 
 WordNetOption = Annotated[
     Path, typer.Option("--wordnet", envvar="WNSEARCHDIR", help="The folder of WordNet's files.")

@@ -22,10 +22,10 @@ from clozeguard.readers.records import read_pairs, read_texts
 from clozeguard.runtime.choice import check_runtime
 from clozeguard.runtime.hardware import Hardware
 from clozeguard_bench.attacks.resources import Resources
-from clozeguard_bench.attacks.wordnet import DEBIAN_FOLDER
 from clozeguard_bench.cli.attack import SynonymsOption, WordNetOption
 from clozeguard_bench.evaluation import tables
 from clozeguard_bench.evaluation.texts import POOLED
+from clozeguard_export.sources.wordnet import DEBIAN_FOLDER
 
 Item = TypeVar("Item")
 

@@ -14,9 +14,9 @@ from clozeguard.runtime.choice import check_runtime
 from clozeguard.runtime.hardware import Hardware
 from clozeguard_bench.attacks.attacker import WORD_RECIPES, Recipe
 from clozeguard_bench.attacks.resources import DEFAULT_ENCODER, Resources
-from clozeguard_bench.attacks.wordnet import DEBIAN_FOLDER
 from clozeguard_bench.cli.attack import EncoderOption, SynonymsOption, WordNetOption
 from clozeguard_bench.cli.evaluate import DetectorsOption, print_result
+from clozeguard_export.sources.wordnet import DEBIAN_FOLDER
 
 
 class Study(StrEnum):

@@ -8,18 +8,19 @@ from typing import Annotated, Literal, NamedTuple
 import msgspec
 
 from clozeguard.bundle.guard_parts import GuardParts
+from clozeguard.bundle.inquiry import WORD_TRAITS, Inquiry
 from clozeguard.bundle.manifest import Bundle
 from clozeguard.bundle.margin_classifier import MarginClassifier
 from clozeguard.bundle.storage import read_record, write_record
 from clozeguard.errors import DamagedFileError
 
 FORMAT_VERSION = 2
-"""It adds `block` and `words`, which an older reader must not pass over."""
+"""It adds `block`, `words`, `inquiry` and `levels`, which an older reader must not pass over."""
 FOLDER = "calibrations"
 
 _CALIBRATE_AGAIN = "Run 'clozeguard calibrate' again."
 
-Parts = GuardParts | MarginClassifier
+Parts = Inquiry | GuardParts | MarginClassifier
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,8 @@ class Scored(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True):
     word_count: int
     lead: float | None = None
     """How firmly the classifier blocks it, in logits. Below 0 it gets through."""
+    trail: tuple[float, ...] = ()
+    """What was found before an inquiry, then each step's score. It gives the score at any rate."""
 
 
 class Evidence(msgspec.Struct, frozen=True):
@@ -92,10 +95,15 @@ class Fitted(NamedTuple):
     block: Sequence[str] = ()
     words: OwnWords | None = None
     """Without them, texts are not read plainly."""
+    levels: Sequence[float] = ()
+    """Under which each step of an inquiry clears a text. Without them, none does."""
 
     @property
     def has_gate(self) -> bool:
-        return isinstance(self.parts, GuardParts) and self.parts.gate is not None
+        parts = self.parts
+        return (
+            parts.gate is not None if isinstance(parts, GuardParts) else isinstance(parts, Inquiry)
+        )
 
 
 class Fit(msgspec.Struct, frozen=True, kw_only=True):
@@ -104,15 +112,22 @@ class Fit(msgspec.Struct, frozen=True, kw_only=True):
     method: str
     figures: dict[str, float]
     """Counts and rates on the texts that set the threshold."""
+    inquiry: Inquiry | None = None
+    levels: list[Annotated[float, msgspec.Meta(ge=0, le=1)]] = []
     guard: GuardParts | None = None
     classifier: MarginClassifier | None = None
     block: list[str] = []
     words: OwnWords | None = None
     evidence: Evidence = Evidence()
 
+    def __post_init__(self) -> None:
+        if self.inquiry and self.words is None:
+            raise ValueError("an inquiry needs `words`")
+
     @property
     def fitted(self) -> Fitted:
-        return Fitted(self.guard or self.classifier, tuple(self.block), self.words)
+        parts = self.inquiry or self.guard or self.classifier
+        return Fitted(parts, tuple(self.block), self.words, tuple(self.levels))
 
     @property
     def false_alarm_rate(self) -> float | None:
@@ -142,16 +157,21 @@ def load_calibration(bundle: Bundle, settings: Settings) -> Calibration | None:
     path = calibration_path(bundle, settings)
     if not path.exists():
         return None
-    found = read_record(path, Calibration, FORMAT_VERSION, _CALIBRATE_AGAIN)
+    found = read_calibration(path)
     fitted_for = (found.bundle_digest, found.precision, found.settings)
     if fitted_for != (bundle.digest, bundle.manifest.precision, settings):
         return None
-    gate = found.guard.gate if found.guard else None
-    if gate and len(gate.probe) != bundle.manifest.victim.state_size:
+    size = bundle.manifest.victim.state_size or 0
+    gate, inquiry = found.guard and found.guard.gate, found.inquiry
+    if (gate and len(gate.probe) != size) or (inquiry and len(inquiry.probe) != size + WORD_TRAITS):
         raise DamagedFileError(
             f"{path} is damaged: its probe has the wrong size. {_CALIBRATE_AGAIN}"
         )
     return found
+
+
+def read_calibration(path: Path) -> Calibration:
+    return read_record(path, Calibration, FORMAT_VERSION, _CALIBRATE_AGAIN)
 
 
 def calibration_path(bundle: Bundle, settings: Settings) -> Path:

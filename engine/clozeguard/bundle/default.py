@@ -38,7 +38,7 @@ def export_in_subprocess(arguments: Sequence[str]) -> None:
 
 
 def _build_default(folder: Path) -> None:
-    if not all(map(find_spec, ["filelock", "onnx", "torch", "transformers", "wordfreq"])):
+    if not all(map(find_spec, ["filelock", "onnx", "torch", "transformers", "wn", "wordfreq"])):
         raise BundleError(
             f"There is no default bundle in {folder}, and building it takes the 'export' extra. "
             "Name a bundle, or run pip install '.[export]' in a clone of clozeguard."

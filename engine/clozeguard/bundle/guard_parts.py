@@ -32,6 +32,8 @@ class Head(msgspec.Struct, frozen=True):
 
 
 class Gate(msgspec.Struct, frozen=True):
+    """Only calibrations in format 1 have one. An `Inquiry` took its place."""
+
     probe: list[float]
     """With `probe_bias`, maps a word's hidden states to the log-odds that it was planted."""
     probe_bias: float

@@ -23,7 +23,7 @@ LEXICON = "lexicon.txt"
 
 EXPORT_AGAIN = "Copy the bundle again, or rebuild it with 'clozeguard export'."
 
-Role = Literal["label", "gradient", "states", "victim", "mlm"]
+Role = Literal["label", "gradient", "states", "rough", "victim", "mlm"]
 Side = Literal["left", "right"]
 
 
@@ -68,6 +68,8 @@ class MlmSpec(msgspec.Struct, frozen=True):
     mask_id: int
     mask_takes_space_before: bool
     mask_takes_space_after: bool
+    candidates: int = 0
+    """How many given tokens the graph weighs for each mask."""
 
 
 class Graphs(msgspec.Struct, frozen=True):
@@ -81,6 +83,8 @@ class Graphs(msgspec.Struct, frozen=True):
     """The classifier at the bundle's precision, for refills."""
     states: str | None = None
     """The classifier at full precision with two of its hidden layers, where it has any."""
+    rough: str | None = None
+    """The same in int8."""
 
 
 class Manifest(msgspec.Struct, frozen=True):

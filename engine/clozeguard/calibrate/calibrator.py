@@ -11,14 +11,19 @@ from msgspec.structs import replace
 from clozeguard.bundle import Bundle, Evidence, Fit, Fitted, Settings, load_calibration
 from clozeguard.bundle.calibration import Scored
 from clozeguard.bundle.guard_parts import GuardParts
+from clozeguard.bundle.inquiry import Inquiry
 from clozeguard.bundle.margin_classifier import MarginClassifier
 from clozeguard.calibrate import thresholds
 from clozeguard.calibrate.evidence import Decision, Pair, digest, scored, scores, usable_pairs
 from clozeguard.errors import DamagedFileError, InputError
 from clozeguard.loading import Loaded
 from clozeguard.method import Case, Stage, examine_texts
+from clozeguard.method.guard.inquiry import levels_for, replay
 from clozeguard.progress import with_progress
 from clozeguard.runtime.hardware import Hardware
+
+# The best F1 usually comes at about this false-alarm rate.
+_RATE_OF_BEST_F1 = 0.15
 
 
 @dataclass
@@ -87,6 +92,11 @@ class Calibrator:
 def choose_threshold(
     settings: Settings, fitted: Fitted, evidence: Evidence, rate: float | None
 ) -> Fit:
+    parts, levels = fitted.parts, []
+    if isinstance(parts, Inquiry):
+        trails = [row.trail for row in evidence.clean or evidence.fitted]
+        levels = levels_for(rate or _RATE_OF_BEST_F1, trails)
+        evidence = _replayed(evidence, levels)
     clean, originals, attacks = map(scores, (evidence.clean, evidence.originals, evidence.attacks))
     figures: dict[str, float] = {}
     if rate is not None:
@@ -111,18 +121,28 @@ def choose_threshold(
         leads = _leads(evidence.clean), _leads(evidence.attacks)
         rate = max(rate or 0.0, figures["clean_flagged"])
         figures["caught_by_lower_threshold"] = thresholds.caught_by_lowering(*leads, rate)
-    parts = fitted.parts
     return Fit(
         settings=settings,
         threshold=threshold,
         method=method,
         figures=figures,
+        inquiry=parts if isinstance(parts, Inquiry) else None,
+        levels=levels,
         guard=parts if isinstance(parts, GuardParts) else None,
         classifier=parts if isinstance(parts, MarginClassifier) else None,
         block=list(fitted.block),
         words=fitted.words,
         evidence=evidence,
     )
+
+
+def _replayed(evidence: Evidence, levels: Sequence[float]) -> Evidence:
+    def rows(name: str) -> list[Scored]:
+        own: list[Scored] = getattr(evidence, name)
+        return [replace(row, score=replay(row.trail, levels)) if row.trail else row for row in own]
+
+    names = ("clean", "originals", "attacks", "typos", "fitted")
+    return replace(evidence, **{name: rows(name) for name in names})
 
 
 def _leads(rows: Sequence[Scored]) -> list[float]:

@@ -26,7 +26,8 @@ def scored(case: Case) -> Scored | None:
     if found.score is None or found.label is None:
         return None
     lead = case.rule.lead(case.own_logits) if isinstance(case.rule, Blocking) else None
-    return Scored(digest(case.text), found.score, found.label, found.word_count, lead)
+    trail = (case.finding.score if case.finding else 0.0, *case.trail) if case.trail else ()
+    return Scored(digest(case.text), found.score, found.label, found.word_count, lead, trail)
 
 
 def decision(case: Case) -> Decision:

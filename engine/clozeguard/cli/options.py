@@ -66,12 +66,15 @@ def _load_options(
     threads: ThreadsOption = None,
     threshold: ThresholdOption = None,
     watch_labels: WatchLabelsOption = None,
+    exact: Annotated[
+        bool, typer.Option(help="Without it, int8 gives the label where its margin is wide.")
+    ] = True,
     cuda_capture: CudaCaptureOption = False,
     cuda_memory_mb: CudaMemoryOption = CudaOptions.memory_mb,
 ) -> LoadOptions:
     cuda = CudaOptions(capture=cuda_capture, memory_mb=cuda_memory_mb)
     hardware = Hardware(device, threads, cuda)
-    return LoadOptions(bundle, profile, r, k, threshold, watch_labels, hardware)
+    return LoadOptions(bundle, profile, r, k, threshold, watch_labels, hardware, exact=exact)
 
 
 def with_load_options(command: Callable[..., None]) -> Callable[..., None]:

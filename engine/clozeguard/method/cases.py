@@ -9,6 +9,7 @@ import numpy as np
 from clozeguard.bundle import Settings
 from clozeguard.bundle.guard_parts import Gate, Head
 from clozeguard.bundle.margin_classifier import MarginClassifier
+from clozeguard.bundle.thesaurus import Thesaurus
 from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.detection import Detection, Keyword, Queries, Reason, Step, Verdict
 from clozeguard.errors import ModelError
@@ -53,6 +54,9 @@ class Kit:
     heads: Mapping[Step, Head] = field(default_factory=dict)
     vocabulary: Vocabulary | None = None
     """Without one, texts are not read plainly."""
+    thesaurus: Thesaurus = field(default_factory=Thesaurus)
+    step_heads: Sequence[Head] = ()
+    levels: Sequence[float] = ()
 
 
 @dataclass
@@ -96,6 +100,8 @@ class Case:
         self.explained: frozenset[int] = frozenset()
         """Where the words start that look odd for a harmless reason."""
         self.features: dict[str, float] = {}
+        self.trail: list[float] = []
+        """The score after each step of an inquiry."""
         self.logits: dict[Text, Logits] = {}
         """The classifier's answer for the text, and for each variant that it was asked about."""
         self._rounded: set[Text] = set()

@@ -22,7 +22,7 @@ def read(case: Case, kit: Kit) -> None:
 def label(case: Case, kit: Kit) -> Work[None]:
     """One pass at full precision, which also gives what the ranker needs."""
     [answer] = yield Ask(kit.classifier.answer, [case.reading], kit.classifier.shares_batches)
-    case.count(**{"victim" if answer.importances is None else "gradient": 1})
+    case.count(**{"victim" if answer.importances is None else "gradient": answer.passes})
     require_finite("classifier", answer.logits, answer.importances, answer.word_states)
     rule, logits = case.rule, answer.logits
     case.answer = answer

@@ -5,12 +5,15 @@ from functools import partial
 from numbers import Integral, Real
 
 from clozeguard.bundle import Settings
+from clozeguard.bundle.inquiry import MOST_SUSPECTS
 from clozeguard.errors import InputError
 from clozeguard.method.cases import Stage
 from clozeguard.method.guard import plain_reading
 from clozeguard.method.guard import stages as guard
 from clozeguard.method.guard.features import weigh_label, weigh_refills, weigh_spelling
+from clozeguard.method.guard.inquiry import judge
 from clozeguard.method.guard.passages import classify_passages
+from clozeguard.method.guard.suspects import examine_next
 from clozeguard.method.paper import classify, label, mask, pass_blocked, rank, read, score, unmask
 
 LABELLED: tuple[Stage, ...] = (read, label)
@@ -19,12 +22,15 @@ _READ_PLAINLY = (
     *(*LABELLED, pass_blocked, guard.compare_normalised_form),
     *(plain_reading.compare_readings, classify_passages),
 )
+_RANKED = (*_READ_PLAINLY, plain_reading.settle_if_explained, rank, plain_reading.settle_if_sure)
+INQUIRY: tuple[Stage, ...] = (*_RANKED, judge, *(examine_next, judge) * MOST_SUSPECTS)
+"""The guard as it is fitted where the classifier shows its hidden states."""
 GUARD: tuple[Stage, ...] = (
-    *(*_READ_PLAINLY, plain_reading.settle_if_explained),
-    *(rank, plain_reading.settle_if_sure, weigh_label, guard.gate),
+    *(*_RANKED, weigh_label, guard.gate),
     *(guard.respell, weigh_spelling, guard.score_spelling),
     *(partial(mask, weigh_word=True), unmask, classify, weigh_refills, guard.score_refills),
 )
+"""The guard with no probe, or with a calibration in format 1. It takes all suspects at once."""
 READING_ONLY: tuple[Stage, ...] = (*_READ_PLAINLY, plain_reading.settle)
 """The guard with labels to block and no attacks to fit on."""
 # By `Settings.score`, so a stored calibration selects the stages that it was fitted for.

@@ -55,6 +55,7 @@ class Answer:
     """The norm of each word's gradient."""
     word_states: NDArray[np.float32] | None = None
     """The mean hidden states of each word's tokens."""
+    passes: int = 1
 
 
 class Classifier(ABC):

@@ -9,7 +9,7 @@ from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.errors import InputError
 from clozeguard.models.words import window
 from clozeguard.runtime.batching import RowLayout
-from clozeguard.runtime.graph import GraphSet
+from clozeguard.runtime.graph import GraphSet, Outputs, Row
 
 # Text further from a mask than this many characters a token cannot reach its window.
 _CHARACTERS_A_TOKEN = 32
@@ -28,6 +28,19 @@ class Filling(NamedTuple):
     refills: tuple[str, ...]
     surprisal: float
     """Of the masked word. It is not finite if any logit is NaN or infinitely high."""
+
+
+class Choice(NamedTuple):
+    cloze: Cloze
+    words: tuple[str, ...]
+    """To choose among. Each is one token."""
+
+
+class Chosen(NamedTuple):
+    filling: Filling
+    word: str | None
+    surprisal: float
+    """Of the chosen word."""
 
 
 class MaskedModel:
@@ -58,19 +71,38 @@ class MaskedModel:
 
     def refill(self, clozes: Sequence[Cloze], deadline: Deadline = NO_DEADLINE) -> list[Filling]:
         """The top k tokens for each mask."""
-        outputs = self.graph.run(
+        return list(map(self._filling, self._run(clozes, deadline)))
+
+    def choose(self, choices: Sequence[Choice], deadline: Deadline = NO_DEADLINE) -> list[Chosen]:
+        """Also the likeliest of each mask's own words, in the same run."""
+        width = self._spec.candidates
+        offered = [choice.words[:width] for choice in choices]
+        ids = [[self._encode(f" {word}")[0] for word in words] for words in offered]
+        extra = {"candidate_ids": [row + [0] * (width - len(row)) for row in ids]} if width else {}
+        outputs = self._run([choice.cloze for choice in choices], deadline, **extra)
+        chosen = []
+        for words, output in zip(offered, outputs, strict=True):
+            word, surprisal = None, 0.0
+            if words:
+                log_probs = output["candidate_log_probs"][: len(words)]
+                word, surprisal = words[log_probs.argmax()], -log_probs.max().item()
+            chosen.append(Chosen(self._filling(output), word, surprisal))
+        return chosen
+
+    def _run(
+        self, clozes: Sequence[Cloze], deadline: Deadline, **extra: Sequence[Row]
+    ) -> list[Outputs]:
+        return self.graph.run(
             [cloze.ids for cloze in clozes],
             deadline,
             mask_position=[cloze.mask_position for cloze in clozes],
             word_id=[cloze.word_id for cloze in clozes],
+            **extra,
         )
-        return [
-            Filling(
-                tuple(map(self._decode, output["top_ids"].tolist())),
-                -output["word_log_prob"].item(),
-            )
-            for output in outputs
-        ]
+
+    def _filling(self, output: Outputs) -> Filling:
+        refills = tuple(map(self._decode, output["top_ids"].tolist()))
+        return Filling(refills, -output["word_log_prob"].item())
 
     def _encode(self, text: str) -> list[int]:
         ids: list[int] = self._tokenizer.encode(text, add_special_tokens=False).ids

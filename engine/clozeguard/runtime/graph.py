@@ -41,7 +41,7 @@ class Graph:
         self._session: Any = None
 
     def run(
-        self, rows: Sequence[Row], deadline: Deadline, **per_row: Sequence[int]
+        self, rows: Sequence[Row], deadline: Deadline, **per_row: Sequence[int | Row]
     ) -> list[Outputs]:
         """Return each row's outputs. Those with a value for each token may end in padding."""
         results: dict[int, Outputs] = {}
@@ -82,7 +82,7 @@ class Graph:
         self._session = self._binding = None
 
     def _run_batch(
-        self, rows: list[Row], per_row: dict[str, list[int]], deadline: Deadline
+        self, rows: list[Row], per_row: dict[str, list[int | Row]], deadline: Deadline
     ) -> Outputs:
         device, binding, layout = self._device, self._binding, self._layout
         shape = Shape(len(rows), max(len(rows[0]), layout.min_tokens))
@@ -100,7 +100,9 @@ class Graph:
         device.synchronize()
         return {name: values[: len(rows)].copy() for name, values in outputs.items()}
 
-    def _fill_inputs(self, shape: Shape, rows: list[Row], per_row: dict[str, list[int]]) -> None:
+    def _fill_inputs(
+        self, shape: Shape, rows: list[Row], per_row: dict[str, list[int | Row]]
+    ) -> None:
         inputs = {}
         for name, buffer in self._inputs.items():
             sizes = self._sizes(self._dimensions[name], shape)

@@ -8,9 +8,10 @@ from rich import box
 from rich.console import RenderableType
 from rich.table import Table
 
-from clozeguard.bundle import Evidence, Fit
+from clozeguard.bundle import Fit
 from clozeguard.bundle.calibration import Scored
 from clozeguard.calibrate import thresholds
+from clozeguard.calibrate.calibrator import choose_threshold
 from clozeguard.calibrate.evidence import FEWEST_ATTACKED_TEXTS, scores
 from clozeguard.escapes import printable
 
@@ -39,7 +40,7 @@ def describe(fit: Fit) -> Iterator[RenderableType]:
         yield f"  {'F1':<25}{fit.figures['f1']:.3f}"
     if evidence.clean:
         yield _false_alarms(evidence.clean, fit.threshold)
-        if (table := _rates(evidence, fit.figures.get("target_false_alarm_rate"))).rows:
+        if (table := _rates(fit)).rows:
             yield table
 
 
@@ -64,8 +65,9 @@ def precision(caught: float, false_alarms: float, attack_share: float) -> float:
     return real / (real + false_alarms * (1 - attack_share))
 
 
-def _rates(evidence: Evidence, chosen: float | None) -> Table:
-    clean, attacks = scores(evidence.clean), scores(evidence.attacks)
+def _rates(fit: Fit) -> Table:
+    clean, attacks = fit.evidence.clean, fit.evidence.attacks
+    chosen = fit.figures.get("target_false_alarm_rate")
     columns = ["--fpr", "Threshold"]
     if attacks:
         columns += ["Attacks caught", *(f"Precision at\n{s:.1%} attacks" for s in _ATTACK_SHARES)]
@@ -73,10 +75,10 @@ def _rates(evidence: Evidence, chosen: float | None) -> Table:
     for rate in sorted({*_RATES, chosen or _RATES[0]}):
         if len(clean) < thresholds.fewest_texts(rate):
             continue
-        threshold = thresholds.false_alarm_threshold(clean, rate)
-        cells = [f"{rate:g}", f"{threshold:.4f}"]
+        other = choose_threshold(fit.settings, fit.fitted, fit.evidence, rate)
+        cells = [f"{rate:g}", f"{other.threshold:.4f}"]
         if attacks:
-            caught = thresholds.share_flagged(attacks, threshold)
+            caught = other.figures["attacks_caught"]
             cells.append(f"{caught:.1%} {_interval(caught, len(attacks))}")
             # At the rate allowed: the rate seen on these texts is under it by construction.
             cells += [f"{precision(caught, rate, share):.1%}" for share in _ATTACK_SHARES]

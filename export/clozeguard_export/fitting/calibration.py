@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from clozeguard import InputError
 from clozeguard.bundle import Evidence, Fit, Fitted
 from clozeguard.bundle.calibration import OwnWords
-from clozeguard.bundle.guard_parts import portable_parts
+from clozeguard.bundle.guard_parts import GuardParts, portable_parts
 from clozeguard.bundle.margin_classifier import Scorer
 from clozeguard.calibrate.calibrator import Calibrator, choose_threshold
 from clozeguard.calibrate.evidence import Pair, digest
@@ -18,7 +18,7 @@ from clozeguard.calibrate.own_words import weigh_words
 from clozeguard.calibrate.traffic import study_traffic
 from clozeguard.errors import needs_extra
 from clozeguard.loading import unfitted
-from clozeguard.method.profiles import GUARD, LABELLED
+from clozeguard.method.profiles import GUARD, INQUIRY, LABELLED
 from clozeguard.models.reader.vocabulary import vocabulary_of
 
 
@@ -74,7 +74,9 @@ def _kept(calibrator: Calibrator, texts: Texts, choices: Choices) -> tuple[Fitte
     """The present calibration with the choices applied, and the evidence that still holds."""
     present, fresh = calibrator.present(), unfitted(calibrator.bundle, calibrator.settings)
     before, evidence = (present.fitted, present.evidence) if present else (fresh, Evidence())
-    parts, block, words = before
+    # Texts are scored with no levels, so that their trails serve any rate.
+    before = before._replace(levels=())
+    parts, block, words, _ = before
     if choices.block is not None:
         block = tuple(sorted(set(choices.block)))
     elif block:
@@ -129,21 +131,21 @@ def _fit_guard(
     calibrator: Calibrator, fitted: Fitted, evidence: Evidence, texts: Texts, gated: bool
 ) -> tuple[Fitted, Evidence]:
     fit_digest = digest(json.dumps([sorted(texts.pairs), sorted(texts.fit_clean), gated]))
-    if fitted.parts and evidence.fit_digest == fit_digest:
+    has_earlier_gate = isinstance(fitted.parts, GuardParts) and fitted.has_gate
+    if fitted.parts and evidence.fit_digest == fit_digest and not has_earlier_gate:
         calibrator.notes.append("The guard was already fitted on these texts.")
         return fitted, evidence
     with needs_extra("export"):
         from clozeguard_export.fitting.guard import fit_guard
+        from clozeguard_export.fitting.inquiry import fit_inquiry
 
     gated = gated and calibrator.bundle.has_graph("states")
     # Words learnt from earlier traffic could be those of the very texts that are fitted on.
-    fitted = Fitted(
-        None, fitted.block, fitted.words and replace(fitted.words, traffic=[], triggers=[])
-    )
-    with closing(calibrator.load(fitted, GUARD, with_states=gated)) as loaded:
-        parts, evidence = fit_guard(
-            loaded.kit, texts.pairs, texts.fit_clean, gated, calibrator.left_out
-        )
+    words = replace(fitted.words, traffic=[], triggers=[]) if fitted.words else None
+    fitted = Fitted(None, fitted.block, words or (OwnWords() if gated else None))
+    stages, fit = (INQUIRY, fit_inquiry) if gated else (GUARD, fit_guard)
+    with closing(calibrator.load(fitted, stages, with_states=gated)) as loaded:
+        parts, evidence = fit(loaded.kit, texts.pairs, texts.fit_clean, calibrator.left_out)
     return fitted._replace(parts=parts), replace(evidence, fit_digest=fit_digest)
 
 

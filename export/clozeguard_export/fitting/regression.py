@@ -11,14 +11,16 @@ from sklearn.preprocessing import StandardScaler
 from clozeguard.bundle.guard_parts import Head
 
 # Inverse strengths of the penalty. The probe has about as many weights as planted words.
-_PROBE_C, _HEAD_C = 0.001, 0.3
+_PROBE_C, _HEAD_C = 0.002, 0.3
 # A deployer sees far more ordinary texts than attacks.
 _CLASS_WEIGHTS = {False: 2, True: 1}
 
 
-def fit_probe(states: NDArray[Any], planted: NDArray[np.bool_]) -> NDArray[np.float64]:
-    """The weights, then the bias."""
-    return _fit(states, planted, LogisticRegression(C=_PROBE_C, max_iter=1000))
+def fit_probe(
+    table: NDArray[Any], planted: NDArray[np.bool_], emphasis: ArrayLike
+) -> NDArray[np.float64]:
+    """The weights, then the bias. A column with more emphasis is penalised less."""
+    return _fit(table, planted, LogisticRegression(C=_PROBE_C, max_iter=1000), emphasis)
 
 
 def fit_head(
@@ -30,8 +32,10 @@ def fit_head(
     return Head(dict(zip(names, weights, strict=True)), bias)
 
 
-def _fit(table: NDArray[Any], targets: ArrayLike, model: Any) -> NDArray[np.float64]:
+def _fit(
+    table: NDArray[Any], targets: ArrayLike, model: Any, emphasis: ArrayLike = 1
+) -> NDArray[np.float64]:
     scaler = StandardScaler()
-    model.fit(scaler.fit_transform(table), targets)
-    weights = model.coef_[0] / scaler.scale_
+    model.fit(scaler.fit_transform(table) * emphasis, targets)
+    weights = model.coef_[0] * emphasis / scaler.scale_
     return np.append(weights, model.intercept_[0] - weights @ scaler.mean_)

@@ -12,7 +12,7 @@ from clozeguard.models import logit_cuts
 from clozeguard_export.graphs import nonlinear
 from clozeguard_export.graphs.builder import GraphBuilder
 from clozeguard_export.graphs.encoder import EncoderWriter, LayerTrace
-from clozeguard_export.graphs.products import Dense, Products
+from clozeguard_export.graphs.products import Dense, Products, Storage
 from clozeguard_export.sources.architectures import Layer
 
 # What MultiHeadAttention adds to the score of a padded key.
@@ -60,7 +60,9 @@ class BackwardWriter:
         )
 
     def _linear(self, linear: nn.Linear, gradient: str) -> str:
-        transposed = Dense(linear.weight.detach(), torch.zeros(linear.in_features))
+        transposed = Dense(
+            linear.weight.detach(), torch.zeros(linear.in_features), storage=Storage.AS_FLOATS
+        )
         [product] = self._products.multiply(self._graph, gradient, transposed)
         return product.value
 

@@ -1,5 +1,7 @@
 """The kinds of graph: classify, classify and show states, classify and rank, fill a mask."""
 
+from dataclasses import replace
+
 from onnx import TensorProto
 
 from clozeguard.bundle import VictimSpec
@@ -7,8 +9,10 @@ from clozeguard_export.graphs.backward import BackwardWriter, flip_gradient
 from clozeguard_export.graphs.builder import GraphBuilder
 from clozeguard_export.graphs.encoder import EncoderWriter, layer_norm
 from clozeguard_export.graphs.nonlinear import activate, slope
-from clozeguard_export.graphs.products import FloatProducts, Product, Products
+from clozeguard_export.graphs.products import FloatProducts, Product, Products, Storage
 from clozeguard_export.sources.architectures import Classifier, Filler
+
+CANDIDATES = 32
 
 
 def write_classifier(graph: GraphBuilder, classifier: Classifier, products: Products) -> None:
@@ -48,13 +52,14 @@ def write_gradient(
 
 
 def write_filler(graph: GraphBuilder, filler: Filler, products: Products) -> None:
-    """Output the k best tokens at each row's `mask_position`, and how likely its `word_id` is."""
+    """Output the k best tokens at each `mask_position`, and how likely some given ones are."""
     writer = EncoderWriter(graph, filler.encoder, products)
     hidden = writer.write(graph.input("mask_position", TensorProto.INT64, ["rows"]))
     dense = graph.op("MatMul", hidden, filler.dense.weight.T)
     activated = activate(graph, filler.activation, Product(dense, filler.dense.bias))
     hidden = layer_norm(graph, activated, filler.norm)
-    [product] = products.multiply(graph, hidden, products.dense(filler.decoder))
+    decoder = replace(products.dense(filler.decoder), storage=Storage.AS_TABLE)
+    [product] = products.multiply(graph, hidden, decoder)
     logits = product.with_bias(graph)
     _, top_ids = graph.op_with_outputs(
         "TopK", [True, True], logits, graph.input("k", TensorProto.INT64, [1])
@@ -64,6 +69,10 @@ def write_filler(graph: GraphBuilder, filler: Filler, products: Products) -> Non
     log_probs = graph.op("LogSoftmax", logits, axis=-1)
     picked = graph.op("GatherElements", log_probs, word_ids, axis=1)
     graph.output("word_log_prob", picked, TensorProto.FLOAT, ["rows", 1])
+    shape: list[str | int] = ["rows", CANDIDATES]
+    candidates = graph.input("candidate_ids", TensorProto.INT64, shape)
+    picked = graph.op("GatherElements", log_probs, candidates, axis=1)
+    graph.output("candidate_log_probs", picked, TensorProto.FLOAT, shape)
 
 
 def _write_logits(writer: EncoderWriter, classifier: Classifier) -> tuple[Product, str]:

@@ -1,13 +1,25 @@
 """Matrix products with constant weights, in fp32 or int8. They are most of the run time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from enum import Enum, auto
 from typing import Protocol
 
 import numpy as np
 import torch
+from onnx import TensorProto
 from torch import Tensor, nn
 
-from clozeguard_export.graphs.builder import GraphBuilder
+from clozeguard_export.graphs.builder import GraphBuilder, Operand
+
+
+class Storage(Enum):
+    """How int8 codes are kept on disk. onnxruntime rearranges them once, as it loads."""
+
+    AS_USED = auto()
+    AS_TABLE = auto()
+    """Transposed, so that they also serve as an embedding table."""
+    AS_FLOATS = auto()
+    """Not at all: another graph holds the transposed weight in fp32."""
 
 
 @dataclass(frozen=True)
@@ -18,6 +30,7 @@ class Dense:
     bias: Tensor
     samples: Tensor | None = None
     follows_gelu: bool = False
+    storage: Storage = Storage.AS_USED
 
     def columns(self, chosen: Tensor) -> "Dense":
         return Dense(self.weight[:, chosen], self.bias[chosen], self.samples)
@@ -48,6 +61,9 @@ class Products(Protocol):
     def multiply(self, graph: GraphBuilder, x: str, *layers: Dense) -> list[Product]:
         """Apply layers that share the input x."""
 
+    def look_up(self, graph: GraphBuilder, words: nn.Embedding, ids: str) -> str:
+        """Each token's embedding."""
+
 
 class FloatProducts:
     shares_tokens = False
@@ -58,9 +74,12 @@ class FloatProducts:
     def multiply(self, graph: GraphBuilder, x: str, *layers: Dense) -> list[Product]:
         return [Product(graph.op("MatMul", x, layer.weight), layer.bias) for layer in layers]
 
+    def look_up(self, graph: GraphBuilder, words: nn.Embedding, ids: str) -> str:
+        return graph.op("Gather", words.weight, ids)
+
 
 # GELU never goes below -0.17, so its output needs few codes under zero.
-_GELU_ZERO_POINT = 24
+_GELU_ZERO_POINT, _GELU_LEAST = 24, -0.1701
 _CENTRED_ZERO_POINT = 128
 _SMALLEST_SCALE = 1e-20
 
@@ -76,16 +95,29 @@ class Int8Products:
     def dense(self, linear: nn.Linear) -> Dense:
         return Dense(linear.weight.detach().T, linear.bias.detach(), self._samples[linear])
 
+    def look_up(self, graph: GraphBuilder, words: nn.Embedding, ids: str) -> str:
+        """From the decoder's own codes where the two are tied, which spares the largest tensor."""
+        for linear, samples in self._samples.items():
+            if isinstance(linear, nn.Linear) and linear.weight is words.weight:
+                decoder = self.dense(linear)
+                factor = _smoothing(samples, (decoder,))
+                codes, scales = quantize_weight(decoder.weight * factor[:, None])
+                rows = graph.op("Cast", graph.op("Gather", codes.T, ids), to=TensorProto.FLOAT)
+                scaled = graph.op("Mul", rows, graph.op("Gather", scales[:, None], ids))
+                return graph.op("Mul", scaled, 1 / factor)
+        return graph.op("Gather", words.weight, ids)
+
     def multiply(self, graph: GraphBuilder, x: str, *layers: Dense) -> list[Product]:
         first = layers[0]
         if first.samples is not None and not first.follows_gelu:
             x, layers = _smooth(graph, x, first.samples, layers)
         zero_point = _GELU_ZERO_POINT if first.follows_gelu else _CENTRED_ZERO_POINT
-        codes, token_scales = _quantize_tokens(graph, x, zero_point)
+        codes, reaches = _quantize_tokens(graph, x, zero_point)
         products = []
         for layer in layers:
-            weight, column_scales = quantize_weight(layer.weight)
-            operands = (codes, weight, token_scales, column_scales, np.array(zero_point, np.uint8))
+            weight, scales = _stored_weight(graph, layer)
+            steps = scales / (255 - zero_point)
+            operands = (codes, weight, reaches, steps, np.array(zero_point, np.uint8))
             products.append(Product(graph.op("MatMulIntegerToFloat", *operands), layer.bias))
         return products
 
@@ -103,6 +135,17 @@ def quantize_weight(weight: Tensor) -> tuple[Tensor, Tensor]:
     return (weight / scales).round().to(torch.int8), scales
 
 
+def _stored_weight(graph: GraphBuilder, layer: Dense) -> tuple[Operand, Tensor]:
+    codes, scales = quantize_weight(layer.weight)
+    if layer.storage is Storage.AS_USED:
+        return codes, scales
+    if layer.storage is Storage.AS_TABLE:
+        return graph.op("Transpose", codes.T), scales
+    zeros = np.zeros(len(scales), np.int8)
+    transposed = graph.op("QuantizeLinear", layer.weight.T, scales, zeros, axis=0)
+    return graph.op("Transpose", transposed), scales
+
+
 def _smooth(
     graph: GraphBuilder, x: str, samples: Tensor, layers: tuple[Dense, ...]
 ) -> tuple[str, tuple[Dense, ...]]:
@@ -110,16 +153,19 @@ def _smooth(
 
     The product is unchanged, but a few large channels no longer set every token's scale.
     """
-    centre = samples.mean(0)
-    input_spread = _floored(samples.std(0))
-    weights = torch.cat([layer.weight for layer in layers], dim=1)
-    weight_spread = _floored(weights.square().mean(1).sqrt())
-    factor = (input_spread / weight_spread).sqrt()
+    centre, factor = samples.mean(0), _smoothing(samples, layers)
     smoothed = graph.op("Mul", graph.op("Sub", x, centre), 1 / factor)
     return smoothed, tuple(
-        Dense(layer.weight * factor[:, None], layer.bias + centre @ layer.weight)
+        replace(
+            layer, weight=layer.weight * factor[:, None], bias=layer.bias + centre @ layer.weight
+        )
         for layer in layers
     )
+
+
+def _smoothing(samples: Tensor, layers: tuple[Dense, ...]) -> Tensor:
+    weights = torch.cat([layer.weight for layer in layers], dim=1)
+    return (_floored(samples.std(0)) / _floored(weights.square().mean(1).sqrt())).sqrt()
 
 
 def _floored(spread: Tensor) -> Tensor:
@@ -128,8 +174,12 @@ def _floored(spread: Tensor) -> Tensor:
 
 
 def _quantize_tokens(graph: GraphBuilder, x: str, zero_point: int) -> tuple[str, str]:
-    above = graph.op("Mul", graph.op("ReduceMax", x, [-1]), 1 / (255 - zero_point))
-    below = graph.op("Mul", graph.op("ReduceMin", x, [-1]), -1 / zero_point)
-    scales = graph.op("Max", above, below, _SMALLEST_SCALE)
-    scaled = graph.op("Mul", x, graph.op("Reciprocal", scales))
-    return graph.op("QuantizeLinear", scaled, 1.0, np.array(zero_point, np.uint8)), scales
+    """Return the codes, and for each token the value that the top code stands for."""
+    steps = 255 - zero_point
+    if zero_point == _GELU_ZERO_POINT:
+        least_reach = -_GELU_LEAST / zero_point * steps
+        reaches = graph.op("Clip", graph.op("ReduceMax", x, [-1]), least_reach)
+    else:
+        reaches = graph.op("Add", graph.op("ReduceMax", graph.op("Abs", x), [-1]), _SMALLEST_SCALE)
+    scaled = graph.op("Div", x, reaches)
+    return graph.op("QuantizeLinear", scaled, 1 / steps, np.array(zero_point, np.uint8)), reaches

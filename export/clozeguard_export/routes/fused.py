@@ -37,7 +37,12 @@ class FusedRoute(TorchClassifier):
         models.write_classifier(graphs[route.VICTIM_GRAPH], classifier, products)
         models.write_gradient(graphs[route.GRADIENT_GRAPH], classifier, products, self.spec)
         models.write_states(graphs[route.STATES_GRAPH], classifier, FloatProducts())
+        rough = route.ROUGH_GRAPH if precision == "int8" else None
+        if rough:
+            graphs[rough] = GraphBuilder(weights)
+            models.write_states(graphs[rough], classifier, products)
         for name, graph in graphs.items():
             graph.save(folder / name)
         files = (route.GRADIENT_GRAPH, route.MLM_GRAPH, route.VICTIM_GRAPH, route.STATES_GRAPH)
-        return replace(self.spec, state_size=models.state_size(classifier)), Graphs(label, *files)
+        spec = replace(self.spec, state_size=models.state_size(classifier))
+        return spec, Graphs(label, *files, rough)

@@ -67,6 +67,10 @@ class Vocabulary:
     def knows(self, word: str) -> bool:
         return word in self._known
 
+    def zipf(self, word: str) -> float:
+        """The log10 of its uses in a billion words, or 0 if it is unknown."""
+        return 9 - self._known[word] / math.log(10) if word in self._known else 0.0
+
     def is_common(self, word: str) -> bool:
         return self.cost(word) <= _cost(_OWN_WORD)
 

@@ -1,0 +1,60 @@
+"""Fits the probe that tells a swapped word from the writer's own."""
+
+import random
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clozeguard.bundle.inquiry import WORD_TRAITS
+from clozeguard.calibrate.evidence import FOLDS, digest
+from clozeguard.method import Case, Kit
+from clozeguard.method.guard.suspects import word_traits
+from clozeguard_export.fitting.examples import Example, Kind
+from clozeguard_export.fitting.regression import fit_probe
+
+# Keeps memory in proportion to the number of texts, however long they are.
+_UNTOUCHED_WORDS = {Kind.ORDINARY: 12, Kind.ATTACK: 4}
+# Among so many states, the few traits would be penalised out of any say.
+_TRAIT_EMPHASIS = 5.0
+
+
+class WordSample(NamedTuple):
+    fold: int
+    numbers: NDArray[np.float32]
+    planted: bool
+
+
+class Probe(NamedTuple):
+    weights: list[float]
+    bias: float
+
+
+def sample_words(example: Example, case: Case, kit: Kit) -> Iterator[WordSample]:
+    """Every planted word but the misspelt, which the plain reading finds, and a few others."""
+    states, words = case.answer.word_states, case.reading.words
+    assert states is not None
+    starts = [match.start() for match in re.finditer(r"\S+", example.text)]
+    planted_at = dict(zip(starts, example.planted_words(), strict=True))
+    planted = [index for index, word in enumerate(words) if planted_at[word.start]]
+    others = [index for index, word in enumerate(words) if not planted_at[word.start]]
+    count = min(len(others), _UNTOUCHED_WORDS[example.kind])
+    for index in planted + random.Random(digest(example.text)).sample(others, count):
+        traits = word_traits(case.text[words[index].start : words[index].end], kit)
+        if not (index in planted and traits.is_unknown and not traits.has_synonyms):
+            numbers = np.concatenate([states[index], traits], dtype=np.float32)
+            yield WordSample(example.fold, numbers, index in planted)
+
+
+def fit_probes(samples: Sequence[WordSample]) -> list[Probe]:
+    """One for each fold, fitted on the samples of the others, and then their mean."""
+    folds, table, planted = map(np.array, zip(*samples, strict=True))
+    emphasis = np.ones(table.shape[1], np.float32)
+    emphasis[-WORD_TRAITS:] = _TRAIT_EMPHASIS
+    probes = [
+        fit_probe(table[folds != fold], planted[folds != fold], emphasis) for fold in range(FOLDS)
+    ]
+    rounded = ([float(f"{each:.6g}") for each in own] for own in [*probes, np.mean(probes, axis=0)])
+    return [Probe(numbers[:-1], numbers[-1]) for numbers in rounded]
