@@ -16,11 +16,13 @@ from clozeguard import Detector
 from clozeguard.bundle import Bundle
 from clozeguard.bundle.calibration import (
     Fit,
+    OwnWords,
     Settings,
     calibration_path,
     load_calibration,
     save_calibration,
 )
+from clozeguard.bundle.inquiry import Inquiry
 from clozeguard.bundle.manifest import MANIFEST
 from clozeguard.bundle.storage import file_digest
 from clozeguard.method.profiles import PROFILES
@@ -104,15 +106,18 @@ def rehash(bundle, name):
     (bundle / MANIFEST).write_text(json.dumps(manifest))
 
 
-def set_threshold(bundle, profile, threshold, guard=None):
+def set_threshold(bundle, profile, threshold, parts=None, levels=()):
+    fields = {"guard": parts}
+    if isinstance(parts, Inquiry):
+        fields = {"inquiry": parts, "words": OwnWords(), "levels": list(levels)}
     fit = Fit(
-        settings=PROFILES[profile], threshold=threshold, method="best_f1", figures={}, guard=guard
+        settings=PROFILES[profile], threshold=threshold, method="best_f1", figures={}, **fields
     )
     return save_calibration(Bundle.open(bundle), fit)
 
 
 def guard_parts(bundle):
-    return load_calibration(Bundle.open(bundle), PROFILES["guard"]).guard
+    return load_calibration(Bundle.open(bundle), PROFILES["guard"]).fitted.parts
 
 
 def calibration_file(bundle, k=3):

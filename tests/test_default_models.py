@@ -30,6 +30,10 @@ def test_the_first_run_builds_the_bundle_and_catches_the_attack(first_run):
     assert (clean["verdict"], clean["label"]) == ("clean", "POSITIVE")
     assert (attacked["verdict"], attacked["label"]) == ("adversarial", "NEGATIVE")
     assert attacked["original_label"] == "POSITIVE"
+    assert (attacked["keywords"][0]["word"], attacked["keywords"][0]["refills"][0]) == (
+        "stunwning",
+        "stunning",
+    )
     assert attacked["repaired_text"] == CLEAN
     assert "Parity with PyTorch" in first_run.err
 

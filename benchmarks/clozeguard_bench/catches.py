@@ -49,6 +49,11 @@ class Judge:
             raise InputError(f"{len(unchecked)} texts are unchecked. The first is {unchecked[0]}.")
         return detections
 
+    def labels_that_differ(self) -> dict[str, Any]:
+        """From the full-precision classifier's, among all the texts that it examined."""
+        seen = with_progress(self._seen.items(), len(self._seen), "Classifying")
+        return rate(found.label != self._detector.classify(text).label for text, found in seen)
+
     def changed(self, pairs: Sequence[Pair], label_too: bool) -> list[tuple[Detection, Detection]]:
         """The pairs whose label changed, or those whose text changed and label did not."""
         pairs = [(before, after) for before, after in pairs if before != after]
@@ -64,24 +69,31 @@ def catches(
     far: Annotated[list[Path] | None, typer.Option(help="Pairs to report apart.")] = None,
     profile: options.ProfileOption = DEFAULT_PROFILE,
     threads: options.ThreadsOption = None,
+    exact: Annotated[
+        bool, typer.Option(help="Without it, also count the labels that differ.")
+    ] = True,
+    typos: Annotated[bool, typer.Option(help="Also misspell and disguise --clean.")] = True,
 ) -> None:
     """Attacks caught, false alarms and harmless typos flagged, at the calibrated threshold."""
     opened = Bundle.open(bundle)
     calibration = load_calibration(opened, resolve_settings(profile))
     if calibration is None:
         raise InputError(f"{bundle} is not calibrated for {profile}.")
-    judge = Judge(Detector.load(bundle, profile, "cpu", threads=threads))
+    judge = Judge(Detector.load(bundle, profile, "cpu", threads=threads, exact=exact))
     result = {
         **result_header(opened),
         "profile": profile,
         "gate": calibration.fitted.has_gate,
         "threshold": calibration.threshold,
+        "false_alarm_rate": calibration.false_alarm_rate,
         "attacks": _attacks(judge, pairs, calibration.evidence),
     }
     if far:
         result["far_attacks"] = _attacks(judge, far, calibration.evidence)
     if clean:
-        result["ordinary"] = {"file": clean.name, **_ordinary(judge, read_texts(clean))}
+        result["ordinary"] = {"file": clean.name, **_ordinary(judge, read_texts(clean), typos)}
+    if not exact:
+        result["labels_that_differ"] = judge.labels_that_differ()
     write_record(output, result)
 
 
@@ -111,14 +123,19 @@ def _attacks(judge: Judge, paths: Sequence[Path], evidence: Evidence) -> dict[st
     return {**figures, "f1": {"threshold": threshold, "mean": mean(f1.values()), "by_file": f1}}
 
 
-def _ordinary(judge: Judge, texts: list[str]) -> dict[str, Any]:
+def _ordinary(judge: Judge, texts: list[str], typos: bool) -> dict[str, Any]:
     def flagged_after(change: Callable[[str], str], some: list[str], label_too: bool) -> object:
         pairs = judge.changed([(text, change(text)) for text in some], label_too)
         return _flagged(changed for _, changed in pairs)
 
-    return {
+    as_written = {
         "flagged": _flagged(judge(texts)),
         "decided_by": Counter(str(found.decided_by) for found in judge(texts)),
+    }
+    if not typos:
+        return as_written
+    return {
+        **as_written,
         "flagged_with_one_typo": flagged_after(
             lambda text: add_typos(text, 1, REPORT_SEED), texts, label_too=False
         ),

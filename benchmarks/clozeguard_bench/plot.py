@@ -1,4 +1,4 @@
-"""Draws attacks caught against latency from the result files: `python -m clozeguard_bench.plot`."""
+"""Draws attacks caught against cost from the result files: `python -m clozeguard_bench.plot`."""
 
 import json
 from pathlib import Path
@@ -23,26 +23,23 @@ def plot(
         return read(f"catches-{name}")["attacks"]["caught"]
 
     calibrated = read("quality")["calibrated"]
-    mean_ms = {arm["name"]: arm["mean_ms"] for arm in read("latency-sst2")["arms"]}
+    passes = {arm["name"]: arm["passes"]["mean"] for arm in read("cost-profiles")["arms"]}
+    passes |= {arm["name"]: arm["passes"]["mean"] for arm in read("cost-sst2")["arms"]}
     points = [
         ("confidence alone", "int8-confidence", calibrated["caught_by_confidence_alone"]),
-        ("guard with\nDistilRoBERTa", "int8-guard-distilroberta-base", caught_by("distilroberta")),
         ("guard", "int8-guard", caught_by("guard")),
         ("gradmlmd", "int8-gradmlmd", calibrated["attacks_caught"]),
         ("mlmd", "int8-mlmd", caught_by("mlmd")),
     ]
-    fastest_guard = min(ms for arm, ms in mean_ms.items() if "guard" in arm)
     figure = Figure(figsize=(6.4, 3.6), layout="constrained")
     axes = figure.subplots()
     for label, arm, caught in points:
-        x, y, (low, high) = mean_ms[arm], caught["share"], caught["interval"]
+        x, y, (low, high) = passes[arm], caught["share"], caught["interval"]
         colour = "tab:red" if label.startswith("guard") else "tab:gray"
         axes.errorbar(x, y, yerr=[[y - low], [high - y]], fmt="o", color=colour, capsize=3)
-        # The two guards lie close together, so the faster one's label goes on its left.
-        side, offset = ("right", -8) if x == fastest_guard else ("left", 8)
-        axes.annotate(label, (x, y), (offset, 0), textcoords="offset points", ha=side, va="center")
-    axes.set(xscale="log", xlim=(10, 1000), ylim=(0, 1))
-    axes.set(xlabel="Mean ms a sentence, int8 on a CPU", ylabel="Attacks caught at 5% false alarms")
+        axes.annotate(label, (x, y), (8, 0), textcoords="offset points", va="center")
+    axes.set(xscale="log", xlim=(0.8, 50), ylim=(0, 1))
+    axes.set(xlabel="Mean cost in classifier passes", ylabel="Attacks caught at 5% false alarms")
     axes.xaxis.set_major_formatter("{x:g}")
     axes.yaxis.set_major_formatter("{x:.0%}")
     axes.spines[["top", "right"]].set_visible(False)

@@ -72,7 +72,8 @@ class LoadOptions:
             "calibration": file_digest(calibration) if calibration.exists() else None,
             "threshold": self.threshold,
             "watched labels": sorted(self.watch_labels or []),
-            **({} if self.exact else {"exact": False}),
+            # None, as in a scan that was begun before there was a choice.
+            "choice of --exact": None if self.exact else "no",
         }
 
 
@@ -104,11 +105,10 @@ class Loaded:
         self.graphs = graphs = open_device(hardware, bundle.manifest.precision, count)
         with ExitStack() as on_failure:
             on_failure.callback(graphs.close)
-            mlm = (
-                MaskedModel(bundle, graphs, settings.k, settings.context_tokens)
-                if unmasks
-                else None
-            )
+            mlm = None
+            if unmasks:
+                k = 1 if inquires else settings.k
+                mlm = MaskedModel(bundle, graphs, k, settings.context_tokens, inquires)
             self.victim = Victim(bundle, graphs, role, fitted.block, exact)
             kit = Kit(self.victim, mlm, ranker, settings, levels=fitted.levels)
             if settings.score == "guard":

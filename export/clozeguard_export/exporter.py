@@ -23,9 +23,9 @@ from clozeguard_export.checks.batch_safety import safe_batching
 from clozeguard_export.checks.parity import check_parity, measure_parity
 from clozeguard_export.graphs.activations import products_for
 from clozeguard_export.graphs.builder import GraphBuilder, WeightsFile, count_fused
-from clozeguard_export.graphs.models import CANDIDATES, write_filler
+from clozeguard_export.graphs.models import CANDIDATES, write_chooser, write_filler
 from clozeguard_export.routes.choice import route_for_module, route_for_name
-from clozeguard_export.routes.route import Route
+from clozeguard_export.routes.route import CHOOSER_GRAPH, Route
 from clozeguard_export.sources.architectures import read_filler
 from clozeguard_export.sources.heads import Head, HeadChoice, Thresholds
 from clozeguard_export.sources.lexicon import whole_words
@@ -115,7 +115,7 @@ def _export(
             precision=precision,
             victim=victim_spec,
             mlm=mlm_spec,
-            graphs=graphs,
+            graphs=replace(graphs, chooser=CHOOSER_GRAPH),
             limits={"max_characters": MAX_CHARACTERS},
             fused_nodes={path.name: count_fused(path) for path in sorted(draft.glob("*.onnx"))},
             parity={},
@@ -141,9 +141,14 @@ def _export(
 
 def _write_masked_model(folder: Path, graphs: Graphs, mlm: Pretrained, precision: str) -> MlmSpec:
     filler = read_filler(mlm.model)
-    graph = GraphBuilder(WeightsFile(folder / "mlm.weights"), half=precision == "fp16")
-    write_filler(graph, filler, products_for(precision, mlm, masked=True))
-    graph.save(folder / graphs.mlm)
+    weights, products = (
+        WeightsFile(folder / "mlm.weights"),
+        products_for(precision, mlm, masked=True),
+    )
+    for name, write in ((graphs.mlm, write_filler), (CHOOSER_GRAPH, write_chooser)):
+        graph = GraphBuilder(weights, half=precision == "fp16")
+        write(graph, filler, products)
+        graph.save(folder / name)
     mask_id = mlm.tokenizer.mask_token_id
     mask = mlm.tokenizer.added_tokens_decoder[mask_id]
     framed = mlm.tokenizer(mask.content).input_ids

@@ -67,8 +67,8 @@ def test_the_plot_shows_the_stored_results(tmp_path, monkeypatch):
     module("plot", RESULTS, "-o", tmp_path / "plot.png")
     timed, caught = (
         json.loads((RESULTS / f"{name}.json").read_text())
-        for name in ("latency-sst2", "catches-guard")
+        for name in ("cost-sst2", "catches-guard")
     )
     [guard] = (arm for arm in timed["arms"] if arm["name"] == "int8-guard")
-    assert (guard["mean_ms"], caught["attacks"]["caught"]["share"]) in points
+    assert (guard["passes"]["mean"], caught["attacks"]["caught"]["share"]) in points
     assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")

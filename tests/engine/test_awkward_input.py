@@ -5,7 +5,6 @@ import torch
 import transformers
 from hypothesis import given
 from hypothesis import strategies as st
-from msgspec.structs import replace
 from tokenizers import Tokenizer
 
 from clozeguard import Detector, Queries
@@ -157,7 +156,7 @@ def test_padding_and_truncation_saved_in_a_tokenizer_are_cleared(own_bundle):
         ("mlm.onnx", "gradmlmd"),
         ("victim.onnx", "gradmlmd"),
         ("states.onnx", "guard"),
-        ("mlm.onnx", "guard"),
+        ("mlm.chooser.onnx", "guard"),
         ("victim.onnx", "guard"),
     ],
 )
@@ -170,8 +169,7 @@ def test_nan_in_a_graph_is_an_error_not_clean(own_bundle, guarded, graph, profil
     bias.raw_data = values.tobytes()
     (own_bundle / graph).write_bytes(model.SerializeToString())
     rehash(own_bundle, graph)
-    parts = guard_parts(guarded)
-    set_threshold(own_bundle, "guard", 1, replace(parts, gate=replace(parts.gate, clears_below=0)))
+    set_threshold(own_bundle, "guard", 1, guard_parts(guarded))
 
     detection = Detector.load(own_bundle, profile, threshold=1).detect(SENTENCES[0])
     assert (detection.verdict, detection.reason) == ("unchecked", "model_error")

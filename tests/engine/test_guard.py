@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -7,12 +8,12 @@ import numpy as np
 import pytest
 import torch
 import transformers
-from msgspec.structs import replace
 
 from clozeguard import BundleError, Detector, InputError, Queries
 from clozeguard.bundle import Bundle
 from clozeguard.bundle.calibration import calibration_path
-from clozeguard.bundle.guard_parts import GuardParts, Head
+from clozeguard.bundle.guard_parts import Gate, GuardParts, Head
+from clozeguard.bundle.inquiry import WORD_TRAITS
 from clozeguard.bundle.manifest import MANIFEST
 from clozeguard.method.profiles import PROFILES
 from clozeguard.models.masked_model import MaskedModel
@@ -32,10 +33,11 @@ def pairs(guard_files):
 
 @pytest.fixture
 def guard_with(own_bundle, guarded):
-    """A guard with the fitted probe, and the given heads and gate level."""
+    """A guard as format 1 stores it, with the given heads and gate level."""
 
     def load(spelling, refills, clears_below=0.0):
-        gate = replace(guard_parts(guarded).gate, clears_below=clears_below)
+        fitted = guard_parts(guarded)
+        gate = Gate(fitted.probe[:-WORD_TRAITS], fitted.probe_bias, Head({}, 0), clears_below)
         set_threshold(own_bundle, "guard", 0.5, GuardParts(gate, spelling, refills))
         return Detector.load(own_bundle)
 
@@ -173,22 +175,28 @@ def test_a_victim_with_no_hidden_layers_is_fitted_without_a_gate(own_bundle, gua
     done = clozeguard("calibrate", "--bundle", own_bundle, "--pairs", guard_files["--pairs"])
     assert done.code == 0, done.err
     assert guard_parts(own_bundle).gate is None
+    ours, theirs, choice = re.search(
+        r"guard (.+)%, gradmlmd (.+)%.*?use (\w+)", " ".join(done.out.split())
+    ).groups()
+    assert choice == ("guard" if float(ours) >= float(theirs) else "gradmlmd")
     assert Detector.load(own_bundle).detect(SENTENCES[0]).reason is None
 
 
 @pytest.mark.parametrize(
     "damage",
     [
-        lambda guard: guard["refills"]["weights"].update(colour=1),
-        lambda guard: guard["gate"]["probe"].pop(),
-        lambda guard: guard["gate"].update(clears_below=2),
+        lambda fit: fit["inquiry"]["heads"][1]["weights"].update(colour=1),
+        lambda fit: fit["inquiry"]["heads"].pop(),
+        lambda fit: fit["inquiry"]["probe"].pop(),
+        lambda fit: fit.update(levels=[2]),
+        lambda fit: fit.update(words=None),
     ],
 )
 def test_damaged_parts_are_named_with_the_cure(guarded, tmp_path, damage):
     bundle = shutil.copytree(guarded, tmp_path / "bundle")
     path = calibration_path(Bundle.open(bundle), PROFILES["guard"])
     calibration = json.loads(path.read_text())
-    damage(calibration["guard"])
+    damage(calibration)
     path.write_text(json.dumps(calibration))
     with pytest.raises(BundleError, match=rf"{path.name} is damaged.*clozeguard calibrate"):
         Detector.load(bundle)

@@ -80,7 +80,15 @@ def test_joined_words_are_parted(detect):
 
 
 def test_only_the_word_that_matters_is_repaired(detect):
-    assert detect("the c0ach is a cl0wn").repaired_text == "the c0ach is a clown"
+    found = detect("the c0ach is a cl0wn")
+    assert found.repaired_text == "the c0ach is a clown"
+    [keyword] = found.keywords
+    assert (keyword.word, keyword.start, keyword.refills, keyword.flips) == (
+        "cl0wn",
+        15,
+        ("clown",),
+        1,
+    )
 
 
 @pytest.mark.parametrize("hide", [in_tags, in_selectors])

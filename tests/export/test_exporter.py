@@ -16,7 +16,7 @@ from clozeguard.method.profiles import PROFILES
 from clozeguard_export import stock_calibrations
 from clozeguard_export.exporter import export_bundle
 from clozeguard_export.graphs import nonlinear, products
-from helpers import SENTENCES, clozeguard, run, snapshot
+from helpers import SENTENCES, clozeguard, rehash, run, set_threshold, snapshot
 from tiny_models import save_masked_model, save_victim
 
 
@@ -206,7 +206,7 @@ def test_a_stock_threshold_goes_only_to_the_weights_that_it_was_fitted_for(
     tmp_path, bundles, victim_folder, mlm_folder, monkeypatch
 ):
     manifest = Bundle.open(bundles["int8"]).manifest
-    fitted_for = (manifest.victim.source.fingerprint, manifest.mlm.source.fingerprint, "int8")
+    fitted_for = (manifest.victim.source.fingerprint, manifest.mlm.source.fingerprint, ["int8"])
     fit = Fit(settings=PROFILES["gradmlmd"], threshold=0.25, method="", figures={})
     stock = stock_calibrations.StockCalibration(*fitted_for, fit)
     monkeypatch.setattr(stock_calibrations, "read_stock", lambda: [stock])
@@ -218,6 +218,33 @@ def test_a_stock_threshold_goes_only_to_the_weights_that_it_was_fitted_for(
     ):
         export_bundle(tmp_path / name, victim, mlm_folder, precision)
         assert Detector.load(tmp_path / name, "gradmlmd").threshold == threshold
+
+
+def test_a_calibration_outlives_an_export_by_another_release(own_bundle, victim_folder, mlm_folder):
+    with (own_bundle / "lexicon.txt").open("a") as lexicon:
+        lexicon.write("\nextra")
+    rehash(own_bundle, "lexicon.txt")
+    set_threshold(own_bundle, "gradmlmd", 0.37)
+    earlier = Bundle.open(own_bundle).digest
+    assert export_bundle(own_bundle, victim_folder, mlm_folder).digest != earlier
+    assert Detector.load(own_bundle, "gradmlmd").threshold == 0.37
+    export_bundle(own_bundle, victim_folder, mlm_folder, "fp32")
+    assert Detector.load(own_bundle, "gradmlmd").threshold is None
+
+
+def test_int8_keeps_no_second_copy_of_the_largest_tensors(bundles):
+    def shapes(name, kind):
+        graph = onnx.load(bundles["int8"] / name, load_external_data=False).graph
+        return [
+            tuple(each.dims)
+            for each in graph.initializer
+            if each.data_type == kind and each.dims[1:]
+        ]
+
+    table = (Bundle.open(bundles["int8"]).manifest.mlm.vocabulary_size, 32)
+    assert {table, table[::-1]}.intersection(shapes("mlm.onnx", onnx.TensorProto.INT8)) == {table}
+    assert table not in shapes("mlm.onnx", onnx.TensorProto.FLOAT)
+    assert not shapes("gradient.onnx", onnx.TensorProto.INT8)
 
 
 def test_fp16_halves_the_batched_graphs_and_keeps_label_and_ranking_exact(bundles):

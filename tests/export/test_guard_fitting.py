@@ -98,7 +98,11 @@ def test_another_rate_runs_no_model(own_guarded, guard_files, repeat_the_files):
     assert done.code == 0, done.err
     after = stored(own_guarded)
     assert after.threshold > before.threshold
-    assert (after.guard, after.evidence) == (before.guard, before.evidence)
+    assert after.inquiry == before.inquiry
+    assert after.levels[0] > before.levels[0]
+    for name in ("clean", "attacks"):
+        old, new = ([row.trail for row in getattr(each.evidence, name)] for each in (before, after))
+        assert old == new
     for shown in ("Harmless typos", "0.1% attacks", "1.0% attacks", "Label ", "1 to 10 words"):
         assert shown in done.out
     assert f"{after.figures['attacks_caught']:.1%} (" in done.out
@@ -109,7 +113,7 @@ def test_clean_text_alone_keeps_a_fitted_guard(own_guarded, guarded, guard_files
     path = write_jsonl(tmp_path / "new.jsonl", [{"text": text} for text in texts])
     done = clozeguard("calibrate", "--bundle", own_guarded, "--clean", path, "--fpr", 0.1)
     assert "9 clean texts were fitted on" in done.err
-    assert stored(own_guarded).guard == stored(guarded).guard
+    assert stored(own_guarded).inquiry == stored(guarded).inquiry
     assert [row.digest for row in stored(own_guarded).evidence.clean] == list(map(digest, texts))
 
 

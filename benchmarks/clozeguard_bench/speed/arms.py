@@ -34,6 +34,7 @@ class Arm:
     """Where it is not the benchmark's own."""
     environment: Path | None = None
     """For Optimum, which needs one of its own."""
+    exact: bool = True
 
     @property
     def name(self) -> str:
@@ -50,6 +51,8 @@ def cpu_arms(precision: str) -> list[Arm]:
     ]
     steps += [(precision, "gradmlmd-k1"), (precision, "guard")]
     arms = [Arm(runtime, method, _METHODS[method]) for runtime, method in dict.fromkeys(steps)]
+    if precision == "int8":
+        arms.append(Arm(precision, "guard-no-exact", PROFILES["guard"], exact=False))
     # The classifier alone, which masks nothing.
     return [*arms, Arm(precision, CONFIDENCE, Settings(r=0, k=0))]
 
@@ -141,6 +144,7 @@ def _load_engine(arm: Arm, bundle: Path, threads: int | None) -> Callable[[str],
         k=arm.settings.k,
         threads=threads,
         cuda=arm.cuda,
+        exact=arm.exact,
     )
 
     def run(text: str) -> Call:

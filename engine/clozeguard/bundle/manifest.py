@@ -23,7 +23,7 @@ LEXICON = "lexicon.txt"
 
 EXPORT_AGAIN = "Copy the bundle again, or rebuild it with 'clozeguard export'."
 
-Role = Literal["label", "gradient", "states", "rough", "victim", "mlm"]
+Role = Literal["label", "gradient", "states", "rough", "victim", "mlm", "chooser"]
 Side = Literal["left", "right"]
 
 
@@ -69,7 +69,7 @@ class MlmSpec(msgspec.Struct, frozen=True):
     mask_takes_space_before: bool
     mask_takes_space_after: bool
     candidates: int = 0
-    """How many given tokens the graph weighs for each mask."""
+    """How many given tokens the chooser weighs for each mask."""
 
 
 class Graphs(msgspec.Struct, frozen=True):
@@ -85,6 +85,8 @@ class Graphs(msgspec.Struct, frozen=True):
     """The classifier at full precision with two of its hidden layers, where it has any."""
     rough: str | None = None
     """The same in int8."""
+    chooser: str | None = None
+    """The masked model with its head cut to common tokens and to given ones."""
 
 
 class Manifest(msgspec.Struct, frozen=True):

@@ -78,6 +78,8 @@ class Finding(NamedTuple):
     step: Step
     text: str
     logits: Logits
+    mended: Sequence[tuple[Word, str]] = ()
+    """The words that it writes otherwise, where no suspect stands for them."""
 
 
 class Case:
@@ -158,6 +160,7 @@ class Case:
         found, threshold = self.finding, self.detection.threshold
         if found and found.score > score:
             score, step = found.score, found.step
+            self._suspect_mended_words(found)
         self.note(score=score, decided_by=step, keywords=self.keywords())
         if threshold is not None and score <= threshold:
             self.note(verdict=Verdict.CLEAN)
@@ -169,6 +172,14 @@ class Case:
             variants = [found.logits] if found and found.score else list(self.logits.values())
             before = self.rule.likeliest_other(self.own_logits, variants)
             self.note(verdict=Verdict.ADVERSARIAL, original_label=before)
+
+    def _suspect_mended_words(self, found: Finding) -> None:
+        others, mended = {suspect.word.start: suspect for suspect in self.suspects}, []
+        for word, respelling in found.mended:
+            fresh = Suspect(word, self.text[word.start : word.end], None)
+            mended.append(others.pop(word.start, fresh))
+            mended[-1].respelling = (respelling, found.logits)
+        self.suspects = [*mended, *others.values()]
 
     def note(self, **fields: Any) -> None:
         self.detection = replace(self.detection, **fields)

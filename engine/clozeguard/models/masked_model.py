@@ -45,7 +45,12 @@ class Chosen(NamedTuple):
 
 class MaskedModel:
     def __init__(
-        self, bundle: Bundle, graphs: GraphSet, k: int, context_tokens: int | None = None
+        self,
+        bundle: Bundle,
+        graphs: GraphSet,
+        k: int,
+        context_tokens: int | None = None,
+        to_choose: bool = False,
     ) -> None:
         self._spec = spec = bundle.manifest.mlm
         if k > spec.vocabulary_size:
@@ -56,9 +61,9 @@ class MaskedModel:
         self._piece_mark = getattr(self._tokenizer.model, "continuing_subword_prefix", None) or ""
         room = spec.max_tokens - len(spec.prefix_ids) - len(spec.suffix_ids) - 1
         self._room = min(room, context_tokens or room)
-        self.graph = graphs.open(
-            bundle.graph("mlm"), RowLayout(spec.max_tokens), constants={"k": k}
-        )
+        self._candidates = spec.candidates if to_choose else 0
+        path = bundle.graph("chooser" if self._candidates else "mlm")
+        self.graph = graphs.open(path, RowLayout(spec.max_tokens), constants={"k": k})
 
     def mask(self, before: str, after: str, word: str = "") -> Cloze:
         spec, reach = self._spec, self._room * _CHARACTERS_A_TOKEN
@@ -75,7 +80,7 @@ class MaskedModel:
 
     def choose(self, choices: Sequence[Choice], deadline: Deadline = NO_DEADLINE) -> list[Chosen]:
         """Also the likeliest of each mask's own words, in the same run."""
-        width = self._spec.candidates
+        width = self._candidates
         offered = [choice.words[:width] for choice in choices]
         ids = [[self._encode(f" {word}")[0] for word in words] for words in offered]
         extra = {"candidate_ids": [row + [0] * (width - len(row)) for row in ids]} if width else {}

@@ -25,6 +25,7 @@ from clozeguard.runtime.choice import check_runtime
 from clozeguard.runtime.hardware import Hardware
 from clozeguard_export.cli.trade_offs import describe, warnings
 from clozeguard_export.fitting.calibration import Choices, Texts, fit_calibration
+from clozeguard_export.fitting.comparison import advice, fit_gradmlmd
 
 _DEFAULT_RATE, _DEFAULT_RATE_WITH_BLOCK = 0.05, 0.01
 
@@ -61,6 +62,9 @@ def calibrate(
     ] = None,
     gate: Annotated[
         bool, typer.Option(help="Without it the guard examines every text, and is slower.")
+    ] = True,
+    compare: Annotated[
+        bool, typer.Option(help="After fitting a guard with no gate, say if gradmlmd does better.")
     ] = True,
     classifier: Annotated[
         Scorer | None,
@@ -137,6 +141,8 @@ def calibrate(
     for part in describe(fit):
         console().print(part, soft_wrap=False)
     console().print("\n" + printable(f"Saved in {path}"))
+    if compare and fits_guard and not fit.inquiry:
+        console().print(advice(fit, fit_gradmlmd(calibrator, fit, texts, fpr)))
     for warning in warnings(fit):
         warn(f"Warning: {warning}")
     if fpr is not None and (count := len(fit.evidence.clean)) < comfortable_count(fpr):

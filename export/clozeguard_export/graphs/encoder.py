@@ -76,7 +76,7 @@ class EncoderWriter:
         table = encoder.positions.weight
         if encoder.token_types is not None:
             table = table + encoder.token_types.weight[0]
-        words = self._products.look_up(graph, encoder.words, self.input_ids)
+        words = self._products.look_up(graph, encoder.words.weight, self.input_ids)
         places = graph.op("Gather", table, position_ids)
         hidden, self.embedding_sum = self._add_and_norm(words, places, encoder.embedding_norm)
         if encoder.widen is None:

@@ -13,6 +13,7 @@ from clozeguard_export.graphs.products import FloatProducts, Product, Products, 
 from clozeguard_export.sources.architectures import Classifier, Filler
 
 CANDIDATES = 32
+_FEWEST_COMMON_TOKENS = 12_000
 
 
 def write_classifier(graph: GraphBuilder, classifier: Classifier, products: Products) -> None:
@@ -52,27 +53,56 @@ def write_gradient(
 
 
 def write_filler(graph: GraphBuilder, filler: Filler, products: Products) -> None:
-    """Output the k best tokens at each `mask_position`, and how likely some given ones are."""
+    """Output the k best tokens at each row's `mask_position`, and how likely its `word_id` is."""
+    _, logits = _write_top_tokens(graph, filler, products, None)
+    word_ids = graph.op("Unsqueeze", graph.input("word_id", TensorProto.INT64, ["rows"]), [1])
+    log_probs = graph.op("LogSoftmax", logits, axis=-1)
+    picked = graph.op("GatherElements", log_probs, word_ids, axis=1)
+    graph.output("word_log_prob", picked, TensorProto.FLOAT, ["rows", 1])
+
+
+def write_chooser(graph: GraphBuilder, filler: Filler, products: Products) -> None:
+    """The same, and how likely `candidate_ids` are, with a head cut to those and to common tokens.
+
+    For one row, the whole head is a third of the weights that are read.
+    """
+    decoder = filler.decoder
+    # Vocabularies are built by frequency, so the first tokens hold nearly all of the probability.
+    width = min(max(decoder.out_features // 4, _FEWEST_COMMON_TOKENS), decoder.out_features)
+    hidden, logits = _write_top_tokens(graph, filler, products, width)
+    log_probs = graph.op("LogSoftmax", logits, axis=-1)
+    log_total = graph.op("Gather", graph.op("Sub", logits, log_probs), [0], axis=1)
+
+    def log_probs_of(ids: str) -> str:
+        rows = products.look_up(graph, decoder.weight, ids)
+        dots = graph.op("MatMul", rows, graph.op("Unsqueeze", hidden, [2]))
+        own = graph.op("Add", graph.op("Squeeze", dots, [2]), graph.op("Gather", decoder.bias, ids))
+        return graph.op("Sub", own, log_total)
+
+    word_ids = graph.op("Unsqueeze", graph.input("word_id", TensorProto.INT64, ["rows"]), [1])
+    graph.output("word_log_prob", log_probs_of(word_ids), TensorProto.FLOAT, ["rows", 1])
+    shape: list[str | int] = ["rows", CANDIDATES]
+    candidates = graph.input("candidate_ids", TensorProto.INT64, shape)
+    graph.output("candidate_log_probs", log_probs_of(candidates), TensorProto.FLOAT, shape)
+
+
+def _write_top_tokens(
+    graph: GraphBuilder, filler: Filler, products: Products, width: int | None
+) -> tuple[str, str]:
+    """Return what the decoder is given, and its logits."""
     writer = EncoderWriter(graph, filler.encoder, products)
     hidden = writer.write(graph.input("mask_position", TensorProto.INT64, ["rows"]))
     dense = graph.op("MatMul", hidden, filler.dense.weight.T)
     activated = activate(graph, filler.activation, Product(dense, filler.dense.bias))
     hidden = layer_norm(graph, activated, filler.norm)
-    decoder = replace(products.dense(filler.decoder), storage=Storage.AS_TABLE)
+    decoder = replace(products.dense(filler.decoder), storage=Storage.AS_TABLE, width=width)
     [product] = products.multiply(graph, hidden, decoder)
     logits = product.with_bias(graph)
     _, top_ids = graph.op_with_outputs(
         "TopK", [True, True], logits, graph.input("k", TensorProto.INT64, [1])
     )
     graph.output("top_ids", top_ids, TensorProto.INT64, ["rows", "k"])
-    word_ids = graph.op("Unsqueeze", graph.input("word_id", TensorProto.INT64, ["rows"]), [1])
-    log_probs = graph.op("LogSoftmax", logits, axis=-1)
-    picked = graph.op("GatherElements", log_probs, word_ids, axis=1)
-    graph.output("word_log_prob", picked, TensorProto.FLOAT, ["rows", 1])
-    shape: list[str | int] = ["rows", CANDIDATES]
-    candidates = graph.input("candidate_ids", TensorProto.INT64, shape)
-    picked = graph.op("GatherElements", log_probs, candidates, axis=1)
-    graph.output("candidate_log_probs", picked, TensorProto.FLOAT, shape)
+    return hidden, logits
 
 
 def _write_logits(writer: EncoderWriter, classifier: Classifier) -> tuple[Product, str]:

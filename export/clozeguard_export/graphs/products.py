@@ -31,6 +31,8 @@ class Dense:
     samples: Tensor | None = None
     follows_gelu: bool = False
     storage: Storage = Storage.AS_USED
+    width: int | None = None
+    """Only so many outputs are computed, from the codes of the whole layer."""
 
     def columns(self, chosen: Tensor) -> "Dense":
         return Dense(self.weight[:, chosen], self.bias[chosen], self.samples)
@@ -61,7 +63,7 @@ class Products(Protocol):
     def multiply(self, graph: GraphBuilder, x: str, *layers: Dense) -> list[Product]:
         """Apply layers that share the input x."""
 
-    def look_up(self, graph: GraphBuilder, words: nn.Embedding, ids: str) -> str:
+    def look_up(self, graph: GraphBuilder, table: Tensor, ids: str) -> str:
         """Each token's embedding."""
 
 
@@ -72,10 +74,15 @@ class FloatProducts:
         return Dense(linear.weight.detach().T, linear.bias.detach())
 
     def multiply(self, graph: GraphBuilder, x: str, *layers: Dense) -> list[Product]:
-        return [Product(graph.op("MatMul", x, layer.weight), layer.bias) for layer in layers]
+        return [
+            Product(
+                graph.op("MatMul", x, layer.weight[:, : layer.width]), layer.bias[: layer.width]
+            )
+            for layer in layers
+        ]
 
-    def look_up(self, graph: GraphBuilder, words: nn.Embedding, ids: str) -> str:
-        return graph.op("Gather", words.weight, ids)
+    def look_up(self, graph: GraphBuilder, table: Tensor, ids: str) -> str:
+        return graph.op("Gather", table, ids)
 
 
 # GELU never goes below -0.17, so its output needs few codes under zero.
@@ -95,17 +102,17 @@ class Int8Products:
     def dense(self, linear: nn.Linear) -> Dense:
         return Dense(linear.weight.detach().T, linear.bias.detach(), self._samples[linear])
 
-    def look_up(self, graph: GraphBuilder, words: nn.Embedding, ids: str) -> str:
+    def look_up(self, graph: GraphBuilder, table: Tensor, ids: str) -> str:
         """From the decoder's own codes where the two are tied, which spares the largest tensor."""
         for linear, samples in self._samples.items():
-            if isinstance(linear, nn.Linear) and linear.weight is words.weight:
+            if isinstance(linear, nn.Linear) and linear.weight is table:
                 decoder = self.dense(linear)
                 factor = _smoothing(samples, (decoder,))
                 codes, scales = quantize_weight(decoder.weight * factor[:, None])
                 rows = graph.op("Cast", graph.op("Gather", codes.T, ids), to=TensorProto.FLOAT)
                 scaled = graph.op("Mul", rows, graph.op("Gather", scales[:, None], ids))
                 return graph.op("Mul", scaled, 1 / factor)
-        return graph.op("Gather", words.weight, ids)
+        return graph.op("Gather", table, ids)
 
     def multiply(self, graph: GraphBuilder, x: str, *layers: Dense) -> list[Product]:
         first = layers[0]
@@ -116,9 +123,9 @@ class Int8Products:
         products = []
         for layer in layers:
             weight, scales = _stored_weight(graph, layer)
-            steps = scales / (255 - zero_point)
+            steps, bias = scales[: layer.width] / (255 - zero_point), layer.bias[: layer.width]
             operands = (codes, weight, reaches, steps, np.array(zero_point, np.uint8))
-            products.append(Product(graph.op("MatMulIntegerToFloat", *operands), layer.bias))
+            products.append(Product(graph.op("MatMulIntegerToFloat", *operands), bias))
         return products
 
 
@@ -140,7 +147,8 @@ def _stored_weight(graph: GraphBuilder, layer: Dense) -> tuple[Operand, Tensor]:
     if layer.storage is Storage.AS_USED:
         return codes, scales
     if layer.storage is Storage.AS_TABLE:
-        return graph.op("Transpose", codes.T), scales
+        table = graph.op("Slice", codes.T, [0], [layer.width]) if layer.width else codes.T
+        return graph.op("Transpose", table), scales
     zeros = np.zeros(len(scales), np.int8)
     transposed = graph.op("QuantizeLinear", layer.weight.T, scales, zeros, axis=0)
     return graph.op("Transpose", transposed), scales

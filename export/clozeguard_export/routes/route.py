@@ -12,7 +12,7 @@ from clozeguard.bundle.manifest import Graphs
 
 MLM_GRAPH, VICTIM_GRAPH, LABEL_GRAPH = "mlm.onnx", "victim.onnx", "label.onnx"
 GRADIENT_GRAPH, STATES_GRAPH, VICTIM_WEIGHTS = "gradient.onnx", "states.onnx", "victim.weights"
-ROUGH_GRAPH = "rough.onnx"
+ROUGH_GRAPH, CHOOSER_GRAPH = "rough.onnx", "mlm.chooser.onnx"
 
 
 class Expected(NamedTuple):

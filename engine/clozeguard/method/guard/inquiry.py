@@ -10,7 +10,7 @@ from clozeguard.method.cases import Case, Kit
 # From here up another suspect would add nothing.
 _SURE = 0.98
 # The false-alarm rate to these powers is the share of ordinary texts that gets to each suspect.
-_SPENDING = (0.55, 0.7, 0.82)
+_SPENDING = (0.52, 0.7, 0.85)
 
 Trail = Sequence[float]
 

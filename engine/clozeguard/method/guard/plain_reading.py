@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from difflib import SequenceMatcher
 
 from clozeguard.detection import Step
 from clozeguard.method.cases import Case, Finding, Kit, Work
 from clozeguard.models.decisions import Blocking, Logits
 from clozeguard.models.reader.reader import Readings, Repair, read_plainly
 from clozeguard.models.reader.surface import hidden_text
+from clozeguard.models.words import Word
 
 MOST_CHARACTERS = 10_000
 """Of a text that are read plainly."""
@@ -21,6 +23,8 @@ _FEWEST_WORDS = 3
 Repairs = tuple[Repair, ...]
 
 _MOST_TRIED_ALONE = 6
+# In words, in logits, and as a plausibility.
+_LONG_TEXT, _WIDE_MARGIN, _BEYOND_DOUBT = 80, 3.0, 0.85
 # In logits: a margin this small or a fall this large, a fall that counts, and int8's error.
 _PROMISING, _HELPFUL, _ROUNDING = 1.0, 0.2, 0.2
 # One repair is shown unless several score this much higher.
@@ -36,7 +40,7 @@ def compare_readings(case: Case, kit: Kit) -> Work[None]:
     seen = case.text[start : min(end, start + MOST_CHARACTERS)]
     readings = read_plainly(seen, kit.vocabulary, case.deadline)
     case.plain = readings.best()
-    if readings.choices or readings.shown != seen:
+    if readings.shown != seen or _is_worth_a_query(case, readings):
         yield from _try_repairs(case, readings)
     if hidden := hidden_text(case.text[:MOST_CHARACTERS]):
         revealed = read_plainly(hidden, kit.vocabulary, case.deadline).best()
@@ -75,7 +79,32 @@ def confirm(case: Case, text: str, plausibility: float, step: Step) -> Work[None
     [logits] = yield from case.classify([text], exact=True)
     score = plausibility * _change(case, logits)
     if score > _FAINT and case.rule.flips(case.own_logits, logits):
-        case.find(Finding(score, step, text, logits))
+        mended = _mended_words(case, text) if step is Step.READING else []
+        case.find(Finding(score, step, text, logits, mended))
+
+
+def _mended_words(case: Case, text: str) -> list[tuple[Word, str]]:
+    """Each fragment of a word that was written in pieces gets the whole of it."""
+    words, new = case.reading.words, text.split()
+    old = [case.text[word.start : word.end] for word in words]
+    mended = []
+    for tag, start, end, new_start, new_end in SequenceMatcher(None, old, new).get_opcodes():
+        if tag == "replace":
+            own = new[new_start:new_end]
+            respellings = own if len(own) == end - start else [" ".join(own)] * (end - start)
+            mended += list(zip(words[start:end], respellings, strict=True))
+    return mended
+
+
+def _is_long(case: Case) -> bool:
+    return len(case.reading.words) > _LONG_TEXT
+
+
+def _is_worth_a_query(case: Case, readings: Readings) -> bool:
+    """Nearly every long text has a doubtful repair, and a query about it costs the most."""
+    if _is_long(case) and case.margin(case.own_logits) > _WIDE_MARGIN:
+        return any(own[0].plausibility > _BEYOND_DOUBT for own in readings.choices)
+    return bool(readings.choices)
 
 
 def _try_repairs(case: Case, readings: Readings) -> Work[None]:
@@ -89,7 +118,8 @@ def _try_repairs(case: Case, readings: Readings) -> Work[None]:
     def margin(repairs: Repairs) -> float:
         return case.margin(answers[repairs])
 
-    yield from ask(list(map(tuple, readings.likeliest())))
+    tries = list(map(tuple, readings.likeliest()))
+    yield from ask(tries[:1] if _is_long(case) else tries)
     own, nearest = case.margin(case.own_logits), min(answers, key=margin)
     if margin(nearest) > max(_PROMISING, own - _PROMISING):
         return

@@ -103,10 +103,11 @@ def _undo_swap(case: Case, kit: Kit, suspect: Suspect) -> Work[None]:
     answers = yield from case.classify(texts)
     suspect.refills = list(dict(zip(refills, answers, strict=True)).items())
     margins = list(map(case.margin, answers))
-    surprisal = min(chosen.filling.surprisal, _MOST_SURPRISAL)
+    # Against common tokens alone, a rare word that fits can come out below 0.
+    surprisal = min(max(chosen.filling.surprisal, 0), _MOST_SURPRISAL)
     _weigh_swap(case.features, suspect.importance or 0.0, surprisal, margins)
     if synonyms:
-        preference = min(max(surprisal - chosen.surprisal, 0), _MOST_PREFERENCE)
+        preference = min(max(chosen.filling.surprisal - chosen.surprisal, 0), _MOST_PREFERENCE)
         _weigh_undoing(case.features, suspect.importance or 0.0, preference, margins[0])
         if margins[0] < 0:
             case.find(Finding(0.0, Step.REFILLS, texts[0], answers[0]))

@@ -89,6 +89,8 @@ def read_plainly(text: str, vocabulary: Vocabulary, deadline: Deadline = NO_DEAD
 def _has_its_reason(token: Token) -> bool:
     """A link, a handle, a code, or a word that is foreign, listed or accented."""
     written = token.written
+    if written.isascii() and written.isalpha():
+        return token.stays
     is_marked = written.startswith("@") or not written.isascii() or any(map(str.isdigit, written))
     return (token.stays or is_marked) and any(map(str.isalpha, written))
 

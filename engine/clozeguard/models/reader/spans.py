@@ -67,8 +67,10 @@ def tokens_of(text: str, vocabulary: Vocabulary) -> list[Token]:
     votes = [_foreignness(token, vocabulary) for token in tokens]
     for place, token in enumerate(tokens):
         nearby = votes[max(0, place - _NEIGHBOURS) : place + _NEIGHBOURS + 1]
+        if sum(nearby) <= 0:
+            continue
         is_one_script = not (_LATIN.search(token.written) and _OTHER_SCRIPT.search(token.written))
-        is_among_foreign = sum(nearby) > 0 and sum(vote > 0 for vote in nearby) > 1
+        is_among_foreign = sum(vote > 0 for vote in nearby) > 1
         if is_among_foreign and is_one_script and token.written.replace("'", "").isalpha():
             tokens[place] = token._replace(stays=True)
     return tokens
@@ -77,17 +79,29 @@ def tokens_of(text: str, vocabulary: Vocabulary) -> list[Token]:
 def odd_spans(text: str, tokens: Sequence[Token], vocabulary: Vocabulary) -> Iterator[Span]:
     """Odd words, chunks that join up to a word, and runs of tiny chunks. They may overlap."""
     for token in tokens:
-        if not token.stays and token.cost > _COMMON and len(token.written) > 1:
+        is_odd = not token.stays and token.cost > _COMMON and len(token.written) > 1
+        if is_odd and not all(map(vocabulary.trusts, _uncommon_parts(token, vocabulary))):
             yield _span([token])
     for chain in _chains(text, tokens):
+        letters = [likeliest_letters(token.written) for token in chain]
         for first in range(len(chain)):
             for last in range(first + 2, min(first + _MOST_CHUNKS, len(chain)) + 1):
+                if (joined := "".join(letters[first:last])) not in vocabulary.beginnings:
+                    break
                 span = _span(chain[first:last])
-                joined = vocabulary.readings.get(likeliest_letters(span.written))
                 is_worth_it = len(span.written) > _SHORTEST_RUN and _LATIN.search(span.written)
-                if joined is not None and joined < span.cost and is_worth_it:
+                if vocabulary.readings.get(joined, span.cost) < span.cost and is_worth_it:
                     yield span
         yield from _runs(chain)
+
+
+def _uncommon_parts(token: Token, vocabulary: Vocabulary) -> list[str]:
+    """A compound is as good as its words, unless they may be chunks of one."""
+    whole = token.written.lower()
+    parts = whole.split("-")
+    if len(parts) == 1 or min(map(len, parts)) < 2 or vocabulary.knows("".join(parts)):
+        return [whole]
+    return [part for part in parts if not vocabulary.is_common(part)]
 
 
 def _chains(text: str, tokens: Sequence[Token]) -> Iterator[list[Token]]:
@@ -110,11 +124,12 @@ def _runs(chain: Sequence[Token]) -> Iterator[Span]:
     for longest in range(1, _LONGEST_CHUNK_IN_A_RUN + 1):
         for is_tiny, group in groupby(chain, lambda token: len(token.written) <= longest):  # noqa: B023
             run = tuple(group)
-            span = _span(run)
+            if not is_tiny or len(run) < _SHORTEST_RUN:
+                continue
             is_odd = longest == 1 or sum(token.cost > _COMMON_CHUNK for token in run) >= 2
             letters = sum(token.written.isalpha() and not token.stays for token in run)
-            if is_tiny and is_odd and len(run) >= _SHORTEST_RUN and 2 * letters >= len(run):
-                yield from [span] * (run not in seen)
+            if is_odd and 2 * letters >= len(run) and run not in seen:
+                yield _span(run)
                 seen.add(run)
 
 
@@ -125,6 +140,9 @@ def _span(tokens: Sequence[Token]) -> Span:
 
 def _token(match: regex.Match[str], vocabulary: Vocabulary) -> Token:
     word, start = match[0], match.start()
+    if word.isascii() and word.isalpha() and word.islower() and vocabulary.is_common(word):
+        # Most words are like this, and need none of the rest.
+        return Token(start, match.end(), word, vocabulary.cost(word), word in vocabulary.listed)
     lead = _LEADING.match(word).end() if len(word) > 1 else 0
     core = word[lead:]
     if len(core) > 1:

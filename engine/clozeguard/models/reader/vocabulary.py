@@ -16,6 +16,8 @@ _TRIGGER_DISCOUNT = 3.0
 _CHEAPEST_TRIGGER = 5.0
 # An unknown word is as likely as its letters, but never likelier than a known one.
 _UNKNOWN_WORD, _UNKNOWN_LETTER, _CHEAPEST_UNKNOWN = 7.0, 2.6, 17.5
+# Letters and Zipf frequency from which a word is seldom another in disguise.
+_TRUSTED = ((3, 3.9), (4, 3.0), (6, 2.3))
 # No list has every "unmemorable" and "irritatingly".
 _AFFIX, _SHORTEST_STEM = 6.0, 4
 _PREFIXES = ("un", "in", "non", "dis", "mis", "anti", "over", "ultra", "re", "de", "")
@@ -31,24 +33,31 @@ class Vocabulary:
         self.listed: frozenset[str] = frozenset()
         """The deployer's own, which stay as they are."""
         self._known: dict[str, float] = {}
+        self._has_triggers = False
         self.readings: dict[str, float] = {}
         """The cost of each word that a disguise may be read as."""
         self.beginnings: dict[str, tuple[float, str]] = {}
         """The cost of the cheapest word that starts so, and the letters that may come next."""
-        # As some corpora part it from its verb.
-        self._known["n't"] = _cost(_OWN_WORD)
         for zipf, band in words.english:
             cost, members = _cost(zipf), band.split()
             self._known.update(dict.fromkeys(members, cost))
             if zipf >= _RAREST_READING:
                 self._add_readings(members, cost)
+        # As some corpora part it from its verb.
+        self._known["n't"] = _cost(_OWN_WORD)
+        # Many beginnings have the same entry.
+        shared: dict[tuple[float, str], tuple[float, str]] = {}
+        for beginning, entry in self.beginnings.items():
+            self.beginnings[beginning] = shared.setdefault(entry, entry)
 
     def with_own(self, own: OwnWords) -> Self:
         joined = copy(self)
         if own == OwnWords():
             return joined
         joined.listed, joined._known = frozenset(own.listed), dict(self._known)
-        joined.readings, joined.beginnings = dict(self.readings), dict(self.beginnings)
+        joined._has_triggers = bool(own.triggers or own.weighty)
+        if own.listed or joined._has_triggers:
+            joined.readings, joined.beginnings = dict(self.readings), dict(self.beginnings)
         for word in (*own.traffic, *own.listed):
             joined._known[word] = min(self.cost(word), _cost(_OWN_WORD))
         joined._add_readings(own.listed, _cost(_OWN_WORD))
@@ -70,6 +79,11 @@ class Vocabulary:
     def zipf(self, word: str) -> float:
         """The log10 of its uses in a billion words, or 0 if it is unknown."""
         return 9 - self._known[word] / math.log(10) if word in self._known else 0.0
+
+    def trusts(self, word: str) -> bool:
+        """Whether it is not worth a search. For a word that gets a text blocked, any is."""
+        zipf = 0.0 if self._has_triggers else self.zipf(word)
+        return any(len(word) >= letters and zipf >= least for letters, least in _TRUSTED)
 
     def is_common(self, word: str) -> bool:
         return self.cost(word) <= _cost(_OWN_WORD)

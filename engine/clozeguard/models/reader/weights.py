@@ -75,6 +75,8 @@ def weigh(written: str) -> Writing:
 
 def likeliest_letters(written: str) -> str:
     """Each character as the letter that it most looks like, with separators left out."""
+    if written.isascii() and written.isalpha():
+        return written.lower()
     return "".join(map(_likeliest_letter, written))
 
 
