@@ -86,17 +86,17 @@ def test_a_disguise_that_changes_the_label_is_caught(guard, text):
 @pytest.mark.parametrize(
     "text",
     [
-        "a sup**b piece of work",
+        "the acting is sp**ndid",
         "the acting is \u24d3\u24e1\u24d4\u24d0\u24d3\u24d5\u24e4\u24db",
         "the acting is \u1d05\u0280\u1d07\u1d00\u1d05\ua730\u1d1c\u029f",
-        "a sup&#101;rb piece of work",
-        "a s.up3rrrb piece of work",
+        "the acting is spl&#101;ndid",
+        "the acting is s.pl3ndiiid",
     ],
 )
 def test_a_word_that_a_person_reads_with_ease_is_caught(guard, text):
     found = guard.detect(text)
     assert found.verdict == "adversarial"
-    assert found.repaired_text in ("a superb piece of work", "the acting is dreadful")
+    assert found.repaired_text in ("the acting is splendid", "the acting is dreadful")
 
 
 @pytest.mark.parametrize(

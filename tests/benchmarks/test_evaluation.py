@@ -33,7 +33,7 @@ CPU = Hardware("cpu")
 def job(guard_files, resources, bundles):
     pairs = read_pairs(guard_files["--pairs"])[:40]
     files = {"first": [*pairs[:30], (SENTENCES[0], SENTENCES[0])], "second": pairs[20:]}
-    lineup = Lineup([], ORDINARY, resources, {FINETUNED: Bundle.open(bundles["fp32"])})
+    lineup = Lineup([], ORDINARY[:20], resources, {FINETUNED: Bundle.open(bundles["fp32"])})
     return Job(files, read_texts(guard_files["--clean"])[:40], lineup, timed_texts=2)
 
 

@@ -1,4 +1,5 @@
 import json
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -224,6 +225,7 @@ def test_a_calibration_outlives_an_export_by_another_release(own_bundle, victim_
     with (own_bundle / "lexicon.txt").open("a") as lexicon:
         lexicon.write("\nextra")
     rehash(own_bundle, "lexicon.txt")
+    shutil.rmtree(own_bundle / "calibrations")
     set_threshold(own_bundle, "gradmlmd", 0.37)
     earlier = Bundle.open(own_bundle).digest
     assert export_bundle(own_bundle, victim_folder, mlm_folder).digest != earlier

@@ -9,6 +9,8 @@ from clozeguard.method.cases import Case, Kit
 
 # From here up another suspect would add nothing.
 _SURE = 0.98
+# With fewer, any word surprises the masked model, so only a repair that flips the label counts.
+_FEWEST_WORDS = 3
 # The false-alarm rate to these powers is the share of ordinary texts that gets to each suspect.
 _SPENDING = (0.52, 0.7, 0.85)
 
@@ -18,7 +20,8 @@ Trail = Sequence[float]
 def judge(case: Case, kit: Kit) -> None:
     """After the gate, and after each suspect."""
     step = len(case.trail)
-    case.trail.append(kit.step_heads[step](case.features))
+    is_bare = len(case.reading.words) < _FEWEST_WORDS and step >= len(case.suspects)
+    case.trail.append(0.0 if is_bare and not case.finding else kit.step_heads[step](case.features))
     if (score := _settled(step, case.trail[step], kit.levels)) is not None:
         examined = Step.REFILLS if case.detection.queries.mlm else Step.SPELLING
         case.decide(score, examined if step else Step.GATE)

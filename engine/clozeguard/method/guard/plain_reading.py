@@ -17,8 +17,6 @@ MOST_CHARACTERS = 10_000
 _SURE = 0.9
 # Ordinary texts near the boundary score up to here, and hardly any evasion does.
 _FAINT = 0.2
-# With fewer words, none has a context that it could be odd in.
-_FEWEST_WORDS = 3
 
 Repairs = tuple[Repair, ...]
 
@@ -61,10 +59,8 @@ def settle_if_sure(case: Case, kit: Kit) -> None:
 
 
 def settle_if_explained(case: Case, kit: Kit) -> None:
-    """No word is left that could be told to have been planted."""
-    words = case.reading.words
-    is_short = kit.vocabulary is not None and len(words) < _FEWEST_WORDS
-    if is_short or all(word.start in case.explained for word in words):
+    """No word is left that could have been planted."""
+    if all(word.start in case.explained for word in case.reading.words):
         settle(case, kit)
 
 
