@@ -82,6 +82,7 @@ def test_variants_are_cut_at_the_same_end_as_their_text(detector, batches):
     refilled = [row for batch in rest for row in batch]
     # Cut on the right, each would be nothing but dashes.
     assert len(refilled) > 1
+    assert text[-2] != text[1]
     assert not any(set(row[-9:-1]) == {text[1]} for row in refilled)
 
 
