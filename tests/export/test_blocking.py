@@ -83,7 +83,7 @@ def test_the_labels_and_words_stay_until_they_are_changed(blocking, tmp_path, ba
     succeed("calibrate", "--bundle", bundle, "--fpr", 0.1)
     assert (stored(bundle).block, batches) == (["spam"], [])
     clean = write_jsonl(tmp_path / "clean.jsonl", [{"text": text} for text in ORDINARY[:30]])
-    (tmp_path / "words.txt").write_text("\ufeffVouchr\r\n\r\nAcme fr33\r\n")
+    (tmp_path / "words.txt").write_text("\ufeffVouchr\r\n\r\nAcme, fr33\r\n")
     again = ("calibrate", "--bundle", bundle, "--clean", clean)
     assert "goes on blocking: spam" in succeed(*again, "--words", tmp_path / "words.txt").err
     assert stored(bundle).words.listed == ["acme", "fr33", "vouchr"]

@@ -156,3 +156,14 @@ def test_the_default_models_manifest_and_calibrations_open():
     assert load_calibration(bundle, PROFILES["gradmlmd"]).figures["clean_texts"] == 900
     found = load_calibration(bundle, PROFILES["guard"])
     assert (round(found.threshold, 4), len(found.guard.gate.probe)) == (0.3832, 1536)
+
+
+@pytest.mark.usefixtures("stored")
+@pytest.mark.parametrize("name", ["inquiry", "blocking"])
+def test_a_calibration_in_format_2_gives_the_stored_detections(name):
+    """Both were made for the bundle in format 1, which has no word list and no thesaurus."""
+    [path] = Path("fp32/calibrations").glob("guard-*")
+    shutil.copy(SAMPLES / f"v2/{name}.json", path)
+    with Detector.load("fp32", device="cpu") as detector:
+        for row in read_jsonl(SAMPLES / f"v2/{name}-detections.jsonl"):
+            assert_holds({**as_json(detector.detect(row["text"])), "text": row["text"]}, row)

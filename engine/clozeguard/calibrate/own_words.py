@@ -1,5 +1,6 @@
 """The words that a deployer's traffic and lists add to the bundle's."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Mapping
 from heapq import nlargest
@@ -75,11 +76,11 @@ def weigh_words(classifier: Classifier, vocabulary: Vocabulary) -> list[str]:
     return sorted({*weighty, *(f"{word}s" for word in weighty if f"{word}s" in known)})
 
 
-def read_words(path: Path) -> list[str]:
-    """One or more a line. A table has them under `word`."""
-    records = all_good(path, read_records(path, ("word",)))
-    words = {word for record in records for word in record.texts[0].lower().split()}
-    if (longest := max(map(len, words))) > _LONGEST_WORD:
+def read_words(path: Path, column: str) -> list[str]:
+    """One or more a line, parted by spaces, commas or semicolons."""
+    lines = (record.texts[0] for record in all_good(path, read_records(path, (column,))))
+    words = {word for line in lines for word in re.findall(r"[^\s,;]+", line.lower())}
+    if (longest := max(map(len, words), default=0)) > _LONGEST_WORD:
         raise InputError(
             f"{path} has a word of {longest} characters, and {_LONGEST_WORD} is the most."
         )

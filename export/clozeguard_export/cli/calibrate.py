@@ -104,7 +104,9 @@ def calibrate(
     if words and settings.score != "guard":
         raise InputError("--words is for the guard profile.")
     check_runtime(device, threads)
-    listed = sorted({word for path in words for word in read_words(path)}) if words else None
+    listed = (
+        sorted({word for path in words for word in read_words(path, column)}) if words else None
+    )
     choices = Choices(gate, classifier or Scorer.FLIPS, [] if unblock else block or None, listed)
     clean_texts, fit_texts = read(clean), read(fit_clean)
     if fits_guard and not fit_clean:
