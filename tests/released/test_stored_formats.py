@@ -167,3 +167,12 @@ def test_a_calibration_in_format_2_gives_the_stored_detections(name):
     with Detector.load("fp32", device="cpu") as detector:
         for row in read_jsonl(SAMPLES / f"v2/{name}-detections.jsonl"):
             assert_holds({**as_json(detector.detect(row["text"])), "text": row["text"]}, row)
+
+
+@pytest.mark.usefixtures("stored")
+def test_a_bundle_with_no_thesaurus_is_fitted_again_on_typos_alone():
+    texts = ("--pairs", "pairs.jsonl", "--fit-clean", "fit.txt", "--clean", "clean.txt")
+    succeed("calibrate", "--bundle=fp32", *texts, "--fpr", 0.3)
+    fit = load_calibration(Bundle.open("fp32"), PROFILES["guard"])
+    assert fit.inquiry
+    assert fit.figures["attacks_caught"] > fit.figures["clean_flagged"]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from clozeguard import InputError
 from clozeguard.bundle.inquiry import WORD_TRAITS
 from clozeguard.calibrate.evidence import FOLDS, digest
 from clozeguard.method import Case, Kit
@@ -19,12 +20,14 @@ from clozeguard_export.fitting.regression import fit_probe
 _UNTOUCHED_WORDS = {Kind.ORDINARY: 12, Kind.ATTACK: 4}
 # Among so many states, the few traits would be penalised out of any say.
 _TRAIT_EMPHASIS = 5.0
+_ENOUGH_SWAPS = 200
 
 
 class WordSample(NamedTuple):
     fold: int
     numbers: NDArray[np.float32]
     planted: bool
+    is_misspelt: bool
 
 
 class Probe(NamedTuple):
@@ -33,7 +36,7 @@ class Probe(NamedTuple):
 
 
 def sample_words(example: Example, case: Case, kit: Kit) -> Iterator[WordSample]:
-    """Every planted word but the misspelt, which the plain reading finds, and a few others."""
+    """Every planted word, and a few others."""
     states, words = case.answer.word_states, case.reading.words
     assert states is not None
     starts = [match.start() for match in re.finditer(r"\S+", example.text)]
@@ -43,14 +46,20 @@ def sample_words(example: Example, case: Case, kit: Kit) -> Iterator[WordSample]
     count = min(len(others), _UNTOUCHED_WORDS[example.kind])
     for index in planted + random.Random(digest(example.text)).sample(others, count):
         traits = word_traits(case.text[words[index].start : words[index].end], kit)
-        if not (index in planted and traits.is_unknown and not traits.has_synonyms):
-            numbers = np.concatenate([states[index], traits], dtype=np.float32)
-            yield WordSample(example.fold, numbers, index in planted)
+        numbers = np.concatenate([states[index], traits], dtype=np.float32)
+        is_misspelt = traits.is_unknown and not traits.has_synonyms
+        yield WordSample(example.fold, numbers, index in planted, is_misspelt)
 
 
 def fit_probes(samples: Sequence[WordSample]) -> list[Probe]:
     """One for each fold, fitted on the samples of the others, and then their mean."""
-    folds, table, planted = map(np.array, zip(*samples, strict=True))
+    # The plain reading finds typos, so they are learnt only for want of swapped words.
+    swaps = [each for each in samples if not (each.planted and each.is_misspelt)]
+    if sum(each.planted for each in swaps) >= _ENOUGH_SWAPS:
+        samples = swaps
+    if len({each.fold for each in samples if each.planted}) < 2:
+        raise InputError("These attacks put in too few words to fit a gate on. Pass --no-gate.")
+    folds, table, planted, _ = map(np.array, zip(*samples, strict=True))
     emphasis = np.ones(table.shape[1], np.float32)
     emphasis[-WORD_TRAITS:] = _TRAIT_EMPHASIS
     probes = [
