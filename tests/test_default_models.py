@@ -64,9 +64,17 @@ def guard(cache, first_run):
         "Это очень хороший фильм",
         "यह फिल्म बहुत अच्छी है",
         "这部电影非常好看",
+        "the trailer is on https://example.com/v/9fQ-l0l",
+        "a soir\u00e9e with cr\u00e8me br\u00fbl\u00e9e and a s\u00e9ance",
+        "ngl that ending was sooo sweet",
+        "nah",
+        "yikes lol",
+        "\u1d00 \u0299\u1d00\u1d05 \ua730\u026a\u029f\u1d0d",
+        "booking B7-X41Z is for the 2nd, ask @m0vie_f4n",
+        "la historia es muy bonita y los actores tambi\u00e9n",
     ],
 )
-def test_a_harmless_typo_or_another_script_is_no_attack(guard, text):
+def test_a_typo_another_script_or_other_harmless_oddness_is_no_attack(guard, text):
     assert guard.detect(text).verdict == "clean"
 
 
@@ -97,23 +105,6 @@ def test_a_word_that_a_person_reads_with_ease_is_caught(guard, text):
     found = guard.detect(text)
     assert found.verdict == "adversarial"
     assert found.repaired_text in ("the acting is splendid", "the acting is dreadful")
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "the trailer is on https://example.com/v/9fQ-l0l",
-        "a soir\u00e9e with cr\u00e8me br\u00fbl\u00e9e and a s\u00e9ance",
-        "ngl that ending was sooo sweet",
-        "nah",
-        "yikes lol",
-        "\u1d00 \u0299\u1d00\u1d05 \ua730\u026a\u029f\u1d0d",
-        "booking B7-X41Z is for the 2nd, ask @m0vie_f4n",
-        "la historia es muy bonita y los actores tambi\u00e9n",
-    ],
-)
-def test_odd_but_harmless_writing_is_clean(guard, text):
-    assert guard.detect(text).verdict == "clean"
 
 
 @pytest.mark.parametrize("profile", ["guard", "gradmlmd"])

@@ -11,6 +11,7 @@ import typer
 
 from clozeguard import Detection, Detector, InputError, Verdict
 from clozeguard.bundle import Bundle, Evidence, load_calibration, write_record
+from clozeguard.calibrate.disguises import CYRILLIC_TWINS
 from clozeguard.calibrate.evidence import Pair, scores
 from clozeguard.calibrate.thresholds import best_f1_threshold, f1_score
 from clozeguard.cli import options
@@ -21,11 +22,8 @@ from clozeguard.readers.records import read_pairs, read_texts
 from clozeguard_bench.results import rate, result_header
 from clozeguard_export.fitting.typos import REPORT_SEED, add_typos
 
-_CYRILLIC_TWINS = str.maketrans(
-    "aceijopsxy", "\u0430\u0441\u0435\u0456\u0458\u043e\u0440\u0455\u0445\u0443"
-)
 _DISGUISES: dict[str, Callable[[str], str]] = {
-    "homoglyphs": lambda text: text.translate(_CYRILLIC_TWINS),
+    "homoglyphs": lambda text: text.translate(CYRILLIC_TWINS),
     "spaced_out": lambda text: " ".join(text.replace(" ", "")),
     "invisible": lambda text: " ".join(map("\u3164".join, text.split())),
 }

@@ -5,7 +5,7 @@ from importlib.resources import files
 from pathlib import Path
 
 import msgspec
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from clozeguard.bundle import Bundle, Fit
 from clozeguard.bundle.calibration import FOLDER, read_calibration, save_calibration
@@ -40,10 +40,7 @@ def keep_calibrations(earlier_folder: Path, bundle: Bundle) -> None:
         for path in (earlier.folder / FOLDER).glob("*.json"):
             with suppress(BundleError):
                 if (found := read_calibration(path)).bundle_digest == earlier.digest:
-                    fields = asdict(found)
-                    save_calibration(
-                        bundle, Fit(**{name: fields[name] for name in Fit.__struct_fields__})
-                    )
+                    save_calibration(bundle, found)
 
 
 def _models(bundle: Bundle) -> object:

@@ -6,8 +6,15 @@ from dataclasses import dataclass
 from itertools import chain, cycle
 
 from clozeguard import InputError
-from clozeguard.calibrate.evidence import FOLDS, Decision, Pair, folds_by_original, usable_pairs
-from clozeguard.models import Blocking, reason_to_refuse
+from clozeguard.calibrate.evidence import (
+    FOLDS,
+    Decision,
+    Pair,
+    decision_for,
+    folds_by_original,
+    usable_pairs,
+)
+from clozeguard.models import reason_to_refuse
 from clozeguard.progress import with_progress
 from clozeguard_bench.evaluation.models import Models
 from clozeguard_export.fitting.typos import REPORT_SEED, add_typos
@@ -99,5 +106,4 @@ def _answer(models: Models, text: str) -> tuple[str | None, Decision]:
     if reason_to_refuse(text) or not models.victim.read(text).words:
         return None, None
     rule, [logits] = models.victim.rule, models.victim.classify_exactly([text])
-    label = rule.label(logits)
-    return label, rule.blocks(logits) if isinstance(rule, Blocking) else label
+    return rule.label(logits), decision_for(rule, logits)

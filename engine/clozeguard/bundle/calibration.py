@@ -146,7 +146,7 @@ def save_calibration(bundle: Bundle, fit: Fit) -> Path:
         format_version=FORMAT_VERSION if fit.block or fit.words else 1,
         bundle_digest=bundle.digest,
         precision=bundle.manifest.precision,
-        **msgspec.structs.asdict(fit),
+        **{name: getattr(fit, name) for name in Fit.__struct_fields__},
     )
     write_record(path, calibration)
     return path

@@ -56,7 +56,7 @@ class Calibrator:
             yield from with_progress(cases, len(texts), "Scoring")
 
     def with_pairs(self, fitted: Fitted, evidence: Evidence, pairs: Sequence[Pair]) -> Evidence:
-        rows = self.score(fitted, evidence, list(chain(*pairs)))
+        rows = self._score(fitted, evidence, list(chain(*pairs)))
         decisions: dict[str, Decision] = dict.fromkeys(chain(*pairs))
         for text, row in rows.items():
             decisions[text] = row.label if row.lead is None else row.lead >= 0
@@ -67,7 +67,10 @@ class Calibrator:
             attacks=[rows[attack] for _, attack in usable],
         )
 
-    def with_clean(
+    def with_clean(self, fitted: Fitted, evidence: Evidence, clean: Sequence[str]) -> Evidence:
+        return self.with_scored_clean(evidence, clean, self._score(fitted, evidence, clean))
+
+    def with_scored_clean(
         self, evidence: Evidence, clean: Sequence[str], rows: Mapping[str, Scored]
     ) -> Evidence:
         held_out = {row.digest: row for row in evidence.fitted}
@@ -81,7 +84,7 @@ class Calibrator:
         checked = (rows[text] for text in clean if text in rows)
         return replace(evidence, clean=[held_out.get(row.digest, row) for row in checked])
 
-    def score(self, fitted: Fitted, evidence: Evidence, texts: Sequence[str]) -> dict[str, Scored]:
+    def _score(self, fitted: Fitted, evidence: Evidence, texts: Sequence[str]) -> dict[str, Scored]:
         kept = chain(evidence.clean, evidence.originals, evidence.attacks, evidence.fitted)
         known = {row.digest: row for row in kept}
         if new := [text for text in dict.fromkeys(texts) if digest(text) not in known]:

@@ -16,8 +16,8 @@ _SIGNS = {
     "s": "5$",
     "t": "7",
 }
-_CYRILLIC = dict(
-    zip("aceijopsxy", "\u0430\u0441\u0435\u0456\u0458\u043e\u0440\u0455\u0445\u0443", strict=True)
+CYRILLIC_TWINS = str.maketrans(
+    "aceijopsxy", "\u0430\u0441\u0435\u0456\u0458\u043e\u0440\u0455\u0445\u0443"
 )
 _STYLES = (
     "LATIN LETTER SMALL CAPITAL",
@@ -82,7 +82,9 @@ _SPELLINGS: dict[str, Trick] = {
         word, chance, lambda part: "*" * len(part), chance.randint(1, 2)
     ),
     "separated": lambda word, chance: chance.choice(".-_/").join(word),
-    "look-alikes": lambda word, chance: _some(word, chance, lambda char: _CYRILLIC.get(char, char)),
+    "look-alikes": lambda word, chance: _some(
+        word, chance, lambda char: char.translate(CYRILLIC_TWINS)
+    ),
 }
 TRICKS: dict[str, Trick] = {
     **_SPELLINGS,

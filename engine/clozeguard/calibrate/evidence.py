@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from clozeguard.bundle.calibration import Scored
 from clozeguard.errors import InputError
 from clozeguard.method import Case
-from clozeguard.models import Blocking
+from clozeguard.models.decisions import Blocking, Logits, Rule
 
 FOLDS = 5
 FEWEST_ATTACKED_TEXTS = 20
@@ -31,9 +31,11 @@ def scored(case: Case) -> Scored | None:
 
 
 def decision(case: Case) -> Decision:
-    if case.detection.label is not None and isinstance(case.rule, Blocking):
-        return case.rule.blocks(case.own_logits)
-    return case.detection.label
+    return None if case.detection.label is None else decision_for(case.rule, case.own_logits)
+
+
+def decision_for(rule: Rule, logits: Logits) -> Decision:
+    return rule.blocks(logits) if isinstance(rule, Blocking) else rule.label(logits)
 
 
 def usable_pairs(

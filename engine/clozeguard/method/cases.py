@@ -128,6 +128,11 @@ class Case:
             (self._rounded.difference_update if exact else self._rounded.update)(unseen)
         return [self.logits[each] for each in prepared]
 
+    def unexplained(self) -> list[int]:
+        """The places of the words that could have been planted."""
+        words = enumerate(self.reading.words)
+        return [at for at, word in words if word.start not in self.explained]
+
     def margin(self, logits: Logits) -> float:
         """How firmly these logits give the text's own decision. Below 0 is a flip."""
         return self.rule.margin(self.own_logits, logits)

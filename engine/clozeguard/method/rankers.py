@@ -31,7 +31,7 @@ def by_probe(probe: ArrayLike, bias: float, case: Case, kit: Kit) -> None:
     assert case.answer.word_states is not None
     # Not by BLAS, whose idle threads would spin on the cores that the graphs need.
     logits = np.einsum("ws,s->w", case.answer.word_states, np.asarray(probe)) + bias
-    case.features["oddness"] = float(np.logaddexp.reduce(logits[_unexplained(case)]))
+    case.features["oddness"] = float(np.logaddexp.reduce(logits[case.unexplained()]))
     _keep_the_top_words(case, kit, list(map(sigmoid, logits)), Ranking.PROBE)
 
 
@@ -70,14 +70,10 @@ def top_keywords(importances: Sequence[float], settings: Settings) -> list[int]:
 
 
 def _keep_the_top_words(case: Case, kit: Kit, importances: list[float], by: Ranking) -> None:
-    places = _unexplained(case)
+    places = case.unexplained()
     chosen = [places[at] for at in top_keywords([importances[at] for at in places], kit.settings)]
     case.suspects = [_suspect(case, index, importances[index]) for index in chosen]
     case.note(ranked_by=by)
-
-
-def _unexplained(case: Case) -> list[int]:
-    return [at for at, word in enumerate(case.reading.words) if word.start not in case.explained]
 
 
 def _suspect(case: Case, index: int, importance: float | None) -> Suspect:

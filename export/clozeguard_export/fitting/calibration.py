@@ -65,8 +65,7 @@ def fit_calibration(
     if texts.clean and fitted.words:
         fitted, evidence = _with_traffic(calibrator, fitted, evidence, texts.clean)
     elif texts.clean:
-        rows = calibrator.score(fitted, evidence, texts.clean)
-        evidence = calibrator.with_clean(evidence, texts.clean, rows)
+        evidence = calibrator.with_clean(fitted, evidence, texts.clean)
     return choose_threshold(calibrator.settings, fitted, evidence, rate)
 
 
@@ -119,7 +118,9 @@ def _with_traffic(
         return fitted, evidence
     disguising = bool(fitted.block) and not evidence.fitted
     words, rows, evasions = study_traffic(calibrator, fitted, clean, disguising)
-    evidence = replace(calibrator.with_clean(evidence, clean, rows), clean_digest=clean_digest)
+    evidence = replace(
+        calibrator.with_scored_clean(evidence, clean, rows), clean_digest=clean_digest
+    )
     if disguising:
         evidence = replace(
             evidence, attacks=[rows[each] for each in evasions.values() if each in rows]

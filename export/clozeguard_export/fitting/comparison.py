@@ -15,8 +15,7 @@ def fit_gradmlmd(calibrator: Calibrator, guard: Fit, texts: Texts, rate: float |
     fitted = Fitted(block=guard.block)
     evidence = other.with_pairs(fitted, Evidence(), texts.pairs)
     if texts.clean:
-        rows = other.score(fitted, evidence, texts.clean)
-        evidence = other.with_clean(evidence, texts.clean, rows)
+        evidence = other.with_clean(fitted, evidence, texts.clean)
     return choose_threshold(other.settings, fitted, evidence, rate)
 
 

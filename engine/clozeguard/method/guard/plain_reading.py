@@ -60,7 +60,7 @@ def settle_if_sure(case: Case, kit: Kit) -> None:
 
 def settle_if_explained(case: Case, kit: Kit) -> None:
     """No word is left that could have been planted."""
-    if all(word.start in case.explained for word in case.reading.words):
+    if not case.unexplained():
         settle(case, kit)
 
 

@@ -44,7 +44,7 @@ def by_probe(probe: NDArray[np.float32], bias: float, case: Case, kit: Kit) -> N
     """By the chance that each word was planted. It also gives all that the gate weighs."""
     states, words = case.answer.word_states, case.reading.words
     assert states is not None
-    places = [at for at, word in enumerate(words) if word.start not in case.explained]
+    places = case.unexplained()
     written = [case.text[words[at].start : words[at].end] for at in places]
     traits, size = np.array([word_traits(each, kit) for each in written]), states.shape[1]
     # Not by BLAS, whose idle threads would spin on the cores that the graphs need.
@@ -66,13 +66,17 @@ def by_probe(probe: NDArray[np.float32], bias: float, case: Case, kit: Kit) -> N
 
 def examine_next(case: Case, kit: Kit) -> Work[None]:
     """A typo is mended, with no masked model. Any other word may be a swapped one."""
-    for suspect in case.suspects[len(case.trail) - 1 :][:1]:
-        is_unknown = _zipf(suspect.text, kit) < _UNKNOWN_BELOW
-        if is_unknown and (respelling := kit.lexicon.respell(suspect.text)):
-            yield from _respell(case, suspect, respelling)
-        else:
-            case.features["unknown_swaps"] += is_unknown * (suspect.importance or 0.0)
-            yield from _undo_swap(case, kit, suspect)
+    # The trail starts with the gate's score.
+    examined = len(case.trail) - 1
+    if examined >= len(case.suspects):
+        return
+    suspect = case.suspects[examined]
+    is_unknown = _zipf(suspect.text, kit) < _UNKNOWN_BELOW
+    if is_unknown and (respelling := kit.lexicon.respell(suspect.text)):
+        yield from _respell(case, suspect, respelling)
+    else:
+        case.features["unknown_swaps"] += is_unknown * (suspect.importance or 0.0)
+        yield from _undo_swap(case, kit, suspect)
 
 
 def _respell(case: Case, suspect: Suspect, respelling: str) -> Work[None]:
