@@ -11,10 +11,11 @@ import numpy as np
 from clozeguard import Queries
 from clozeguard.bundle.guard_parts import sigmoid
 from clozeguard.method import GRADMLMD, Case, Kit, Stage, flip_score, keyword_count, paper
+from clozeguard.method.profiles import LABELLED
 from clozeguard.method.rankers import every_word
 from clozeguard_bench.attacks.resources import Resources
 from clozeguard_bench.attacks.trial import WORD, in_case_of
-from clozeguard_bench.evaluation.subject import LABELLED, RANKED, K, Subject
+from clozeguard_bench.evaluation.subject import RANKED, K, Subject
 
 GAMMA = 1
 

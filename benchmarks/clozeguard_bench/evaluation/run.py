@@ -13,6 +13,7 @@ import numpy as np
 
 from clozeguard.bundle import Bundle
 from clozeguard.calibrate.evidence import Pair
+from clozeguard.method.profiles import LABELLED
 from clozeguard.progress import report, with_progress
 from clozeguard.runtime.hardware import Hardware
 from clozeguard_bench.evaluation import sweeps
@@ -22,7 +23,7 @@ from clozeguard_bench.evaluation.lineup import Lineup
 from clozeguard_bench.evaluation.measures import pair_measures
 from clozeguard_bench.evaluation.models import Models
 from clozeguard_bench.evaluation.scoring import Scored, mean_queries, pair_scores, score_texts
-from clozeguard_bench.evaluation.subject import LABELLED, R, Subject
+from clozeguard_bench.evaluation.subject import R, Subject
 from clozeguard_bench.evaluation.texts import Texts, sort_texts
 from clozeguard_bench.results import result_header
 

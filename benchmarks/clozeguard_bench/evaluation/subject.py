@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from clozeguard import InputError, Reason
 from clozeguard.bundle import Settings
 from clozeguard.method import PROFILES, Case, Kit, Stage, Work, examine, paper, rankers
+from clozeguard.method.profiles import LABELLED
 from clozeguard.models import Logits, Word
 from clozeguard_bench.evaluation.models import Models
 
 R, K = PROFILES["gradmlmd"].r, PROFILES["gradmlmd"].k
-LABELLED = (paper.read, paper.label)
 RANKED = (*LABELLED, paper.rank)
 
 
