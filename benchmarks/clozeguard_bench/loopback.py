@@ -23,11 +23,15 @@ class Server(NamedTuple):
 
 @contextmanager
 def serving(
-    bundle: Path, threads: int | None = None, max_queue: int | None = None
+    bundle: Path,
+    threads: int | None = None,
+    max_queue: int | None = None,
+    max_wait_ms: int | None = None,
 ) -> Iterator[Server]:
     command = [sys.executable, "-m", "clozeguard", "serve", f"--bundle={bundle}", "--port=0"]
     command += ["--auto-truncate", *([f"--threads={threads}"] if threads else [])]
     command += [f"--max-queue={max_queue}"] if max_queue else []
+    command += [] if max_wait_ms is None else [f"--max-wait-ms={max_wait_ms}"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             assert process.stderr

@@ -89,7 +89,8 @@ def sharing(
     streamed = (
         " ".join(reviews[at : at + _LONG_WORDS]) for at in range(0, len(reviews), _LONG_WORDS)
     )
-    with serving(bundle) as server, ThreadPoolExecutor(clients + 1) as pool:
+    # No text may be refused, or the arms would do different work.
+    with serving(bundle, max_wait_ms=0) as server, ThreadPoolExecutor(clients + 1) as pool:
         for own in (texts[start::rounds] for start in range(rounds)):
             started = time.perf_counter()
             latencies["alone"] += client(own)
