@@ -20,8 +20,9 @@ from helpers import run_module
 from serving import serving
 
 STORED = Path(__file__).parent / "v1"
-COMMANDS = "detect serve doctor export finetune calibrate attack evaluate reproduce bench"
-MODULES = "plot bounds catches quality greedy_attack service scaling families"
+COMMANDS = "protect detect serve doctor export finetune calibrate attack evaluate reproduce bench"
+MODULES = """plot bounds catches quality greedy_attack service scaling families evasions probing
+spam_filter"""
 FUNCTIONS = ["clozeguard_export.exporter.export_bundle", "clozeguard_export.exporter.export_module"]
 
 
@@ -116,12 +117,12 @@ def routes():
                 headers = (header for header in reply.headers if header.startswith("x-"))
                 yield from (f"{name} has the header {header}" for header in headers)
                 if "json" in reply.headers["content-type"]:
-                    yield from _fields(name, reply.json())
+                    yield from fields_of(name, reply.json())
         for name, schema in described["components"]["schemas"].items():
             if name.endswith(("Request", "Parameters")):
                 yield f"{name} needs {schema.get('required', [])}"
                 yield from (f"{name} takes {field}" for field in schema["properties"])
-        yield from _fields("A refusal", client.post("/predict", json={}).json())
+        yield from fields_of("A refusal", client.post("/predict", json={}).json())
         yield f"GET /docs answers {client.get('/docs').status_code}"
         for line in client.get("/metrics").text.splitlines():
             series = line.split()[0]
@@ -143,37 +144,47 @@ def output_fields():
             return json.loads((folder / name).read_text().splitlines()[0])
 
         paper = ("detect", "--profile=gradmlmd", "-i", "scan.txt")
-        yield from _fields("detect --json", run(*paper, "--json").rows[0])
+        yield from fields_of("detect --json", run(*paper, "--json").rows[0])
         run(*paper, "-o", "new.jsonl")
-        yield from _fields("A JSONL scan", first_row("new.jsonl"))
+        yield from fields_of("A JSONL scan", first_row("new.jsonl"))
         run(*paper, "-o", "new.csv")
         header = next(csv.reader((folder / "new.csv").read_text().splitlines()))
         yield from (f"A CSV scan has {name} at {place}" for place, name in enumerate(header))
         run("attack", "--recipe=deepwordbug", "-i", "fit.txt", "--limit=5", "-o", "new-pairs.jsonl")
-        yield from _fields("attack", first_row("new-pairs.jsonl"))
+        yield from fields_of("attack", first_row("new-pairs.jsonl"))
         timed = run("bench", "-i", "scan.txt", "--limit=1", "--arm=fp32-guard", "--json")
-        yield from _fields("bench --json", timed.rows[0])
+        yield from fields_of("bench --json", timed.rows[0])
         files = ("--pairs", "pairs.jsonl", "--clean", "clean.txt", "-o", "evaluation")
         run("evaluate", *files, "--limit=20", "--max-k=3", "--timed=1")
         result = json.loads((folder / "evaluation/evaluation.json").read_text())
         yield from (f"evaluate has the detector {name}" for name in result["detectors"])
         result["detectors"] = list(result["detectors"].values())
-        yield from _fields("evaluation.json", result)
+        yield from fields_of("evaluation.json", result)
 
 
-def _fields(name, value, path=""):
+def fields_of(name, value, path=""):
     if isinstance(value, list):
         for each in value:
-            yield from _fields(name, each, f"{path}[]")
+            yield from fields_of(name, each, f"{path}[]")
     elif isinstance(value, dict):
         for key, each in value.items():
             yield f"{name} has {path}.{key}"
             # These list what happens to be installed.
             if key != "versions":
-                yield from _fields(name, each, f"{path}.{key}")
+                yield from fields_of(name, each, f"{path}.{key}")
 
 
-PARTS = (python_names, command_lines, routes, output_fields)
+def report_fields():
+    with TemporaryDirectory() as scratch:
+        given = ("--texts", STORED.parent / "v2/traffic.txt", "--mlm", STORED / "mlm", "--fpr=0.1")
+        labels = ("--labels=ham,spam", "--block=spam")
+        done = command("protect", "toy_filter:predict", *given, *labels, "-o", f"{scratch}/out")
+        assert done.code == 0, done.err
+        report = json.loads(Path(scratch, "out/report.json").read_text())
+        yield from fields_of("report.json", report)
+
+
+PARTS = (python_names, command_lines, routes, output_fields, report_fields)
 
 if __name__ == "__main__":
     facts = {part.__name__: sorted(set(part())) for part in PARTS}

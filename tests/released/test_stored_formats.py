@@ -12,7 +12,8 @@ from clozeguard import Detector
 from clozeguard.bundle import Bundle
 from clozeguard.bundle.calibration import load_calibration
 from clozeguard.method.profiles import PROFILES
-from helpers import as_json, clozeguard, snapshot
+from helpers import as_json, clozeguard, snapshot, write_jsonl
+from released.surface import fields_of
 
 SAMPLES = Path(__file__).parent
 # Another CPU adds in another order.
@@ -176,3 +177,42 @@ def test_a_bundle_with_no_thesaurus_is_fitted_again_on_typos_alone():
     fit = load_calibration(Bundle.open("fp32"), PROFILES["guard"])
     assert fit.inquiry
     assert fit.figures["attacks_caught"] > fit.figures["clean_flagged"]
+
+
+@pytest.fixture
+def stored_v2(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(SAMPLES / "v2", tmp_path / "v2"))
+    shutil.copytree(SAMPLES / "v1/mlm", "mlm")
+
+
+@pytest.mark.usefixtures("stored_v2")
+@pytest.mark.parametrize(
+    ("name", "flag"),
+    [("function", "--function=toy_filter:predict"), ("pairs", "--second-column=second")],
+)
+def test_a_manifest_in_format_2_gives_the_stored_detections(name, flag):
+    rows = read_jsonl(f"{name}-detections.jsonl")
+    given = [{key: row[key] for key in ("text", "second") if key in row} for row in rows]
+    write_jsonl(Path("in.jsonl"), given)
+    succeed("detect", "--bundle", name, flag, "-i", "in.jsonl", "-o", "out.jsonl")
+    found = read_jsonl("out.jsonl")
+    # The masked model of the first is in int8, which each kind of CPU rounds in its own way.
+    for row, stored in zip(found, rows, strict=True):
+        assert row["score"] == pytest.approx(stored.pop("score"), abs=0.02)
+    assert_holds(found, rows)
+
+
+@pytest.mark.usefixtures("stored_v2")
+def test_a_stopped_protect_resumes_and_reports_every_stored_field():
+    stored = json.loads(Path("function/report.json").read_text())
+    shutil.copytree("stopped", "function", dirs_exist_ok=True)
+    manifest = Path("function/manifest.json").read_bytes()
+    given = ("--texts=traffic.txt", "--mlm=mlm", "--fpr=0.1", "--labels=ham,spam", "--block=spam")
+    done = succeed("protect", "toy_filter:predict", *given, "-o", "function")
+    assert "Resuming" in done.err
+    assert Path("function/manifest.json").read_bytes() == manifest
+    near_blocked = json.loads(Path("stopped/protect.progress").read_text())["weighty"]
+    [calibration] = Path("function/calibrations").iterdir()
+    assert json.loads(calibration.read_text())["words"]["weighty"] == near_blocked
+    found = json.loads(Path("function/report.json").read_text())
+    assert set(fields_of("", stored)) <= set(fields_of("", found))

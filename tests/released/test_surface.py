@@ -12,6 +12,7 @@ RELEASES = sorted((Path(__file__).parent / "surfaces").glob("*.json"))
 
 @pytest.mark.parametrize("part", PARTS, ids=lambda part: part.__name__)
 def test_nothing_that_was_released_is_gone(part):
-    released = {fact for path in RELEASES for fact in json.loads(path.read_text())[part.__name__]}
+    surfaces = [json.loads(path.read_text()) for path in RELEASES]
+    released = {fact for surface in surfaces for fact in surface.get(part.__name__, [])}
     assert released
     assert sorted(released - set(part())) == []
