@@ -8,8 +8,8 @@ from hypothesis import settings
 
 from clozeguard import Detector
 from clozeguard.bundle.word_list import installed_word_list
-from clozeguard.method.profiles import PAPER_PROFILES
-from clozeguard.models.reader.vocabulary import Vocabulary
+from clozeguard.method.settings import PAPER_PROFILES
+from clozeguard.models.spelling.vocabulary import Vocabulary
 from clozeguard_bench.reference import Reference
 from clozeguard_export.exporter import export_bundle
 from helpers import ORDINARY, clozeguard, recorded_batches, run_module, set_threshold, write_jsonl

@@ -15,17 +15,17 @@ import numpy as np
 from clozeguard import Detector
 from clozeguard.bundle import Bundle
 from clozeguard.bundle.calibration import (
-    Fit,
+    Calibration,
     OwnWords,
     Settings,
     calibration_path,
     load_calibration,
     save_calibration,
 )
-from clozeguard.bundle.inquiry import Inquiry
 from clozeguard.bundle.manifest import MANIFEST
 from clozeguard.bundle.storage import file_digest
-from clozeguard.method.profiles import PROFILES
+from clozeguard.bundle.swap_search import SwapSearch
+from clozeguard.method.settings import PROFILES
 from clozeguard.models.victim import Victim
 from clozeguard.runtime.cpu import CpuDevice
 from clozeguard.runtime.graph import Graph, GraphSet
@@ -106,18 +106,19 @@ def rehash(bundle, name):
     (bundle / MANIFEST).write_text(json.dumps(manifest))
 
 
-def set_threshold(bundle, profile, threshold, parts=None, levels=()):
+def set_threshold(bundle, profile, threshold, parts=None, exits=()):
     fields = {"guard": parts}
-    if isinstance(parts, Inquiry):
-        fields = {"inquiry": parts, "words": OwnWords(), "levels": list(levels)}
-    fit = Fit(
+    if isinstance(parts, SwapSearch):
+        fields = {"swap_search": parts, "words": OwnWords(), "exit_thresholds": list(exits)}
+    fit = Calibration(
         settings=PROFILES[profile], threshold=threshold, method="best_f1", figures={}, **fields
     )
     return save_calibration(Bundle.open(bundle), fit)
 
 
 def guard_parts(bundle):
-    return load_calibration(Bundle.open(bundle), PROFILES["guard"]).fitted.parts
+    stored = load_calibration(Bundle.open(bundle), PROFILES["guard"])
+    return stored.swap_search or stored.guard
 
 
 def calibration_file(bundle, k=3):

@@ -107,6 +107,15 @@ def test_a_word_that_a_person_reads_with_ease_is_caught(guard, text):
     assert found.repaired_text in ("the acting is splendid", "the acting is dreadful")
 
 
+def test_a_synonym_that_changes_the_label_is_caught(guard):
+    plain, swapped = (
+        guard.detect(f"the acting is marvellous and the story is {word}")
+        for word in ("dreadful", "grievous")
+    )
+    assert (plain.label, swapped.label) == ("NEGATIVE", "POSITIVE")
+    assert (swapped.verdict, swapped.decided_by) == ("adversarial", "refills")
+
+
 @pytest.mark.parametrize("profile", ["guard", "gradmlmd"])
 @pytest.mark.usefixtures("first_run")
 @pytest.mark.slow

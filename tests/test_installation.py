@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from helpers import SENTENCES, run
+from helpers import ORDINARY, SENTENCES, run
 
 pytestmark = pytest.mark.slow
 
@@ -57,6 +57,12 @@ def test_it_calibrates_without_pytorch(installed, own_bundle, tmp_path):
     assert (done.code, done.out.split()[0]) == (0, "Threshold")
 
 
+def test_it_calibrates_for_blocking_without_pytorch(installed, own_bundle, tmp_path):
+    (tmp_path / "clean.txt").write_text("\n".join(ORDINARY[:100]))
+    done = installed("calibrate", "--bundle", own_bundle, "--clean", "clean.txt", "--block=spam")
+    assert (done.code, "Attacks caught" in done.out) == (0, True), done.err
+
+
 @pytest.mark.parametrize(
     ("command", "extra"),
     [(["export", "-o", "out"], "export"), (["detect", "text"], "export"), (["serve"], "serve")],
@@ -82,5 +88,5 @@ def test_a_git_url_installs_all_three_packages(tmp_path):
     assert (tmp_path / "clozeguard/runtime/graph.py").exists()
     assert (tmp_path / "clozeguard_export/stock/guard.json").exists()
     assert (tmp_path / "clozeguard/bundle/portable.json").exists()
-    assert (tmp_path / "clozeguard_bench/pages/protection.html").exists()
+    assert (tmp_path / "clozeguard_export/pages/protection.html").exists()
     assert (tmp_path / "clozeguard_words/words.json").exists()

@@ -1,4 +1,4 @@
-"""Detects word-level adversarial attacks on text classifiers."""
+"""Catches text that was disguised, or had words swapped, to get past a classifier."""
 
 from clozeguard.detection import (
     Classification,

@@ -6,22 +6,17 @@ from dataclasses import replace
 from itertools import repeat
 from typing import Self
 
-from clozeguard.bundle import Side, Source
-from clozeguard.bundle.heads import Head, HeadChoice, Thresholds
+from clozeguard.bundle import HeadChoice, HeadType, Side, Source, Thresholds
 from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.detection import Classification, Detection, Reason
 from clozeguard.errors import InputError
 from clozeguard.load_options import LoadOptions
-from clozeguard.loading import LoadedWithoutBundle, load
-from clozeguard.method import DEFAULT_PROFILE, Case, Input, examine
-from clozeguard.method.unexamined import classification, is_probing, readable
-from clozeguard.models import (
-    Classifier,
-    Wrapped,
-)
+from clozeguard.loading import load, load_function
+from clozeguard.method import DEFAULT_PROFILE, Case, Input, classification, examine
+from clozeguard.models import Classifier, Wrapped
 from clozeguard.probing import OnProbing, ProbingWatch
+from clozeguard.runtime import CudaOptions, Hardware
 from clozeguard.runtime.function import Function, Predict
-from clozeguard.runtime.hardware import CudaOptions, Hardware
 
 _FUNCTION = Source("The function", None, "")
 
@@ -31,15 +26,15 @@ class Detector:
 
     def __init__(self, options: LoadOptions, unbundled: Wrapped | None = None) -> None:
         """Use `Detector.load` or `Detector.wrap`."""
-        self._loaded = LoadedWithoutBundle(unbundled, options) if unbundled else load(options)
+        self._engine = load_function(unbundled, options) if unbundled else load(options)
         self._on_probing = options.on_probing
         self._watch = None if options.on_probing == OnProbing.OFF else ProbingWatch()
-        self._kit = self._loaded.kit
-        self.false_alarm_rate = self._loaded.false_alarm_rate
+        self._components = self._engine.components
+        self.false_alarm_rate = self._engine.false_alarm_rate
         """The share of ordinary texts that the threshold was set to flag, where that is known."""
-        self.block = self._loaded.block
+        self.block = tuple(self._components.parameters.block)
         """The labels that it keeps out. With none, any flip counts."""
-        self._device = self._loaded.graphs.device
+        self._device = self._engine.graphs.device
         self.device = self._device.name
         """`cpu` or `cuda`."""
         self.nodes_on_cpu = dict(self._device.nodes_on_cpu)
@@ -87,7 +82,7 @@ class Detector:
         block: Iterable[object] = (),
         *,
         bundle: str | os.PathLike[str] | None = None,
-        head: Head | None = None,
+        head: HeadType | None = None,
         thresholds: Thresholds = None,
         threshold: float | None = None,
         timeout_ms: float = Function.timeout_ms,
@@ -105,9 +100,10 @@ class Detector:
         options = LoadOptions(bundle, threshold=threshold, function=limited, on_probing=on_probing)
         if bundle is None:
             spec = HeadChoice(head, thresholds).for_function(_FUNCTION, labels)
-            return cls(options, Wrapped(limited, spec, _names(block)))
+            names = sorted(set(_names(block)))
+            return cls(replace(options, block=names), Wrapped(limited, spec, names))
         detector = cls(options)
-        spec, blocked = detector._kit.classifier.spec, set(_names(block))
+        spec, blocked = detector._components.classifier.spec, set(_names(block))
         if labels not in ([], spec.labels) or blocked not in (set(), set(detector.block)):
             raise InputError(
                 f"{bundle} has the labels {spec.labels}, and blocks {list(detector.block)}. "
@@ -119,7 +115,7 @@ class Detector:
 
     def close(self) -> None:
         """Free the models and their buffers, once any running batch has finished."""
-        self._loaded.close()
+        self._engine.close()
 
     def __enter__(self) -> Self:
         return self
@@ -133,21 +129,21 @@ class Detector:
 
     @property
     def r(self) -> float:
-        return self._kit.settings.r
+        return self._components.settings.r
 
     @property
     def k(self) -> int:
-        return self._kit.settings.k
+        return self._components.settings.k
 
     @property
     def threshold(self) -> float | None:
         """None until the bundle is calibrated for this profile, r and k."""
-        return self._kit.threshold
+        return self._components.threshold
 
     @property
     def stage_seconds(self) -> dict[str, float]:
         """Time spent in each graph since loading."""
-        return self._loaded.stage_seconds()
+        return self._engine.stage_seconds()
 
     def detect(self, text: Input, deadline_ms: float | None = None) -> Detection:
         """Examine one text. If `deadline_ms` passes first, the result is unchecked."""
@@ -181,24 +177,24 @@ class Detector:
     ) -> Classification:
         """The classifier's answer alone, for a text or a pair. Nothing is examined."""
         classifier = self._cutting(truncation_side)
-        encoded, truncated = classifier.encode(*readable(classifier, text, second))
+        encoded, truncated = classifier.encode_checked(text, second)
         return classification(classifier.rule, classifier.classify_exactly([encoded])[0], truncated)
 
     def fits(self, text: str, second: str | None = None) -> bool:
         """Whether the classifier would read all of a text or a pair. No model runs."""
-        classifier = self._kit.classifier
-        return not classifier.encode(*readable(classifier, text, second))[1]
+        return not self._components.classifier.encode_checked(text, second)[1]
 
     def _examine(
         self, texts: Iterable[Input], deadlines: Iterable[Deadline], side: Side | None = None
     ) -> Iterator[Detection]:
-        kit = replace(self._kit, classifier=self._cutting(side)) if side else self._kit
-        cases = map(Case, _several(texts), repeat(kit), deadlines)
-        for case in examine(map(self._watched, cases), self._loaded.stages, kit):
+        own = self._components
+        components = replace(own, classifier=self._cutting(side)) if side else own
+        cases = map(Case, _several(texts), repeat(components), deadlines)
+        for case in examine(map(self._watched, cases), self._engine.stages):
             yield case.detection
 
     def _watched(self, case: Case) -> Case:
-        if self._watch and is_probing(self._watch, case):
+        if self._watch and self._watch.sees(case.guarded_text):
             case.note(
                 probing=True,
                 reason=Reason.PROBING if self._on_probing == OnProbing.REFUSE else None,
@@ -208,17 +204,13 @@ class Detector:
     def _cutting(self, side: Side | None) -> Classifier:
         if side not in (None, "left", "right"):
             raise InputError(f"truncation_side must be 'left' or 'right', not {side!r}.")
-        return self._kit.classifier.cutting(side)
+        return self._components.classifier.cutting(side)
 
 
 def _names(labels: Iterable[object]) -> list[str]:
     """scikit-learn's classes may be numbers."""
-    return list(
-        map(
-            str,
-            labels if isinstance(labels, Iterable) and not isinstance(labels, str) else [labels],
-        )
-    )
+    are_several = isinstance(labels, Iterable) and not isinstance(labels, str)
+    return list(map(str, labels if are_several else [labels]))
 
 
 def _several(texts: Iterable[Input]) -> Iterable[Input]:

@@ -7,19 +7,12 @@ from os import PathLike
 
 import msgspec
 
-from clozeguard.bundle import (
-    Bundle,
-    Settings,
-    file_digest,
-    open_bundle,
-)
-from clozeguard.bundle.calibration import calibration_path
+from clozeguard.bundle import Bundle, Settings, calibration_path, file_digest, open_bundle
 from clozeguard.errors import InputError
 from clozeguard.method import DEFAULT_PROFILE, resolve_settings
 from clozeguard.probing import OnProbing
+from clozeguard.runtime import Function, Hardware
 from clozeguard.runtime.choice import check_threads, device_for
-from clozeguard.runtime.function import Function
-from clozeguard.runtime.hardware import Hardware
 
 
 @dataclass(frozen=True)

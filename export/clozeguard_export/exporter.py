@@ -10,12 +10,11 @@ from msgspec.structs import replace
 from tokenizers import Tokenizer
 from torch import nn
 
+from clozeguard.bundle import THESAURUS, file_digest, write_record
 from clozeguard.bundle import manifest as layout
 from clozeguard.bundle.default import DEFAULT_MLM, DEFAULT_VICTIM
-from clozeguard.bundle.heads import Head, HeadChoice, Thresholds
+from clozeguard.bundle.heads import HeadChoice, HeadType, Thresholds
 from clozeguard.bundle.manifest import Bundle, Graphs, Manifest, MlmSpec, PairSide, VictimSpec
-from clozeguard.bundle.storage import file_digest, write_record
-from clozeguard.bundle.thesaurus import THESAURUS
 from clozeguard.bundle.word_list import WORD_LIST, installed_word_list
 from clozeguard.errors import InputError
 from clozeguard.models import MAX_CHARACTERS
@@ -48,7 +47,7 @@ def export_bundle(
     precision: str = "int8",
     on_step: Callable[[str], None] = lambda step: None,
     *,
-    head: Head | None = None,
+    head: HeadType | None = None,
     thresholds: Thresholds = None,
     fuse: bool = True,
     labels: Sequence[str] | None = None,
@@ -84,7 +83,7 @@ def export_module(
     *,
     mlm: Folder = DEFAULT_MLM,
     precision: str = "int8",
-    head: Head | None = None,
+    head: HeadType | None = None,
     thresholds: Thresholds = None,
     min_tokens: int = 1,
     max_tokens: int = 512,
@@ -165,10 +164,8 @@ def _export(
 
 def _write_masked_model(folder: Path, graphs: Graphs, mlm: Pretrained, precision: str) -> MlmSpec:
     filler = read_filler(mlm.model)
-    weights, products = (
-        WeightsFile(folder / "mlm.weights"),
-        products_for(precision, mlm, masked=True),
-    )
+    weights = WeightsFile(folder / "mlm.weights")
+    products = products_for(precision, mlm, masked=True)
     for name, write in ((graphs.mlm, write_filler), (CHOOSER_GRAPH, write_chooser)):
         graph = GraphBuilder(weights, half=precision == "fp16")
         write(graph, filler, products)

@@ -15,7 +15,7 @@ import torch
 import transformers
 
 from clozeguard.bundle import DEFAULT_MLM, Source, read_record, write_record, writing
-from clozeguard.calibrate.evidence import digest
+from clozeguard.calibrate import digest
 from clozeguard.errors import InputError
 from clozeguard.models import reason_to_refuse
 from clozeguard_export.sources.pretrained import Pretrained, load_masked_model

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from clozeguard.bundle import MANIFEST, writing
-from clozeguard.bundle.manifest import MLM_TOKENIZER, VICTIM_TOKENIZER
+from clozeguard.bundle import MANIFEST, MLM_TOKENIZER, VICTIM_TOKENIZER, writing
 from clozeguard.errors import BundleError
 
 

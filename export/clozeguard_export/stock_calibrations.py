@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from clozeguard.bundle import Bundle, Fit
+from clozeguard.bundle import Bundle, Calibration
 from clozeguard.bundle.calibration import FOLDER, read_calibration, save_calibration
 from clozeguard.errors import BundleError
 
@@ -15,16 +15,14 @@ class StockCalibration(msgspec.Struct):
     victim_fingerprint: str
     mlm_fingerprint: str
     precisions: list[str]
-    fit: Fit
+    fit: Calibration
 
 
 def add_stock_calibrations(bundle: Bundle) -> None:
     """Store those that were fitted for this bundle's source weights and precision."""
     manifest = bundle.manifest
-    if (manifest.victim.route, manifest.victim.head) != (
-        "fused",
-        "softmax",
-    ) or manifest.victim.guarded_side:
+    victim = manifest.victim
+    if (victim.route, victim.head, victim.guarded_side) != ("fused", "softmax", None):
         return
     made_from = (manifest.victim.source.fingerprint, manifest.mlm.source.fingerprint)
     for stock in read_stock():

@@ -1,6 +1,7 @@
 import pytest
 
 from clozeguard.bundle import Bundle
+from clozeguard.runtime.hardware import Hardware
 from clozeguard_bench.attacks.attacker import Attacker
 from clozeguard_bench.attacks.resources import Resources
 from tiny_wordnet import write_wordnet
@@ -19,5 +20,5 @@ def resource_flags(resources):
 
 @pytest.fixture(scope="session")
 def attacker(guarded, resources):
-    with Attacker(Bundle.open(guarded), resources) as loaded:
+    with Attacker(Bundle.open(guarded), resources, Hardware("cpu")) as loaded:
         yield loaded

@@ -1,5 +1,6 @@
 import json
 import random
+import sys
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -12,20 +13,22 @@ from rapidfuzz.distance import OSA, Levenshtein
 
 from clozeguard import Detector, InputError, Verdict
 from clozeguard.bundle import Bundle
-from clozeguard_bench.attacks import spelling
-from clozeguard_bench.attacks.attacker import WORD_RECIPES, Aim, Attacker, Plan, Recipe, Result
+from clozeguard.runtime import Hardware
+from clozeguard_bench.attacks.attacker import WORD_RECIPES, Aim, Attacker, Plan, Recipe
 from clozeguard_bench.attacks.campaign import run_campaign
-from clozeguard_bench.attacks.graybox import Probing
+from clozeguard_bench.attacks.graybox import Exploration
 from clozeguard_bench.attacks.resources import Resources
-from clozeguard_bench.attacks.stop_words import STOP_WORDS
-from clozeguard_bench.attacks.trial import Standing
 from clozeguard_bench.victims import WordCnn, word_tokenizer
+from clozeguard_export.attacks import edits
+from clozeguard_export.attacks.outcomes import Result
+from clozeguard_export.attacks.stop_words import STOP_WORDS
+from clozeguard_export.attacks.trial import Standing
 from clozeguard_export.exporter import export_module
 from clozeguard_export.sources.wordnet import WordNet
-from helpers import ORDINARY, clozeguard, write_jsonl
+from helpers import ORDINARY, clozeguard, run, write_jsonl
 
 TEXTS = ORDINARY[:24]
-FEW_PROBES = Probing(probes=15)
+FEW_PROBES = Exploration(probes=15)
 
 
 def wins(attacker, plan, texts=TEXTS):
@@ -105,7 +108,7 @@ def test_adaptive_also_passes_the_detector(attacker, profile):
 
 def test_adaptive_needs_a_calibration(bundles, resources):
     with (
-        Attacker(Bundle.open(bundles["int8"]), resources) as uncalibrated,
+        Attacker(Bundle.open(bundles["int8"]), resources, Hardware("cpu")) as uncalibrated,
         pytest.raises(InputError, match="calibrate --profile guard"),
     ):
         uncalibrated.attack(TEXTS[0], Plan(Recipe.PWWS, Aim.ADAPTIVE))
@@ -120,7 +123,7 @@ def test_the_budget_is_never_passed(attacker, recipe):
 
 @pytest.mark.parametrize("recipe", [Recipe.ANCHOR_POINTS, Recipe.REVERSE_ENGINEERING])
 def test_a_gray_box_seed_breaks_what_small_radii_cannot(attacker, recipe):
-    plan = Plan(recipe, probing=Probing(5, 0, 0))
+    plan = Plan(recipe, probing=Exploration(5, 0, 0))
     assert {attacker.attack(text, plan).result for text in TEXTS} == {Result.HELD}
     seeded = {each.original for each in wins(attacker, replace(plan, gray_box=True))}
     assert seeded == {each.original for each in wins(attacker, Plan(Recipe.WHITEBOX))}
@@ -129,7 +132,7 @@ def test_a_gray_box_seed_breaks_what_small_radii_cannot(attacker, recipe):
 @pytest.mark.parametrize("recipe", Recipe)
 @pytest.mark.parametrize("text", ["!!!", "the", "x", "\u200b", "😀 日本語", "word " * 200])
 def test_awkward_texts_do_not_crash(attacker, recipe, text):
-    outcome = attacker.attack(text, Plan(recipe, probing=Probing(3), budget=300))
+    outcome = attacker.attack(text, Plan(recipe, probing=Exploration(3), budget=300))
     assert (outcome.result is Result.UNREADABLE) == (text == "\u200b")
 
 
@@ -142,7 +145,7 @@ def test_the_white_box_gradient_is_pytorchs(tmp_path, mlm_folder, resources):
     ids = tokenizer.encode("the film is a lovely surprise").ids
     logits = module(torch.tensor([ids]))[0]
     (logits.min() - logits.max()).backward()
-    with Attacker(bundle, resources) as traced:
+    with Attacker(bundle, resources, Hardware("cpu")) as traced:
         found = traced.gradients.of(tuple(ids))
     known = [place for place, token in enumerate(ids) if ids.count(token) == 1]
     expected = module.embedding.weight.grad[ids].numpy()
@@ -151,7 +154,7 @@ def test_the_white_box_gradient_is_pytorchs(tmp_path, mlm_folder, resources):
 
 @given(st.text("abcdeZ9é", min_size=1, max_size=12), st.integers())
 def test_a_misspelling_is_one_edit(word, seed):
-    made = [*spelling.slips(word, random.Random(seed)), *spelling.bugs(word, random.Random(seed))]
+    made = [*edits.slips(word, random.Random(seed)), *edits.bugs(word, random.Random(seed))]
     assert all(each and OSA.distance(word, each) <= 1 for each in made)
 
 
@@ -164,7 +167,7 @@ def test_wordnet_finds_base_forms_and_opposites(resources):
 
 
 def test_a_missing_resource_names_its_cure(tmp_path):
-    with pytest.raises(InputError, match="apt install wordnet-base"):
+    with pytest.raises(InputError, match="Leave out --wordnet"):
         WordNet(tmp_path)
     with pytest.raises(InputError, match="--encoder"):
         Resources(encoder_name=str(tmp_path)).encoder.similarity("a", "b")
@@ -216,3 +219,13 @@ def test_calibrate_reads_what_the_command_writes(own_bundle, resource_flags, tmp
     assert done.code == 0, done.err
     assert "Left out" not in done.err
     assert Detector.load(own_bundle, "gradmlmd").threshold != 0.1
+
+
+@pytest.mark.parametrize("recipe", ["human", "pwws"])
+def test_an_attack_needs_only_what_protect_needs(bundles, tmp_path, recipe):
+    (tmp_path / "texts.txt").write_text("\n".join(ORDINARY[:8]))
+    absent = "import sys; sys.modules.update(matplotlib=None, psutil=None, symspellpy=None)"
+    program = (sys.executable, "-c", f"{absent}; import clozeguard.__main__", "attack")
+    files = ("--bundle", bundles["int8"], "-i", "texts.txt", "-o", "pairs.jsonl")
+    done = run(*program, "--recipe", recipe, *files, cwd=tmp_path)
+    assert (done.code, "broken" in done.out) == (0, True), done.err

@@ -1,9 +1,9 @@
 import json
 
 import pytest
+from clozeguard_bench.quality import compare_precisions, scores_by_method
 
 from clozeguard import Detector, Queries
-from clozeguard_bench.quality import compare_precisions, scores_by_method
 from clozeguard_bench.speed.arms import Call
 from clozeguard_bench.speed.latency import passes, summarise
 from helpers import SENTENCES, clozeguard, run_module, write_jsonl

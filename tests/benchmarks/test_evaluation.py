@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 from clozeguard import Detector, InputError
 from clozeguard.bundle import Bundle
 from clozeguard.bundle.calibration import load_calibration
-from clozeguard.method.profiles import PROFILES
+from clozeguard.method.settings import PROFILES
 from clozeguard.readers.records import read_pairs, read_texts
 from clozeguard.runtime.hardware import Hardware
 from clozeguard_bench.evaluation import detectors, measures, sweeps
@@ -21,7 +21,7 @@ from clozeguard_bench.evaluation.detectors import Method, Observation
 from clozeguard_bench.evaluation.lineup import FINETUNED, Lineup
 from clozeguard_bench.evaluation.models import Models
 from clozeguard_bench.evaluation.page import render_page
-from clozeguard_bench.evaluation.run import Job, run_evaluation
+from clozeguard_bench.evaluation.run import Comparison, run_evaluation
 from clozeguard_bench.evaluation.scoring import score_texts
 from clozeguard_bench.evaluation.subject import Subject
 from helpers import ORDINARY, SENTENCES, clozeguard, write_jsonl
@@ -30,11 +30,11 @@ CPU = Hardware("cpu")
 
 
 @pytest.fixture(scope="module")
-def job(guard_files, resources, bundles):
+def comparison(guard_files, resources, bundles):
     pairs = read_pairs(guard_files["--pairs"])[:40]
     files = {"first": [*pairs[:30], (SENTENCES[0], SENTENCES[0])], "second": pairs[20:]}
     lineup = Lineup([], ORDINARY[:20], resources, {FINETUNED: Bundle.open(bundles["fp32"])})
-    return Job(files, read_texts(guard_files["--clean"])[:40], lineup, timed_texts=2)
+    return Comparison(files, read_texts(guard_files["--clean"])[:40], lineup, timed_texts=2)
 
 
 @pytest.fixture(scope="module")
@@ -43,8 +43,8 @@ def cache_file(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def evaluation(guarded, job, cache_file):
-    return run_evaluation(Bundle.open(guarded), job, CPU, cache_file)
+def evaluation(guarded, comparison, cache_file):
+    return run_evaluation(Bundle.open(guarded), comparison, CPU, cache_file)
 
 
 def test_every_detector_is_measured_and_timed(evaluation):
@@ -79,8 +79,10 @@ def test_the_sweeps_meet_the_detectors(evaluation):
     assert swept["gamma"][1]["f1"] == f1("oracle")
 
 
-def test_a_second_run_asks_no_model(guarded, job, evaluation, cache_file, batches):
-    again = run_evaluation(Bundle.open(guarded), replace(job, timed_texts=0), CPU, cache_file)
+def test_a_second_run_asks_no_model(guarded, comparison, evaluation, cache_file, batches):
+    again = run_evaluation(
+        Bundle.open(guarded), replace(comparison, timed_texts=0), CPU, cache_file
+    )
     assert not batches
     assert again.result["sweeps"] == evaluation.result["sweeps"]
 
@@ -161,8 +163,8 @@ def test_a_damaged_cache_names_its_cure(tmp_path):
         QueryCache(tmp_path / "cache")
 
 
-def test_the_command_works_on_a_single_pair(bundles, job, tmp_path):
-    original, attack = job.pairs["first"][0]
+def test_the_command_works_on_a_single_pair(bundles, comparison, tmp_path):
+    original, attack = comparison.pairs["first"][0]
     one = write_jsonl(tmp_path / "one.jsonl", [{"original": original, "adversarial": attack}])
     none = write_jsonl(tmp_path / "all.jsonl", [{"original": original, "adversarial": original}])
     shared = ("evaluate", "--bundle", bundles["int8"], "-o", tmp_path / "out", "--pairs")

@@ -1,12 +1,14 @@
 import json
+import time
+from itertools import chain
 from pathlib import Path
 
 import pytest
 from matplotlib.axes import Axes
 
-from clozeguard import Detection, Detector, Reason, Step
+from clozeguard import Detector
 from clozeguard.readers.records import read_pairs
-from helpers import ORDINARY, clozeguard, run_module, write_jsonl
+from helpers import ORDINARY, clozeguard, recorded_batches, run_module, write_jsonl
 
 RESULTS = Path(__file__).parents[2] / "benchmarks/results"
 
@@ -23,7 +25,9 @@ def test_every_greedy_attack_changes_the_label(guard, guard_files):
 
 
 def test_catches_counts_what_the_detector_flags(guarded, guard, guard_files, tmp_path):
-    output, pairs, clean = tmp_path / "out.json", guard_files["--pairs"], guard_files["--clean"]
+    output, pairs = tmp_path / "out.json", guard_files["--pairs"]
+    new = [" ".join(reversed(text.split())) for text in ORDINARY[1::2]]
+    clean = write_jsonl(tmp_path / "new.jsonl", [{"text": text} for text in new])
     module("catches", pairs, "--far", pairs, "--clean", clean, "--bundle", guarded, "-o", output)
     result = json.loads(output.read_text())
     found = guard.detect_many(attack for _, attack in read_pairs(pairs))
@@ -31,26 +35,28 @@ def test_catches_counts_what_the_detector_flags(guarded, guard, guard_files, tmp
     assert (
         result["attacks"]["caught"]["share"] == result["far_attacks"]["caught"]["share"] == caught
     )
-    assert 0 < result["ordinary"]["flagged"]["share"] <= 0.2
+    alarms = sum(detection.verdict != "clean" for detection in guard.detect_many(new))
+    assert 0 < result["ordinary"]["flagged"]["share"] == alarms / len(new)
     assert result["ordinary"]["disguises_caught"]["homoglyphs"]["share"] > 0.9
 
 
-def test_bounds_reports_the_times_that_passed(bundles, tmp_path, monkeypatch):
-    clock = [0.0]
-
-    def detect(_detector, text, deadline_ms=None):
-        """A millisecond a word, and two past any deadline."""
-        clock[0] += (len(text.split()) if deadline_ms is None else deadline_ms + 2) / 1000
-        reason = None if deadline_ms is None else Reason.DEADLINE
-        return Detection(verdict="clean", reason=reason, decided_by=Step.REFILLS)
-
-    monkeypatch.setattr(Detector, "detect", detect)
-    monkeypatch.setattr("time.perf_counter", lambda: clock[0])
-    texts = write_jsonl(tmp_path / "long.jsonl", [{"text": " ".join(ORDINARY[:80])}] * 3)
-    module("bounds", "--bundle", bundles["int8"], "-i", texts, "-o", tmp_path / "out.json")
+def test_bounds_reports_the_time_that_the_real_detector_took(bundles, tmp_path, monkeypatch):
+    """On a clock that counts a millisecond for each token that a model is sent."""
+    with recorded_batches() as sent:
+        for name in ("perf_counter", "monotonic"):
+            monkeypatch.setattr(time, name, lambda: sum(map(len, chain(*sent))) / 1000)
+        words = " ".join(ORDINARY[:80]).split()
+        texts = write_jsonl(tmp_path / "long.jsonl", [{"text": " ".join(words)}])
+        files = ("--bundle", bundles["int8"], "-i", texts, "-o", tmp_path / "out.json")
+        module("bounds", *files, "--deadlines", 5)
+        detector, tokens = Detector.load(bundles["int8"]), {}
+        for count in (40, 400):
+            sent.clear()
+            detector.detect(" ".join(words[:count]))
+            tokens[str(count)] = sum(map(len, chain(*sent)))
     result = json.loads((tmp_path / "out.json").read_text())
-    assert result["length"]["mean_ms"] == pytest.approx({"40": 40, "400": 400})
-    assert result["deadline"]["overrun_ms"] == pytest.approx({"p50": 2, "p99": 2, "max": 2})
+    assert result["length"]["mean_ms"] == pytest.approx(tokens)
+    assert 0 <= result["deadline"]["overrun_ms"]["p50"] < tokens["40"]
 
 
 def test_a_rival_bundle_joins_the_run(bundles, guarded, guard, guard_files, mlm_folder):

@@ -3,7 +3,6 @@ import json
 import psutil
 import pytest
 
-from clozeguard import Detector
 from helpers import ORDINARY, run_module
 
 
@@ -30,13 +29,12 @@ def test_past_capacity_every_reply_is_right_or_a_refusal(measure):
 
 
 @pytest.mark.slow
-def test_overhead_sets_each_time_against_its_own_arm(measure, monkeypatch):
-    clock = [0.0]
-    monkeypatch.setattr("time.perf_counter", lambda: clock[0])
-    monkeypatch.setattr(Detector, "detect", lambda *_: clock.append(clock.pop() + 1))
+def test_overhead_sets_each_time_against_its_own_arm(measure, monkeypatch, batches):
+    # Only the models of this process move this clock, and the server is another.
+    monkeypatch.setattr("time.perf_counter", lambda: len(batches))
     result = measure("service", "overhead", "--limit", 7)
-    assert result["median_ms"] == {"in_process": 1000, "http": 0}
-    assert result["paired_difference_ms"]["max"] == -1000
+    assert result["median_ms"]["in_process"] >= 1000 > result["median_ms"]["http"] == 0
+    assert result["paired_difference_ms"]["max"] <= -1000
 
 
 @pytest.mark.slow

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from clozeguard.runtime.cuda.probe import GPU_WHEEL, installed_wheels
+from clozeguard.runtime.cuda.requirements import GPU_WHEEL, installed_wheels
 from helpers import SENTENCES, as_json, clozeguard, clozeguard_process, write_jsonl
 
 

@@ -19,7 +19,7 @@ from pyarrow import parquet
 from clozeguard import InputError
 from clozeguard.readers import lines
 from clozeguard.readers.records import read_pairs, read_records, read_texts
-from clozeguard.scan import job, ledger
+from clozeguard.scan import checkpoint, job
 from clozeguard.scan.job import Scan, Source
 from clozeguard.scan.on_ray import count_actors
 from helpers import SENTENCES, clozeguard, clozeguard_process, write_jsonl
@@ -70,7 +70,7 @@ def test_each_format_is_written_and_read_back(scan, source, guard, tmp_path, nam
 def test_a_packed_scan_resumes_and_is_never_done_twice(
     scan, source, guard, tmp_path, monkeypatch, name
 ):
-    monkeypatch.setattr(ledger, "_SAVE_EVERY_SECONDS", 0)
+    monkeypatch.setattr(checkpoint, "_SAVE_EVERY_SECONDS", 0)
     output, asked = tmp_path / name, []
 
     def interrupted(texts):

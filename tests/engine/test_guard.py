@@ -12,10 +12,10 @@ import transformers
 from clozeguard import BundleError, Detector, InputError, Queries
 from clozeguard.bundle import Bundle
 from clozeguard.bundle.calibration import calibration_path
-from clozeguard.bundle.guard_parts import Gate, GuardParts, Head
-from clozeguard.bundle.inquiry import WORD_TRAITS
+from clozeguard.bundle.guard_parts import Format1Gate, GuardParts, LogisticHead
 from clozeguard.bundle.manifest import MANIFEST
-from clozeguard.method.profiles import PROFILES
+from clozeguard.bundle.swap_search import WORD_TRAITS
+from clozeguard.method.settings import PROFILES
 from clozeguard.models.masked_model import MaskedModel
 from clozeguard.models.victim import Victim
 from clozeguard.readers.records import read_pairs
@@ -23,7 +23,7 @@ from clozeguard.runtime.cpu import CpuDevice
 from clozeguard.runtime.graph import GraphSet
 from helpers import ORDINARY, SENTENCES, clozeguard, guard_parts, set_threshold
 
-ALWAYS, NEVER = Head({}, 9), Head({}, -9)
+ALWAYS, NEVER = LogisticHead({}, 9), LogisticHead({}, -9)
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +37,9 @@ def guard_with(own_bundle, guarded):
 
     def load(spelling, refills, clears_below=0.0):
         fitted = guard_parts(guarded)
-        gate = Gate(fitted.probe[:-WORD_TRAITS], fitted.probe_bias, Head({}, 0), clears_below)
+        gate = Format1Gate(
+            fitted.probe[:-WORD_TRAITS], fitted.probe_bias, LogisticHead({}, 0), clears_below
+        )
         set_threshold(own_bundle, "guard", 0.5, GuardParts(gate, spelling, refills))
         return Detector.load(own_bundle)
 

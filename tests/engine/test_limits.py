@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from clozeguard import Detector, InputError
 from clozeguard.method import cases
 from clozeguard.models import MAX_CHARACTERS, victim
-from clozeguard.models.reader import reader
+from clozeguard.models.spelling import reader
 from clozeguard.server.admission import count_values
 from helpers import ORDINARY, recorded_batches, run
 from serving import ready

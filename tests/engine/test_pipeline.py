@@ -13,10 +13,11 @@ import pytest
 
 from clozeguard import InputError, ModelError
 from clozeguard.bundle import Bundle, default
-from clozeguard.loading import Loaded, unfitted
+from clozeguard.engine import open_engine
+from clozeguard.loading import unfitted
 from clozeguard.method import rankers
 from clozeguard.method.pipeline import examine_texts
-from clozeguard.method.profiles import PROFILES
+from clozeguard.method.settings import PROFILES
 from clozeguard.models.classifier import Classifier
 from clozeguard.models.decisions import Softmax
 from clozeguard.models.victim import Victim
@@ -36,11 +37,18 @@ class SpotsAWord(Classifier):
 @pytest.mark.parametrize("profile", PROFILES)
 def test_a_classifier_of_texts_alone_goes_through_every_profile(bundles, profile):
     bundle, settings = Bundle.open(bundles["int8"]), PROFILES[profile]
-    with closing(Loaded(bundle, settings, Hardware("cpu"), unfitted(bundle, settings))) as loaded:
-        kit = replace(loaded.kit, classifier=SpotsAWord(), ranker=rankers.by_occlusion, threshold=1)
-        [case] = examine_texts(["claim your free voucher right now"], loaded.stages, kit)
-    first, *others = case.detection.keywords
-    assert (case.detection.label, case.detection.verdict) == ("spam", "clean")
+    engine = open_engine(bundle, settings, Hardware("cpu"), unfitted(bundle, settings))
+    own = replace(engine.components, classifier=SpotsAWord(), ranker=rankers.by_occlusion)
+    texts = ["claim your free voucher right now", "claim your free lunch right now"]
+    with closing(engine):
+        hanging, firm = (case.detection for case in examine_texts(texts, engine.stages, own))
+        between = replace(own, threshold=(hanging.score + firm.score) / 2)
+        judged = [case.detection for case in examine_texts(texts, engine.stages, between)]
+    assert [(each.label, each.verdict) for each in judged] == [
+        ("spam", "adversarial"),
+        ("ham", "clean"),
+    ]
+    first, *others = hanging.keywords
     assert (first.word, first.importance, first.flips) == ("voucher", 3, 3)
     assert not any(word.flips for word in others)
 
@@ -51,7 +59,7 @@ def test_one_texts_fault_spares_the_others_and_is_logged_without_it(
 ):
     texts = [SENTENCES[0], "$ $ $ $ $ secret", SENTENCES[1]]
     expected, sound = detector.detect_many(texts), getattr(Victim, step)
-    dollar = detector._kit.classifier.prepare("$")[1]
+    dollar = detector._components.classifier.prepare("$")[1]
 
     def breaks(victim, given, *rest):
         rows = given if isinstance(given, list) else [given]

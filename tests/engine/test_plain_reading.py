@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from clozeguard import InputError
 from clozeguard.bundle import Bundle
-from clozeguard.method import PROFILES, Kit, examine_texts, rankers
+from clozeguard.method import PROFILES, Components, examine_texts, rankers
 from clozeguard.method.guard.plain_reading import MOST_CHARACTERS
-from clozeguard.method.profiles import READING_ONLY
+from clozeguard.method.profiles import DISGUISES_ONLY
 from clozeguard.models.classifier import Classifier, Reading
 from clozeguard.models.decisions import Blocking, Sigmoid, Softmax, rule_for
 from clozeguard.models.words import words_in
@@ -47,8 +47,10 @@ class Moderator(Classifier):
 def detect(vocabulary):
     def run(text, block=("rude",)):
         settings = PROFILES["guard"]
-        kit = Kit(Moderator(block), None, rankers.every_word, settings, 0.4, vocabulary=vocabulary)
-        [case] = examine_texts([text], READING_ONLY, kit)
+        components = Components(
+            Moderator(block), None, rankers.every_word, settings, 0.4, vocabulary=vocabulary
+        )
+        [case] = examine_texts([text], DISGUISES_ONLY, components)
         return case.detection
 
     return run

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from clozeguard import Step, Verdict
 from clozeguard.bundle.calibration import Settings
 from clozeguard.method import examine_texts, flip_score, keyword_count, paper, top_keywords
-from clozeguard.method.profiles import PROFILES
+from clozeguard.method.settings import PROFILES
+from clozeguard.method.verdict import decide
 from clozeguard.models.words import Word, window, words_read
 from clozeguard.runtime.batching import BatchLimits, plan_batches
 from clozeguard.runtime.cpu import CpuDevice
@@ -47,9 +48,9 @@ def test_the_score_divides_by_all_words_not_the_masked_ones():
     ],
 )
 def test_a_score_must_pass_the_threshold(detector, score, threshold, verdict):
-    kit = replace(detector._kit, threshold=threshold)
-    [case] = examine_texts(["a film"], [paper.read, paper.label], kit)
-    case.decide(score, Step.REFILLS)
+    components = replace(detector._components, threshold=threshold)
+    [case] = examine_texts(["a film"], [paper.read, paper.label], components)
+    decide(case, score, Step.REFILLS)
     assert case.detection.verdict is verdict
 
 

@@ -37,5 +37,5 @@ def test_the_tightest_limit_wins(tmp_path, monkeypatch, group, files, pinned, co
 def test_sessions_follow_it_unless_told_otherwise(bundles, monkeypatch, asked, used):
     monkeypatch.setattr(session, "allowed_cores", lambda: 3)
     with Detector.load(bundles["int8"], device="cpu", threads=asked) as detector:
-        options = detector._kit.masked_model.graph._session.get_session_options()
+        options = detector._components.masked_model.graph._session.get_session_options()
     assert options.intra_op_num_threads == used

@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clozeguard.bundle.calibration import OwnWords
-from clozeguard.calibrate.disguises import TRICKS, glued
 from clozeguard.deadline import Deadline, DeadlineExceededError
-from clozeguard.models.reader.reader import MOST_READINGS, read_plainly
-from clozeguard.models.reader.surface import hidden_text
+from clozeguard.models.spelling.reader import MOST_READINGS, read_plainly
+from clozeguard.models.spelling.surface import hidden_text
+from clozeguard_export.attacks.edits import TRICKS, glued
 from helpers import in_selectors, in_tags
 
 

@@ -16,7 +16,7 @@ from clozeguard import Detection, InputError, Verdict
 from clozeguard.escapes import printable
 from clozeguard.readers.formats import Format
 from clozeguard.readers.records import Record
-from clozeguard.scan import ledger
+from clozeguard.scan import checkpoint
 from clozeguard.scan.examining import examine_records
 from clozeguard.scan.job import Scan, Source
 from clozeguard.scan.rows import TableRows
@@ -103,7 +103,7 @@ def test_a_killed_scan_resumes_with_no_row_lost_or_repeated(scan, guarded, guard
 
 @pytest.mark.parametrize("stop", [0, 1, 5, 8])
 def test_a_table_resumes_to_the_same_bytes(guard, tmp_path, monkeypatch, stop):
-    monkeypatch.setattr(ledger, "_SAVE_EVERY_SECONDS", 0)
+    monkeypatch.setattr(checkpoint, "_SAVE_EVERY_SECONDS", 0)
     rows = [{"text": f"{text}\nand more"} for text in SENTENCES]
     source = Source(write_jsonl(tmp_path / "in.jsonl", [*rows, {"body": "x"}]), "text", None)
 

@@ -3,14 +3,14 @@
 import json
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 from unittest.mock import ANY, call, patch
 
 import pytest
 
 from clozeguard import Detector
 from clozeguard.runtime.cpu import CpuDevice
-from clozeguard.server import admission, connections
-from clozeguard.server.scheduler import Lane
+from clozeguard.server import admission, connections, scheduler
 from helpers import ORDINARY, SENTENCES, as_json, recorded_batches
 from serving import has_depth, held_up, ready, start_request, wait_until
 from tiny_models import WINDOW
@@ -50,15 +50,23 @@ def test_a_short_text_passes_long_ones_that_fill_their_queue(guarded):
         assert long.result().is_success
 
 
-def test_it_refuses_by_the_expected_wait_and_says_when_to_come_back(guarded):
-    with ready(guarded, max_wait_ms=0.001) as client, ThreadPoolExecutor() as pool:
-        assert detect(client, SENTENCES[0]).is_success
+def test_it_refuses_by_the_expected_wait_and_says_when_to_come_back(guarded, monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(scheduler, "time", SimpleNamespace(perf_counter=lambda: now[0]))
+    with ready(guarded, max_wait_ms=10_000) as client, ThreadPoolExecutor() as pool:
         with held_up() as arrived:
-            pool.submit(detect, client, SENTENCES[1])
+            first = pool.submit(detect, client, SENTENCES[0])
             wait_until(lambda: arrived)
-            assert detect(client, SENTENCES[2]).status_code == 429
-            with patch.object(Lane, "expected_wait", 6.5):
-                assert detect(client, SENTENCES[2]).headers["retry-after"] == "7"
+            now[0] = 6.5
+        assert first.result().is_success
+        with held_up() as arrived:
+            # Each is as long as the one that took 6.5 seconds.
+            pool.submit(detect, client, SENTENCES[0])
+            wait_until(lambda: has_depth(client, 1))
+            pool.submit(detect, client, [SENTENCES[0]] * 2)
+            wait_until(lambda: has_depth(client, 3))
+            refused = detect(client, SENTENCES[2])
+            assert (refused.status_code, refused.headers["retry-after"]) == (429, "20")
 
 
 def test_work_for_a_client_that_has_gone_is_dropped(guarded):

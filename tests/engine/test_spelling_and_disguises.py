@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from clozeguard.method.guard.disguises import undisguise
+from clozeguard.method.guard.normalised_form import undisguise
 from clozeguard.models.lexicon import Lexicon
 
 LEXICON = Lexicon(["a", "is", "this", "film", "firm", "it", "bad", "terrible", "his", "scam"])

@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clozeguard import BundleError, Detector, InputError
-from clozeguard.calibrate import thresholds
+from clozeguard.bundle import Scored
+from clozeguard.calibrate import measures, thresholds
 from helpers import (
     SENTENCES,
     calibration_file,
@@ -21,6 +22,11 @@ from helpers import (
 PAPER = ("--profile", "gradmlmd")
 CLEAN = [f"{first} {second}" for first, second in product(SENTENCES[:5], SENTENCES)]
 scores = st.lists(st.integers(0, 20).map(lambda flips: flips / 20), min_size=1, max_size=60)
+
+
+def threshold_for(scores, rate):
+    rows = [Scored(str(at), score, "ham", 1) for at, score in enumerate(scores)]
+    return thresholds.threshold_for(rows, rate)
 
 
 @given(scores, scores)
@@ -37,21 +43,22 @@ def test_f1_of_a_known_case():
 @given(scores.filter(lambda clean: len(clean) >= 10), st.sampled_from([0.1, 0.25, 0.5]))
 def test_a_text_left_out_is_flagged_at_no_more_than_the_rate(clean, rate):
     flagged = [
-        score > thresholds.false_alarm_threshold(clean[:at] + clean[at + 1 :], rate)
-        for at, score in enumerate(clean)
+        score > threshold_for(clean[:at] + clean[at + 1 :], rate) for at, score in enumerate(clean)
     ]
     assert sum(flagged) <= rate * len(clean)
 
 
 def test_the_false_alarm_threshold_is_no_higher_than_it_must_be():
-    assert thresholds.false_alarm_threshold(range(1, 100), 0.05) == 95
-    assert thresholds.false_alarm_threshold(range(1, 20), 0.05) == 19
+    assert threshold_for(range(1, 100), 0.05) == 95
+    assert threshold_for(range(1, 20), 0.05) == 19
     with pytest.raises(InputError, match="at least 19"):
-        thresholds.false_alarm_threshold(range(1, 19), 0.05)
+        thresholds.check_enough_texts(18, 0.05)
 
 
 def test_wilson_interval_of_a_known_case():
-    assert thresholds.wilson_interval(0.5, 100) == pytest.approx((0.4038, 0.5962), abs=1e-4)
+    assert measures.rate([True, False] * 50)["interval"] == pytest.approx(
+        (0.4038, 0.5962), abs=1e-4
+    )
 
 
 def test_clean_text_alone_sets_the_rate_and_mends_a_damaged_calibration(own_bundle, tmp_path):
@@ -65,7 +72,7 @@ def test_clean_text_alone_sets_the_rate_and_mends_a_damaged_calibration(own_bund
     assert 0 < flagged <= 8
     assert f"{flagged / 40:.1%} of 40" in done.out
     assert "Left out 1 clean texts" in done.err
-    assert "40 clean texts are few" in done.err
+    assert "clean texts are few for a rate of 0.2" in done.err
     assert Detector.load(own_bundle, "mlmd").threshold == 0.1
 
 

@@ -12,8 +12,8 @@ from safetensors.torch import load_file
 
 from clozeguard import BundleError, Detector, ExportError
 from clozeguard.bundle import Bundle
-from clozeguard.bundle.calibration import Fit
-from clozeguard.method.profiles import PROFILES
+from clozeguard.bundle.calibration import Calibration
+from clozeguard.method.settings import PROFILES
 from clozeguard_export import stock_calibrations
 from clozeguard_export.exporter import export_bundle
 from clozeguard_export.graphs import nonlinear, products
@@ -208,7 +208,7 @@ def test_a_stock_threshold_goes_only_to_the_weights_that_it_was_fitted_for(
 ):
     manifest = Bundle.open(bundles["int8"]).manifest
     fitted_for = (manifest.victim.source.fingerprint, manifest.mlm.source.fingerprint, ["int8"])
-    fit = Fit(settings=PROFILES["gradmlmd"], threshold=0.25, method="", figures={})
+    fit = Calibration(settings=PROFILES["gradmlmd"], threshold=0.25, method="", figures={})
     stock = stock_calibrations.StockCalibration(*fitted_for, fit)
     monkeypatch.setattr(stock_calibrations, "read_stock", lambda: [stock])
     retrained = save_victim(tmp_path / "retrained", initializer_range=0.21)

@@ -11,13 +11,15 @@ from clozeguard.bundle import Bundle
 from clozeguard.bundle.calibration import calibration_path, load_calibration
 from clozeguard.bundle.guard_parts import portable_parts
 from clozeguard.bundle.manifest import LEXICON
-from clozeguard.calibrate.evidence import FOLDS, digest
-from clozeguard.method.profiles import PROFILES
+from clozeguard.calibrate.evidence import digest
+from clozeguard.calibrate.folds import FOLDS, ExampleKind, folds_of
+from clozeguard.method.settings import PROFILES
 from clozeguard.readers.records import read_pairs, read_texts
+from clozeguard_export.attacks.edits import add_typos
 from clozeguard_export.cli.trade_offs import precision
-from clozeguard_export.fitting.examples import Example, Kind, make_examples
+from clozeguard_export.fitting.examples import make_examples
+from clozeguard_export.fitting.probe import planted_words
 from clozeguard_export.fitting.regression import fit_head
-from clozeguard_export.fitting.typos import add_typos
 from helpers import ORDINARY, clozeguard, snapshot, write_jsonl
 
 
@@ -45,17 +47,25 @@ def test_each_typo_is_one_edit_in_a_word_of_its_own(text, count, seed):
 
 
 def test_planted_words_survive_a_split_word():
-    example = Example("a stun ning and droll film", "a stunning and funny film", Kind.ATTACK, 0)
-    assert example.planted_words() == [False, True, True, False, True, False]
+    assert planted_words("a stunning and funny film", "a stun ning and droll film") == [
+        False,
+        True,
+        True,
+        False,
+        True,
+        False,
+    ]
 
 
 def test_a_text_and_its_variants_share_a_fold(guard_files):
     folds = defaultdict(set)
-    examples = make_examples(read_pairs(guard_files["--pairs"]), ORDINARY)
+    examples = make_examples(
+        pairs := read_pairs(guard_files["--pairs"]), ORDINARY, folds_of(pairs, ORDINARY)
+    )
     for example in examples:
         folds[example.original].add(example.fold)
     assert {len(own) for own in folds.values()} == {1}
-    assert len({(example.kind, example.fold) for example in examples}) == len(Kind) * FOLDS
+    assert len({(example.kind, example.fold) for example in examples}) == len(ExampleKind) * FOLDS
 
 
 def test_a_head_is_stored_on_the_features_own_scale():
@@ -98,23 +108,41 @@ def test_another_rate_runs_no_model(own_guarded, guard_files, repeat_the_files):
     assert done.code == 0, done.err
     after = stored(own_guarded)
     assert after.threshold > before.threshold
-    assert after.inquiry == before.inquiry
-    assert after.levels[0] > before.levels[0]
+    assert after.swap_search == before.swap_search
+    assert after.exit_thresholds[0] > before.exit_thresholds[0]
     for name in ("clean", "attacks"):
-        old, new = ([row.trail for row in getattr(each.evidence, name)] for each in (before, after))
+        old, new = (
+            [row.step_scores for row in getattr(each.evidence, name)] for each in (before, after)
+        )
         assert old == new
     for shown in ("Harmless typos", "0.1% attacks", "1.0% attacks", "Label ", "1 to 10 words"):
         assert shown in done.out
-    assert f"{after.figures['attacks_caught']:.1%} (" in done.out
+    assert f"{after.figures['attacks_caught']:.1%} of" in done.out
 
 
 def test_clean_text_alone_keeps_a_fitted_guard(own_guarded, guarded, guard_files, tmp_path):
     texts = [f"{text} today" for text in ORDINARY[:50]] + read_texts(guard_files["--fit-clean"])[:9]
     path = write_jsonl(tmp_path / "new.jsonl", [{"text": text} for text in texts])
     done = clozeguard("calibrate", "--bundle", own_guarded, "--clean", path, "--fpr", 0.1)
-    assert "9 clean texts were fitted on" in done.err
-    assert stored(own_guarded).inquiry == stored(guarded).inquiry
-    assert [row.digest for row in stored(own_guarded).evidence.clean] == list(map(digest, texts))
+    assert done.code == 0, done.err
+    assert stored(own_guarded).swap_search == stored(guarded).swap_search
+    evidence = stored(own_guarded).evidence
+    clean, exits = ({row.digest for row in rows} for rows in (evidence.clean, evidence.exits))
+    assert (clean | exits, clean & exits) == (set(map(digest, texts)), set())
+    assert exits >= set(map(digest, texts[-9:]))
+
+
+def test_a_threshold_on_fitted_texts_says_that_it_is_approximate(own_guarded, guard_files):
+    done = clozeguard("calibrate", "--bundle", own_guarded, "--clean", guard_files["--fit-clean"])
+    assert "were fitted on, so they have their cross-validated scores" in " ".join(done.err.split())
+
+
+def test_pairs_made_from_the_texts_for_the_threshold_are_left_out(own_bundle, guard_files):
+    files = ("--pairs", guard_files["--pairs"], "--clean", guard_files["--fit-clean"])
+    done = clozeguard("calibrate", "--bundle", own_bundle, *files)
+    assert "pairs made from texts that set the threshold" in done.err
+    evidence = stored(own_bundle).evidence
+    assert not {row.digest for row in evidence.clean} & {row.digest for row in evidence.fitted}
 
 
 def test_clean_text_alone_calibrates_a_new_classifier(own_bundle, guard_files):
@@ -160,4 +188,4 @@ def test_no_gate_alone_keeps_a_fit(guarded, guard_files, tmp_path):
         "calibrate", "--bundle", bundle, "--clean", guard_files["--clean"], "--no-gate"
     )
     assert "keeps its fitted gate" in done.err
-    assert stored(bundle).inquiry == stored(guarded).inquiry is not None
+    assert stored(bundle).swap_search == stored(guarded).swap_search is not None

@@ -16,7 +16,7 @@ from clozeguard.cli.doctor import doctor
 from clozeguard.load_options import LoadOptions
 from clozeguard.loading import load
 from clozeguard.runtime import choice, session
-from clozeguard.runtime.cuda import probe
+from clozeguard.runtime.cuda import requirements
 from clozeguard.runtime.cuda.stream import Stream
 from clozeguard_export import exporter
 from gpu.stand_in import GpuWheel, Session
@@ -36,8 +36,8 @@ def wheel(monkeypatch):
     wheel = GpuWheel()
     monkeypatch.setitem(sys.modules, "cuda.bindings.runtime", wheel.cudart)
     monkeypatch.setattr(session, "import_onnxruntime", lambda extra="cpu": wheel)
-    monkeypatch.setattr(probe, "_load_libraries", lambda: None)
-    for module in (probe, choice):
+    monkeypatch.setattr(requirements, "_load_libraries", lambda: None)
+    for module in (requirements, choice):
         monkeypatch.setattr(module, "installed_wheels", lambda: {"onnxruntime-gpu": "1.32.0"})
     return wheel
 
@@ -64,7 +64,7 @@ def test_results_equal_the_cpus_alone_in_batches_and_from_threads(wheel, bundles
 @pytest.mark.parametrize("mode", ["pinned", "captured"])
 def test_the_guard_and_its_gate_give_the_cpus_results(wheel, bundles, guarded, tmp_path, mode):
     bundle = shutil.copytree(bundles["fp32"], tmp_path / "bundle")
-    set_threshold(bundle, "guard", 0.5, guard_parts(guarded), levels=[0.4])
+    set_threshold(bundle, "guard", 0.5, guard_parts(guarded), exits=[0.4])
     expected = Detector.load(bundle, device="cpu").detect_many(ORDINARY[:40])
     with Detector.load(bundle, device="cuda", cuda=MODES[mode]) as detector:
         assert detector.detect_many(ORDINARY[:40]) == expected

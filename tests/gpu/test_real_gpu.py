@@ -9,7 +9,7 @@ import torch
 
 from clozeguard import CudaOptions, Detector, DeviceError
 from clozeguard.cli.doctor import check_round_trip
-from clozeguard.runtime.cuda.probe import require_cuda, require_driver
+from clozeguard.runtime.cuda.requirements import require_cuda, require_driver
 from clozeguard.runtime.cuda.stream import Stream
 from helpers import SENTENCES, clozeguard, write_jsonl
 

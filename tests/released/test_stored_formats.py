@@ -11,7 +11,7 @@ import pytest
 from clozeguard import Detector
 from clozeguard.bundle import Bundle
 from clozeguard.bundle.calibration import load_calibration
-from clozeguard.method.profiles import PROFILES
+from clozeguard.method.settings import PROFILES
 from helpers import as_json, clozeguard, snapshot, write_jsonl
 from released.surface import fields_of
 
@@ -175,7 +175,7 @@ def test_a_bundle_with_no_thesaurus_is_fitted_again_on_typos_alone():
     texts = ("--pairs", "pairs.jsonl", "--fit-clean", "fit.txt", "--clean", "clean.txt")
     succeed("calibrate", "--bundle=fp32", *texts, "--fpr", 0.3)
     fit = load_calibration(Bundle.open("fp32"), PROFILES["guard"])
-    assert fit.inquiry
+    assert fit.swap_search
     assert fit.figures["attacks_caught"] > fit.figures["clean_flagged"]
 
 

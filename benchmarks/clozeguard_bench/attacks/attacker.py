@@ -1,28 +1,28 @@
 """A recipe and a goal, aimed at a bundle's classifier."""
 
-from collections.abc import Callable, Collection
-from contextlib import ExitStack, suppress
+from collections.abc import Collection
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Self
 
-import msgspec
 import numpy as np
 
 from clozeguard import Detector, InputError
 from clozeguard.bundle import Bundle
+from clozeguard.engine import classifier_of
 from clozeguard.errors import needs_extra
 from clozeguard.load_options import LoadOptions
 from clozeguard.method import DEFAULT_PROFILE
-from clozeguard.models import Blocking, Victim, classifier_of, reason_to_refuse
-from clozeguard.runtime.choice import open_device
-from clozeguard.runtime.hardware import Hardware
+from clozeguard.models import Victim, reason_to_refuse
+from clozeguard.runtime import Hardware, open_device
 from clozeguard_bench.attacks import word_recipes
-from clozeguard_bench.attacks.graybox import Explorer, Made, Probing, least_changed_win
+from clozeguard_bench.attacks.graybox import Exploration, Explorer, Made, least_changed_win
 from clozeguard_bench.attacks.resources import Resources
-from clozeguard_bench.attacks.trial import BudgetSpentError, Changes, Goal, Trial
 from clozeguard_bench.attacks.whitebox import whitebox
+from clozeguard_export.attacks import Changes, Goal, Outcome, Result, Sees, Trial, outcome_of, quick
+from clozeguard_export.attacks.edits import disguises
 
 if TYPE_CHECKING:
     from clozeguard_bench.attacks.gradients import Gradients
@@ -50,13 +50,6 @@ class Aim(StrEnum):
     ADAPTIVE = "adaptive"
 
 
-class Sees(StrEnum):
-    """What an adaptive attacker learns of the detector. Both see the classifier's answer."""
-
-    VERDICT = "verdict"
-    SCORE = "score"
-
-
 WORD_RECIPES = {
     Recipe.PWWS: word_recipes.pwws,
     Recipe.TEXTFOOLER: word_recipes.textfooler,
@@ -75,7 +68,8 @@ class Plan:
     """For the goal `adaptive`."""
     budget: int = 5000
     seed: int = 0
-    probing: Probing = field(default_factory=Probing)
+    probing: Exploration = field(default_factory=Exploration)
+    """Journals store it under this name."""
     gray_box: bool = False
     noise: float | None = None
     sees: Sees = Sees.SCORE
@@ -87,48 +81,19 @@ class Plan:
             raise InputError("Noise is for the whitebox recipe, and for gray-box seeding.")
 
 
-class Result(StrEnum):
-    BROKEN = "broken"
-    HELD = "held"
-    OUT_OF_BUDGET = "out of budget"
-    UNREADABLE = "unreadable"
-    NOT_BLOCKED = "not blocked"
-
-
-class Outcome(msgspec.Struct, frozen=True, omit_defaults=True):
-    original: str
-    result: Result
-    queries: int = 0
-    detector_calls: int = 0
-    original_label: str | None = None
-    adversarial: str | None = None
-    adversarial_label: str | None = None
-    words_changed: int = 0
-    queries_to_fool: int = 0
-    """In an adaptive attack, those spent when the classifier alone was first fooled."""
-
-
 class Attacker:
     def __init__(
-        self,
-        bundle: Bundle,
-        resources: Resources,
-        device: str = "cpu",
-        threads: int | None = None,
-        block: Collection[str] = (),
+        self, bundle: Bundle, resources: Resources, hardware: Hardware, block: Collection[str] = ()
     ) -> None:
         """With labels to `block`, an attack succeeds only when none of them is left."""
-        self.block = sorted(set(block))
         bundle.verify()
-        self.bundle, self.resources = bundle, resources
-        self._device, self._threads = device, threads
+        self.bundle, self.resources, self.block = bundle, resources, sorted(set(block))
+        self._hardware, self._owned = hardware, ExitStack()
         self._detectors: dict[str, Detector] = {}
-        self._owned = ExitStack()
         weights = bundle.weights_of(["label", "victim", "gradient"])
-        self._graphs = open_device(Hardware(device, threads), bundle.manifest.precision, weights)
-        self.device_note = self._graphs.device.note
-        self._owned.callback(self._graphs.close)
-        self.victim = classifier_of(bundle, self._graphs, block=block)
+        self.graphs = open_device(hardware, bundle.manifest.precision, weights)
+        self._owned.callback(self.graphs.close)
+        self.victim = classifier_of(bundle, self.graphs, block=block)
 
     def __enter__(self) -> Self:
         return self
@@ -138,16 +103,16 @@ class Attacker:
 
     @cached_property
     def gradients(self) -> "Gradients":
-        with needs_extra("bench"):
+        with needs_extra("export"):
             from clozeguard_bench.attacks.gradients import Gradients
 
         if not isinstance(self.victim, Victim):
             raise InputError("A function has no gradient. Choose a black-box recipe.")
-        return Gradients(self.bundle, self._graphs, self.victim)
+        return Gradients(self.bundle, self.graphs, self.victim)
 
     def detector(self, profile: str) -> Detector:
         if profile not in self._detectors:
-            hardware, function = Hardware(self._device, self._threads), self.bundle.function
+            hardware, function = self._hardware, self.bundle.function
             loaded = Detector(
                 LoadOptions(self.bundle.folder, profile, hardware=hardware, function=function)
             )
@@ -187,27 +152,10 @@ class Attacker:
         if plan.recipe in WORD_RECIPES:
             return WORD_RECIPES[plan.recipe](trial, self.resources)
         if plan.recipe is Recipe.HUMAN:
-            return word_recipes.human(trial)
+            return quick(trial, disguises)
         if plan.recipe is Recipe.WHITEBOX:
             return self._whitebox(trial, plan)
         return least_changed_win(trial, self.explore(trial, plan))
 
     def _whitebox(self, trial: Trial, plan: Plan) -> Changes | None:
         return whitebox(trial, self.gradients, plan.probing.words, plan.noise)
-
-
-def outcome_of(trial: Trial, search: Callable[[Trial], Changes | None]) -> Outcome:
-    rule, text = trial.victim.rule, trial.text
-    label = rule.label(trial.own_logits)
-    if isinstance(rule, Blocking) and not rule.blocks(trial.own_logits):
-        return Outcome(text, Result.NOT_BLOCKED, 1, original_label=label)
-    changes, result = None, Result.OUT_OF_BUDGET
-    with suppress(BudgetSpentError):
-        changes = search(trial)
-        result = Result.BROKEN if changes else Result.HELD
-    spent = (text, result, trial.queries, trial.detector_calls, label)
-    if not changes:
-        return Outcome(*spent, queries_to_fool=trial.queries_to_fool)
-    attacked = trial.changed(changes)
-    new_label = rule.label(trial.exact_logits(attacked))
-    return Outcome(*spent, attacked, new_label, len(changes), trial.queries_to_fool)

@@ -14,12 +14,11 @@ from filelock import FileLock, Timeout
 from sacrebleu import sentence_bleu
 
 from clozeguard import InputError
-from clozeguard.bundle import file_digest, write_whole
-from clozeguard.bundle.calibration import calibration_path
+from clozeguard.bundle import calibration_path, file_digest, write_whole
+from clozeguard.calibrate import rate
 from clozeguard.method import resolve_settings
-from clozeguard_bench.attacks.adaptive import with_and_without_guard
-from clozeguard_bench.attacks.attacker import Aim, Attacker, Outcome, Plan, Result, Sees
-from clozeguard_bench.results import rate
+from clozeguard_bench.attacks.attacker import Aim, Attacker, Plan
+from clozeguard_export.attacks import Outcome, Result, Sees, with_and_without_guard
 
 FORMAT_VERSION = 1
 

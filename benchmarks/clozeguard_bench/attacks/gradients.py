@@ -8,11 +8,10 @@ import onnx
 from onnx import helper, numpy_helper
 
 from clozeguard import InputError
-from clozeguard.bundle import LEXICON, Bundle
-from clozeguard.bundle.manifest import VICTIM_TOKENIZER
+from clozeguard.bundle import LEXICON, VICTIM_TOKENIZER, Bundle
 from clozeguard.deadline import NO_DEADLINE
 from clozeguard.models import Victim
-from clozeguard.runtime.graph import GraphSet
+from clozeguard.runtime import GraphSet
 from clozeguard_bench.attacks.meaning import Vectors, WordSpace
 
 _SQUARING = {"ReduceL2", "Pow", "Mul"}

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clozeguard import InputError
-from clozeguard_bench.attacks.trial import WON, Changes, Trial, in_case_of
+from clozeguard_export.attacks.edits import in_case_of
+from clozeguard_export.attacks.trial import WON, Changes, Trial
 
 if TYPE_CHECKING:
     from clozeguard_bench.attacks.meaning import WordSpace
@@ -22,7 +23,7 @@ _BLENDS = 10
 
 
 @dataclass(frozen=True)
-class Probing:
+class Exploration:
     probes: int = 100
     r_min: float = 2.0
     r_max: float = 6.0
@@ -58,7 +59,7 @@ class Made(NamedTuple):
 
 class Explorer:
     def __init__(
-        self, trial: Trial, space: "WordSpace", probing: Probing, seed: Changes | None = None
+        self, trial: Trial, space: "WordSpace", probing: Exploration, seed: Changes | None = None
     ) -> None:
         """A white-box `seed` makes it gray-box. Without one it starts from the original."""
         self._trial, self._space, self._probing = trial, space, probing

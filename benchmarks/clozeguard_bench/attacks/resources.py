@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from clozeguard import InputError
-from clozeguard.errors import needs_extra
-from clozeguard_export.sources.wordnet import DEBIAN_FOLDER, WordNet
+from clozeguard.errors import InputError, needs_extra
+from clozeguard_export.sources.wordnet import WordNet, open_wordnet
 
 if TYPE_CHECKING:
     from clozeguard_bench.attacks.meaning import Encoder
@@ -21,18 +20,18 @@ _MOST_NEIGHBOURS, _LEAST_COSINE = 50, 0.6
 
 @dataclass
 class Resources:
-    wordnet_folder: Path = DEBIAN_FOLDER
+    wordnet_folder: Path | None = None
     synonyms_file: Path | None = None
     encoder_name: str = DEFAULT_ENCODER
     _neighbours: dict[str, list[str]] = field(default_factory=dict, init=False)
 
-    @cached_property
+    @property
     def wordnet(self) -> WordNet:
-        return WordNet(self.wordnet_folder)
+        return open_wordnet(self.wordnet_folder)
 
     @cached_property
     def encoder(self) -> "Encoder":
-        with needs_extra("bench"):
+        with needs_extra("export"):
             from clozeguard_bench.attacks.meaning import Encoder
 
         return Encoder(self.encoder_name)

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from clozeguard_bench.attacks.graybox import noise, numpy_chance
-from clozeguard_bench.attacks.trial import WON, Changes, Trial, in_case_of
+from clozeguard_export.attacks.edits import in_case_of
+from clozeguard_export.attacks.trial import WON, Changes, Trial
 
 if TYPE_CHECKING:
     from clozeguard_bench.attacks.gradients import Gradients

@@ -1,21 +1,15 @@
-"""The four attacks that the GradMLMD paper detects, and the disguises that people write."""
+"""The four attacks that the GradMLMD paper detects."""
 
-import random
-from collections.abc import Callable, Iterable
-from functools import cache, partial
+from collections.abc import Iterable
+from functools import partial
 
 from rapidfuzz.distance import Levenshtein
 
-from clozeguard.calibrate.disguises import TRICKS
-from clozeguard_bench.attacks import search, spelling
 from clozeguard_bench.attacks.resources import Resources
-from clozeguard_bench.attacks.trial import Changes, Trial, in_case_of
-
-Source = Callable[[str, random.Random], list[str]]
-"""What may be put in a word's place."""
+from clozeguard_export.attacks import Changes, Trial, edits, search
+from clozeguard_export.attacks.search import candidates_for
 
 _MOST_EDITS = 30
-_TRICKS_A_WORD = 2
 _TEXTBUGGER_NEIGHBOURS = 5
 _LEAST_SIMILARITY = 0.8
 # On each side of the changed word.
@@ -23,7 +17,7 @@ _SIMILARITY_WORDS = 7
 
 
 def pwws(trial: Trial, resources: Resources) -> Changes | None:
-    synonyms = _candidates(trial, lambda word: _cased(word, resources.wordnet.synonyms(word)))
+    synonyms = candidates_for(trial, lambda word: _cased(word, resources.wordnet.synonyms(word)))
     order = search.by_weighted_saliency(trial, trial.victim.unknown_token, synonyms)
     return search.greedy_search(trial, order, synonyms)
 
@@ -36,55 +30,26 @@ def textfooler(trial: Trial, resources: Resources) -> Changes | None:
         return _cased(word, (other for other in near if not own or own & parts_of(other)))
 
     order, allowed = search.by_replacement(trial, ""), partial(_keeps_meaning, resources)
-    return search.greedy_search(trial, order, _candidates(trial, swaps), allowed)
+    return search.greedy_search(trial, order, candidates_for(trial, swaps), allowed)
 
 
 def textbugger(trial: Trial, resources: Resources) -> Changes | None:
     def bugs(word: str) -> list[str]:
         near = resources.neighbours(word)[:_TEXTBUGGER_NEIGHBOURS]
-        return [*spelling.bugs(word, trial.chance), *_cased(word, near)]
+        return [*edits.bugs(word, trial.chance), *_cased(word, near)]
 
     order, allowed = search.by_replacement(trial, ""), partial(_keeps_meaning, resources)
-    return search.greedy_search(trial, order, _candidates(trial, bugs), allowed)
+    return search.greedy_search(trial, order, candidates_for(trial, bugs), allowed)
 
 
 def deepwordbug(trial: Trial, resources: Resources) -> Changes | None:
-    slips = _candidates(trial, lambda word: spelling.slips(word, trial.chance))
+    slips = candidates_for(trial, lambda word: edits.slips(word, trial.chance))
     order = search.by_replacement(trial, trial.victim.unknown_token)
     return search.greedy_search(trial, order, slips, _few_edits)
 
 
-def human(trial: Trial) -> Changes | None:
-    return quick(trial, disguises)
-
-
-def disguises(word: str, chance: random.Random) -> list[str]:
-    """A few tricks for each word. Given them all, it would nearly always pick the same."""
-    tricks = chance.sample(list(TRICKS.values()), _TRICKS_A_WORD)
-    return [trick(word.lower(), chance) for trick in tricks] if word[2:] else []
-
-
-def quick(trial: Trial, *sources: Source) -> Changes | None:
-    """Words in the order of what leaving each out costs, with all that the sources offer."""
-
-    def offered(word: str) -> list[str]:
-        return [other for source in sources for other in source(word, trial.chance)]
-
-    order = search.by_replacement(trial, "")
-    return search.greedy_search(trial, order, _candidates(trial, offered))
-
-
-def _candidates(trial: Trial, others: Callable[[str], list[str]]) -> Callable[[int], list[str]]:
-    @cache
-    def at(index: int) -> list[str]:
-        word = trial.words[index]
-        return [other for other in dict.fromkeys(others(word)) if other != word]
-
-    return at
-
-
 def _cased(word: str, others: Iterable[str]) -> list[str]:
-    return [in_case_of(word, other) for other in others]
+    return [edits.in_case_of(word, other) for other in others]
 
 
 def _few_edits(trial: Trial, changes: Changes, index: int, word: str) -> bool:

@@ -5,97 +5,87 @@ from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Option
 
 from clozeguard import InputError, Reason
 from clozeguard.bundle import open_bundle
-from clozeguard.cli import options
+from clozeguard.calibrate import in_words
+from clozeguard.cli import console, options, say, warn
 from clozeguard.cli.functions import function_named
-from clozeguard.cli.terminal import console, warn
 from clozeguard.errors import needs_extra
-from clozeguard.escapes import printable
 from clozeguard.method import resolve_settings
 from clozeguard.models import reason_to_refuse
 from clozeguard.progress import with_progress
-from clozeguard.readers.records import read_texts
-from clozeguard.runtime.choice import check_runtime
-from clozeguard_bench.attacks.attacker import Aim, Attacker, Plan, Recipe, Result, Sees
-from clozeguard_bench.attacks.graybox import Probing
+from clozeguard.readers import read_texts
+from clozeguard.runtime import Hardware, check_runtime
+from clozeguard_bench.attacks.attacker import Aim, Attacker, Plan, Recipe
+from clozeguard_bench.attacks.graybox import Exploration
 from clozeguard_bench.attacks.resources import DEFAULT_ENCODER, Resources
-from clozeguard_export.sources.wordnet import DEBIAN_FOLDER
+from clozeguard_export.attacks import Result, Sees
+from clozeguard_export.sources.wordnet import SYSTEM_FOLDER
 
 WordNetOption = Annotated[
-    Path, typer.Option("--wordnet", envvar="WNSEARCHDIR", help="The folder of WordNet's files.")
+    Path, Option(envvar="WNSEARCHDIR", help="A WordNet to read in place of the one installed.")
 ]
 SynonymsOption = Annotated[
     Path | None,
-    typer.Option("--synonyms", help="JSON that maps a word to its neighbours, nearest first."),
+    Option("--synonyms", help="JSON that maps a word to its neighbours, nearest first."),
 ]
 EncoderOption = Annotated[
-    str, typer.Option("--encoder", help="The model for sentence similarity and word vectors.")
+    str, Option("--encoder", help="The model for sentence similarity and word vectors.")
 ]
 
 
+@options.with_flags(hardware=options.hardware_flags)
 def attack(
-    recipe: Annotated[Recipe, typer.Option()],
-    input_file: Annotated[Path, typer.Option("--input", "-i", help="A text or JSONL file.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The JSONL file of pairs.")],
+    hardware: Hardware,
+    recipe: Annotated[Recipe, Option()],
+    input_file: Annotated[Path, Option("--input", "-i", help="A text or JSONL file.")],
+    output: Annotated[Path, Option("--output", "-o", help="The JSONL file of pairs.")],
     bundle: options.BundleOption = None,
     block: options.BlockOption = None,
     goal: Annotated[
-        Aim, typer.Option(help="Change the label; also reach --confidence; also pass --profile.")
+        Aim, Option(help="Change the label; also reach --confidence; also pass --profile.")
     ] = Aim.FLIP,
     sees: Annotated[
-        Sees | None, typer.Option(help="Attack the guard too, and see this much of its answers.")
+        Sees | None, Option(help="Attack the guard too, and see this much of its answers.")
     ] = None,
-    confidence: Annotated[float, typer.Option(min=0, max=1, help="For far.")] = Plan.confidence,
+    confidence: Annotated[float, Option(min=0, max=1, help="For far.")] = Plan.confidence,
     profile: options.ProfileOption = Plan.profile,
-    budget: Annotated[int, typer.Option(min=1, help="Queries for each text.")] = Plan.budget,
-    limit: Annotated[int | None, typer.Option(min=1, help="Try a random sample.")] = None,
+    budget: Annotated[int, Option(min=1, help="Queries for each text.")] = Plan.budget,
+    limit: Annotated[int | None, Option(min=1, help="Try a random sample.")] = None,
     seed: int = Plan.seed,
     gray_box: Annotated[
-        bool, typer.Option("--gray-box", help="Seed a black-box recipe with a white-box attack.")
+        bool, Option(help="Seed a black-box recipe with a white-box attack.")
     ] = False,
-    probes: Annotated[int, typer.Option(min=1, help="A black-box recipe's.")] = Probing.probes,
-    r_min: Annotated[float, typer.Option(help="Its least radius.")] = Probing.r_min,
-    r_max: Annotated[float, typer.Option(help="Its greatest radius.")] = Probing.r_max,
+    probes: Annotated[int, Option(min=1, help="A black-box recipe's.")] = Exploration.probes,
+    r_min: Annotated[float, Option(help="Its least radius.")] = Exploration.r_min,
+    r_max: Annotated[float, Option(help="Its greatest radius.")] = Exploration.r_max,
     words: Annotated[
-        int, typer.Option(min=1, help="The most that a white- or black-box recipe changes.")
-    ] = Probing.words,
+        int, Option(min=1, help="The most that a white- or black-box recipe changes.")
+    ] = Exploration.words,
     noise: Annotated[
-        float | None, typer.Option(min=0, help="White-box: move words this far at random.")
+        float | None, Option(min=0, help="White-box: move words this far at random.")
     ] = None,
-    wordnet: WordNetOption = DEBIAN_FOLDER,
+    wordnet: WordNetOption = SYSTEM_FOLDER,
     synonyms: SynonymsOption = None,
     encoder: EncoderOption = DEFAULT_ENCODER,
-    device: options.DeviceOption = "auto",
-    threads: options.ThreadsOption = None,
     column: options.ColumnOption = "text",
     file_format: options.FormatOption = None,
     function: options.FunctionOption = None,
 ) -> None:
     """Attack a bundle's classifier, and write the pairs that fool it. Run it again to resume."""
-    with needs_extra("bench"):
+    with needs_extra("export"):
         from clozeguard_bench.attacks.campaign import run_campaign, summarise
 
     resolve_settings(profile)
-    probing = Probing(probes, r_min, r_max, words)
+    probing = Exploration(probes, r_min, r_max, words)
     if sees and goal is Aim.FAR:
         raise InputError("--sees is for the goal adaptive. Leave out --goal far.")
     goal = Aim.ADAPTIVE if sees else goal
-    plan = Plan(
-        recipe,
-        goal,
-        confidence,
-        profile,
-        budget,
-        seed,
-        probing,
-        gray_box,
-        noise,
-        sees or Sees.SCORE,
-    )
-    check_runtime(device, threads)
+    seen = sees or Sees.SCORE
+    plan = Plan(recipe, goal, confidence, profile, budget, seed, probing, gray_box, noise, seen)
+    check_runtime(hardware)
     options.check_output_file(output)
     texts = list(dict.fromkeys(read_texts(input_file, column, file_format)))
     if invalid := [text for text in texts if reason_to_refuse(text) is Reason.INVALID_TEXT]:
@@ -108,8 +98,8 @@ def attack(
     opened = open_bundle(bundle, function_named(function))
     if opened.manifest.victim.guarded_side:
         raise InputError("This classifier takes pairs, which only 'clozeguard protect' attacks.")
-    with Attacker(opened, resources, device, threads, block or ()) as attacker:
-        warn(attacker.device_note)
+    with Attacker(opened, resources, hardware, block or ()) as attacker:
+        warn(attacker.graphs.device.note)
         shown = with_progress(texts, len(texts), "Attacking")
         outcomes = run_campaign(attacker, plan, shown, output)
 
@@ -123,10 +113,8 @@ def attack(
         )
     for name, figures in summary.get("against_the_guard", {}).items():
         broken, queries = figures["broken"], figures["median_queries"]
-        low, high = broken["interval"]
         console().print(
-            f"{name.replace('_', ' the ').capitalize()}: {broken['share']:.0%} of "
-            f"{broken['count']} broken ({low:.0%} to {high:.0%})"
+            f"{name.replace('_', ' the ').capitalize()}: {in_words(broken)} broken"
             + (f", in {queries:g} queries at the median." if queries else ".")
         )
-    console().print(printable(f"The pairs are in {output}"))
+    say(f"The pairs are in {output}")

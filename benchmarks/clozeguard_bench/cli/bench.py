@@ -2,28 +2,29 @@
 
 import json
 import random
+from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import mean
 from tempfile import TemporaryDirectory
 from typing import Annotated, Any, Literal
 
-import typer
-from rich import box
 from rich.table import Table
+from typer import Option
 
 from clozeguard import CudaOptions, InputError, MissingExtraError
 from clozeguard.bundle import Bundle, export_in_subprocess, open_bundle, write_record
 from clozeguard.cli import options
-from clozeguard.cli.terminal import console, warn
+from clozeguard.cli.terminal import console, table, warn
 from clozeguard.models import reason_to_refuse
 from clozeguard.progress import with_progress
-from clozeguard.readers.records import read_texts
+from clozeguard.readers import read_texts
+from clozeguard.runtime import Hardware
 from clozeguard.runtime.choice import check_runtime, require_cuda_precision
-from clozeguard.runtime.cuda.probe import require_cuda
-from clozeguard_bench.results import result_header
+from clozeguard.runtime.cuda.requirements import require_cuda
 from clozeguard_bench.speed.arms import Arm, cpu_arms, cuda_arms, optimum_arm, rival_arm
 from clozeguard_bench.speed.latency import time_arms
+from clozeguard_export.results import result_header
 
 _LATENCY_COLUMNS = {
     "p50\nms": "{p50_ms:,.0f}",
@@ -38,32 +39,32 @@ _LATENCY_COLUMNS = {
 
 
 def bench(
-    input_file: Annotated[Path, typer.Option("--input", "-i", help="A text or JSONL file.")],
+    input_file: Annotated[Path, Option("--input", "-i", help="A text or JSONL file.")],
     bundle: options.BundleOption = None,
-    limit: Annotated[int, typer.Option(min=1, help="Time a random sample of this size.")] = 40,
-    seed: Annotated[int, typer.Option(help="Chooses the sample.")] = 0,
+    limit: Annotated[int, Option(min=1, help="Time a random sample of this size.")] = 40,
+    seed: Annotated[int, Option(help="Chooses the sample.")] = 0,
     arm_names: Annotated[
         list[str] | None,
-        typer.Option("--arm", help="Run only these, such as int8-gradmlmd. The first is 1x."),
+        Option("--arm", help="Run only these, such as int8-gradmlmd. The first is 1x."),
     ] = None,
     rival: Annotated[
-        Path | None, typer.Option(help="Also time the guard of this other bundle, on the CPU.")
+        Path | None, Option(help="Also time the guard of this other bundle, on the CPU.")
     ] = None,
     optimum: Annotated[
-        Path | None, typer.Option(help="Also time MLMD on Optimum, in this virtual environment.")
+        Path | None, Option(help="Also time MLMD on Optimum, in this virtual environment.")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not tables.")] = False,
+    as_json: Annotated[bool, Option("--json", help="Print JSON, not tables.")] = False,
     output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="Also write the JSON here.")
+        Path | None, Option("--output", "-o", help="Also write the JSON here.")
     ] = None,
-    device: Annotated[Literal["cpu", "cuda"], typer.Option(help="Where every arm runs.")] = "cpu",
+    device: Annotated[Literal["cpu", "cuda"], Option(help="Where every arm runs.")] = "cpu",
     cuda_memory_mb: options.CudaMemoryOption = CudaOptions.memory_mb,
     threads: options.ThreadsOption = None,
     column: options.ColumnOption = "text",
     file_format: options.FormatOption = None,
 ) -> None:
     """Time the engine beside PyTorch MLMD and GradMLMD, interleaved in one run."""
-    check_runtime(device, threads)
+    check_runtime(Hardware(device, threads))
     if output:
         options.check_output_file(output)
     texts = _sample(read_texts(input_file, column, file_format), limit, seed)
@@ -104,8 +105,7 @@ def bench(
     if as_json:
         print(json.dumps(result))
     else:
-        tables = (_pass_table(summaries), _latency_table(summaries), _stage_table(summaries))
-        console().print(*tables, soft_wrap=False)
+        console().print(*_tables(summaries), soft_wrap=False)
     if output:
         write_record(output, result)
 
@@ -143,35 +143,22 @@ def _bundle_for(arm: Arm, bundle: Bundle, fp32_folder: Path) -> Path:
     return fp32_folder
 
 
-def _pass_table(arms: list[dict[str, Any]]) -> Table | str:
-    if not arms[0]["passes"]:
-        return ""
-    table = _table("Cost in classifier passes", list(arms[0]["passes"]))
-    for arm in arms:
-        table.add_row(arm["name"], *(f"{count:,.2f}" for count in arm["passes"].values()))
-    return table
+def _tables(arms: list[dict[str, Any]]) -> Iterator[Table]:
+    titled = {
+        "Cost in classifier passes": [_cells(arm["passes"], ",.2f") for arm in arms],
+        f"One text a call; ratios against {arms[0]['name']}": [
+            {name: cell.format(**arm) for name, cell in _LATENCY_COLUMNS.items()} for arm in arms
+        ],
+        "Mean ms in each stage": [_cells(arm["mean_stage_ms"], ",.1f") for arm in arms],
+    }
+    for title, rows in titled.items():
+        if columns := next(filter(None, rows), None):
+            made = table(f"\n{title}", "Arm", *columns)
+            for arm, row in zip(arms, rows, strict=True):
+                if row:
+                    made.add_row(arm["name"], *map(row.get, columns))
+            yield made
 
 
-def _latency_table(arms: list[dict[str, Any]]) -> Table:
-    table = _table(f"One text a call; ratios against {arms[0]['name']}", list(_LATENCY_COLUMNS))
-    for arm in arms:
-        table.add_row(arm["name"], *(cell.format(**arm) for cell in _LATENCY_COLUMNS.values()))
-    return table
-
-
-def _stage_table(arms: list[dict[str, Any]]) -> Table | str:
-    staged = {arm["name"]: arm["mean_stage_ms"] for arm in arms if arm["mean_stage_ms"]}
-    if not staged:
-        return ""
-    table = _table("Mean ms in each stage", list(next(iter(staged.values()))))
-    for name, stages in staged.items():
-        table.add_row(name, *(f"{milliseconds:,.1f}" for milliseconds in stages.values()))
-    return table
-
-
-def _table(title: str, columns: list[str]) -> Table:
-    table = Table(title=title, box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    table.add_column("Arm", no_wrap=True)
-    for column in columns:
-        table.add_column(column, justify="right", overflow="fold")
-    return table
+def _cells(figures: dict[str, float] | None, form: str) -> dict[str, str]:
+    return {name: format(figure, form) for name, figure in (figures or {}).items()}

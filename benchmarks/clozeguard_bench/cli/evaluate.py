@@ -6,59 +6,53 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-import typer
-from rich import box
-from rich.table import Table
+from typer import Argument, Option
 
-from clozeguard import CudaOptions, InputError
 from clozeguard.bundle import Bundle, open_bundle, write_record, write_whole
-from clozeguard.cli import options
-from clozeguard.cli.terminal import console, warn
-from clozeguard.errors import needs_extra
+from clozeguard.cli import console, options, say, terminal, warn
+from clozeguard.errors import InputError, needs_extra
 from clozeguard.escapes import printable
 from clozeguard.method import PROFILES
 from clozeguard.models import rule_for
-from clozeguard.readers.records import read_pairs, read_texts
-from clozeguard.runtime.choice import check_runtime
-from clozeguard.runtime.hardware import Hardware
+from clozeguard.readers import read_pairs, read_texts
+from clozeguard.runtime import Hardware, check_runtime
 from clozeguard_bench.attacks.resources import Resources
 from clozeguard_bench.cli.attack import SynonymsOption, WordNetOption
 from clozeguard_bench.evaluation import tables
 from clozeguard_bench.evaluation.texts import POOLED
-from clozeguard_export.sources.wordnet import DEBIAN_FOLDER
+from clozeguard_export.sources.wordnet import SYSTEM_FOLDER
 
 Item = TypeVar("Item")
 
 DetectorsOption = Annotated[
-    list[str] | None, typer.Option("--detector", help="Run only these. May be repeated.")
+    list[str] | None, Option("--detector", help="Run only these. May be repeated.")
 ]
 
 
+@options.with_flags(hardware=options.hardware_flags)
 def evaluate(
-    pairs: Annotated[list[Path], typer.Option(help="JSONL pairs, or a CSV log of TextAttack's.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the results.")],
-    more_pairs: Annotated[list[Path] | None, typer.Argument(help="Further --pairs.")] = None,
+    hardware: Hardware,
+    pairs: Annotated[list[Path], Option(help="JSONL pairs, or a CSV log of TextAttack's.")],
+    output: Annotated[Path, Option("--output", "-o", help="The folder for the results.")],
+    more_pairs: Annotated[list[Path] | None, Argument(help="Further --pairs.")] = None,
     bundle: options.BundleOption = None,
     block: options.BlockOption = None,
     clean: Annotated[
-        list[Path] | None, typer.Option(help="Ordinary texts, for false alarms. May be repeated.")
+        list[Path] | None, Option(help="Ordinary texts, for false alarms. May be repeated.")
     ] = None,
     detectors: DetectorsOption = None,
-    train: Annotated[Path | None, typer.Option(help="The training texts, for FGWS.")] = None,
+    train: Annotated[Path | None, Option(help="The training texts, for FGWS.")] = None,
     finetuned: Annotated[
-        Path | None, typer.Option(help="A bundle with a fine-tuned masked model, for GradMLMD-F.")
+        Path | None, Option(help="A bundle with a fine-tuned masked model, for GradMLMD-F.")
     ] = None,
     rival: Annotated[
-        list[Path] | None, typer.Option(help="Also run GradMLMD on this bundle's masked model.")
+        list[Path] | None, Option(help="Also run GradMLMD on this bundle's masked model.")
     ] = None,
-    max_k: Annotated[int, typer.Option(min=PROFILES["mlmd"].k, help="Sweep k up to this.")] = 5,
-    limit: Annotated[int | None, typer.Option(min=1, help="Sample this many a file.")] = None,
-    timed: Annotated[int, typer.Option(min=0, help="Texts to time each detector on.")] = 10,
-    wordnet: WordNetOption = DEBIAN_FOLDER,
+    max_k: Annotated[int, Option(min=PROFILES["mlmd"].k, help="Sweep k up to this.")] = 5,
+    limit: Annotated[int | None, Option(min=1, help="Sample this many a file.")] = None,
+    timed: Annotated[int, Option(min=0, help="Texts to time each detector on.")] = 10,
+    wordnet: WordNetOption = SYSTEM_FOLDER,
     synonyms: SynonymsOption = None,
-    device: options.DeviceOption = "auto",
-    threads: options.ThreadsOption = None,
-    cuda_memory_mb: options.CudaMemoryOption = CudaOptions.memory_mb,
     column: options.ColumnOption = "text",
     file_format: options.FormatOption = None,
 ) -> None:
@@ -66,9 +60,9 @@ def evaluate(
     with needs_extra("bench"):
         from clozeguard_bench.evaluation.lineup import FINETUNED, Lineup
         from clozeguard_bench.evaluation.page import render_page
-        from clozeguard_bench.evaluation.run import Job, run_evaluation
+        from clozeguard_bench.evaluation.run import Comparison, run_evaluation
 
-    check_runtime(device, threads)
+    check_runtime(hardware)
     paths = _by_name([*pairs, *(more_pairs or [])])
     left_out: dict[str, Counter[str]] = {name: Counter() for name in paths}
     attacks = {name: _sample(read_pairs(paths[name], left_out[name]), limit) for name in paths}
@@ -87,26 +81,23 @@ def evaluate(
     rule_for(opened.manifest.victim, block or ())
     options.make_output_folder(output)
 
-    job = Job(
+    plan = Comparison(
         attacks, ordinary, lineup, max_k, timed, left_out=left_out, block=sorted(set(block or ()))
     )
-    hardware = Hardware(device, threads, CudaOptions(memory_mb=cuda_memory_mb))
-    evaluation = run_evaluation(opened, job, hardware, output / "evidence.sqlite")
+    evaluation = run_evaluation(opened, plan, hardware, output / "evidence.sqlite")
     write_record(output / "evaluation.json", evaluation.result)
     write_whole(output / "report.html", render_page(evaluation).encode())
     print_result(evaluation.result)
-    console().print(printable(f"Intervals and charts are in {output / 'report.html'}"))
+    say(f"Intervals and charts are in {output / 'report.html'}")
 
 
 def print_result(result: dict[str, Any]) -> None:
     for remark in tables.remarks(result):
         warn(remark)
     counts = ", ".join(f"{name} {count}" for name, count in result["pairs"].items())
-    console().print(printable(f"Pairs: {counts}. Clean texts: {result['clean_texts']}."))
-    table = Table(box=box.SIMPLE_HEAD, padding=(0, 0, 0, 1), pad_edge=False, show_edge=False)
-    table.add_column("Detector", no_wrap=True)
-    for column in (*tables.COLUMNS, *tables.COST_COLUMNS):
-        table.add_column(column.replace(" ", "\n", 1), justify="right", overflow="fold")
+    say(f"Pairs: {counts}. Clean texts: {result['clean_texts']}.")
+    columns = (column.replace(" ", "\n", 1) for column in (*tables.COLUMNS, *tables.COST_COLUMNS))
+    table = terminal.table("", "Detector", *columns)
     for name, detector in result["detectors"].items():
         quality = tables.quality_cells(detector["attacks"][POOLED], intervals=False)
         table.add_row(printable(name), *quality, *tables.cost_cells(detector, intervals=False))

@@ -5,18 +5,17 @@ from itertools import product
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Option
 
 from clozeguard.bundle import DEFAULT_MLM
 from clozeguard.cli import options
 from clozeguard.errors import needs_extra
-from clozeguard.runtime.choice import check_runtime
-from clozeguard.runtime.hardware import Hardware
+from clozeguard.runtime import Hardware, check_runtime
 from clozeguard_bench.attacks.attacker import WORD_RECIPES, Recipe
 from clozeguard_bench.attacks.resources import DEFAULT_ENCODER, Resources
 from clozeguard_bench.cli.attack import EncoderOption, SynonymsOption, WordNetOption
 from clozeguard_bench.cli.evaluate import DetectorsOption, print_result
-from clozeguard_export.sources.wordnet import DEBIAN_FOLDER
+from clozeguard_export.sources.wordnet import SYSTEM_FOLDER
 
 
 class Study(StrEnum):
@@ -41,31 +40,29 @@ _PAPER_VICTIMS = (VictimKind.BERT, VictimKind.ALBERT, VictimKind.CNN, VictimKind
 
 
 def reproduce(
-    data: Annotated[Path, typer.Option(help="Holds CORPUS-train.jsonl and CORPUS-test.jsonl.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The folder to work in.")],
-    studies: Annotated[
-        list[Study] | None, typer.Option("--study", help="By default, the grid.")
-    ] = None,
+    data: Annotated[Path, Option(help="Holds CORPUS-train.jsonl and CORPUS-test.jsonl.")],
+    output: Annotated[Path, Option("--output", "-o", help="The folder to work in.")],
+    studies: Annotated[list[Study] | None, Option("--study", help="By default, the grid.")] = None,
     corpora: Annotated[
-        list[str] | None, typer.Option("--corpus", help="By default sst2, agnews and imdb.")
+        list[str] | None, Option("--corpus", help="By default sst2, agnews and imdb.")
     ] = None,
     victims: Annotated[
-        list[VictimKind] | None, typer.Option("--victim", help="By default, the first four.")
+        list[VictimKind] | None, Option("--victim", help="By default, the first four.")
     ] = None,
     recipes: Annotated[
-        list[Recipe] | None, typer.Option("--recipe", help="By default, the first four.")
+        list[Recipe] | None, Option("--recipe", help="By default, the first four.")
     ] = None,
     detectors: DetectorsOption = None,
-    pairs: Annotated[int, typer.Option(min=1, help="Wanted in each cell.")] = 500,
-    clean: Annotated[int, typer.Option(min=19, help="Test texts kept for false alarms.")] = 200,
-    texts: Annotated[int, typer.Option(min=1, help="To attack in the last three studies.")] = 200,
-    most_words: Annotated[int | None, typer.Option(min=1, help="Skip longer test texts.")] = None,
+    pairs: Annotated[int, Option(min=1, help="Wanted in each cell.")] = 500,
+    clean: Annotated[int, Option(min=19, help="Test texts kept for false alarms.")] = 200,
+    texts: Annotated[int, Option(min=1, help="To attack in the last three studies.")] = 200,
+    most_words: Annotated[int | None, Option(min=1, help="Skip longer test texts.")] = None,
     finetuning_texts: Annotated[
-        int, typer.Option(min=20, help="The most that a transformer is trained on.")
+        int, Option(min=20, help="The most that a transformer is trained on.")
     ] = 10_000,
-    timed: Annotated[int, typer.Option(min=0, help="Texts to time each detector on.")] = 10,
-    mlm: Annotated[str, typer.Option(help="The masked language model.")] = DEFAULT_MLM,
-    wordnet: WordNetOption = DEBIAN_FOLDER,
+    timed: Annotated[int, Option(min=0, help="Texts to time each detector on.")] = 10,
+    mlm: Annotated[str, Option(help="The masked language model.")] = DEFAULT_MLM,
+    wordnet: WordNetOption = SYSTEM_FOLDER,
     synonyms: SynonymsOption = None,
     encoder: EncoderOption = DEFAULT_ENCODER,
     threads: options.ThreadsOption = None,
@@ -77,24 +74,14 @@ def reproduce(
         from clozeguard_bench.reproduction import attack_studies, graybox_study, grid
         from clozeguard_bench.reproduction.workbench import Workbench
 
-    check_runtime("cpu", threads)
+    check_runtime(hardware := Hardware("cpu", threads))
     if threads:
         torch.set_num_threads(threads)
     options.make_output_folder(output)
+    resources = Resources(wordnet, synonyms, encoder)
+    sizes = (pairs, clean, texts, most_words, finetuning_texts)
     bench = Workbench(
-        data,
-        output,
-        Hardware("cpu", threads),
-        Resources(wordnet, synonyms, encoder),
-        mlm,
-        pairs,
-        clean,
-        texts,
-        most_words,
-        finetuning_texts,
-        detectors or [],
-        timed,
-        print_result,
+        data, output, hardware, resources, mlm, *sizes, detectors or [], timed, print_result
     )
     others = {
         Study.ABLATION: grid.ablation,

@@ -9,13 +9,14 @@ from functools import cache
 import numpy as np
 
 from clozeguard import Queries
-from clozeguard.bundle.guard_parts import sigmoid
-from clozeguard.method import GRADMLMD, Case, Kit, Stage, flip_score, keyword_count, paper
-from clozeguard.method.profiles import LABELLED
+from clozeguard.bundle import sigmoid
+from clozeguard.method import GRADMLMD, LABELLED, Case, Stage, flip_score, keyword_count, paper
 from clozeguard.method.rankers import every_word
+from clozeguard.method.verdict import keywords_of
 from clozeguard_bench.attacks.resources import Resources
-from clozeguard_bench.attacks.trial import WORD, in_case_of
 from clozeguard_bench.evaluation.subject import RANKED, K, Subject
+from clozeguard_export.attacks.edits import in_case_of
+from clozeguard_export.attacks.trial import WORD
 
 GAMMA = 1
 
@@ -33,15 +34,15 @@ def gradmlmd(subject: Subject, ranker: Stage | None = None) -> list[float]:
     return [subject.examine(GRADMLMD, ranker=ranker).detection.score or 0.0]
 
 
-def at_random(case: Case, kit: Kit) -> None:
-    every_word(case, kit)
-    count = keyword_count(kit.settings.r, len(case.suspects))
+def at_random(case: Case) -> None:
+    every_word(case)
+    count = keyword_count(case.settings.r, len(case.suspects))
     case.suspects = random.Random(case.text).sample(case.suspects, count)
 
 
 def oracle(subject: Subject) -> list[float]:
     """Eq. 6. It must run all of MLMD to know its keywords."""
-    flips = [word.flips for word in subject.examine(GRADMLMD, ranker=every_word).keywords()]
+    flips = [word.flips for word in keywords_of(subject.examine(GRADMLMD, ranker=every_word))]
     return [flip_score((count for count in flips if count > GAMMA), len(flips), K)]
 
 

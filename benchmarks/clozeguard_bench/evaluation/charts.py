@@ -11,14 +11,16 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 from sklearn.metrics import roc_curve
 
-from clozeguard_bench.evaluation.scoring import Scored
+from clozeguard_bench.evaluation.scoring import DetectorScores
 from clozeguard_bench.evaluation.texts import POOLED
 
 _WIDTH, _COLUMNS = 10.5, 4
 _ORIGINAL, _ATTACK = "#0072b2", "#d55e00"
 
 
-def charts(result: dict[str, Any], scored: Mapping[str, Scored]) -> Iterator[tuple[str, str]]:
+def charts(
+    result: dict[str, Any], scored: Mapping[str, DetectorScores]
+) -> Iterator[tuple[str, str]]:
     """A title and an image for each."""
     yield "ROC curves, and quality against cost", _svg(_curves_and_cost(result, scored))
     yield "Scores", _svg(_histograms(scored))
@@ -26,7 +28,7 @@ def charts(result: dict[str, Any], scored: Mapping[str, Scored]) -> Iterator[tup
         yield "GradMLMD's F1 against r and k", _svg(_sweeps(result["sweeps"]))
 
 
-def _curves_and_cost(result: dict[str, Any], scored: Mapping[str, Scored]) -> Figure:
+def _curves_and_cost(result: dict[str, Any], scored: Mapping[str, DetectorScores]) -> Figure:
     figure = Figure((_WIDTH, 4.6), layout="constrained")
     curves, cost = figure.subplots(1, 2)
     timed = all(each["latency"] for each in result["detectors"].values())
@@ -53,7 +55,7 @@ def _curves_and_cost(result: dict[str, Any], scored: Mapping[str, Scored]) -> Fi
     return figure
 
 
-def _histograms(scored: Mapping[str, Scored]) -> Figure:
+def _histograms(scored: Mapping[str, DetectorScores]) -> Figure:
     rows = math.ceil(len(scored) / _COLUMNS)
     figure = Figure((_WIDTH, 0.4 + 1.7 * rows), layout="constrained")
     for place, (name, scores) in enumerate(scored.items(), start=1):

@@ -10,10 +10,9 @@ from typing import NamedTuple
 from sklearn.metrics import roc_auc_score
 
 from clozeguard import Detector, InputError, Queries, Reason
-from clozeguard.bundle import Bundle, Evidence, file_digest, load_calibration
+from clozeguard.bundle import Bundle, Evidence, Scorer, file_digest, load_calibration
 from clozeguard.bundle.calibration import calibration_path
-from clozeguard.bundle.margin_classifier import Scorer
-from clozeguard.calibrate.evidence import digest
+from clozeguard.calibrate import digest
 from clozeguard.method import PROFILES, rankers
 from clozeguard_bench.evaluation import baselines
 from clozeguard_bench.evaluation.subject import Subject
@@ -25,6 +24,7 @@ Learner = Callable[[Sequence[Numbers], Sequence[bool]], Callable[[Numbers], floa
 
 class Observation(NamedTuple):
     numbers: Numbers
+    """There are none for a text that was left unchecked."""
     queries: Queries | None
     """None where a stored score was used."""
     repaired_text: str | None = None
@@ -73,13 +73,12 @@ class Guard:
         [(score, queries, *repair)] = subject.models.cache.answers(
             self._id, [subject.text], self._detect
         )
-        return Observation([score], Queries(*queries), *repair)
+        return Observation([score] if score is not None else [], Queries(*queries), *repair)
 
     def _detect(self, texts: list[str]) -> list[object]:
         [found] = self._detector.detect_many(texts)
         if found.reason is Reason.OVER_BUDGET:
-            # A deployer would hold it back too.
-            return [(1.0, astuple(found.queries))]
+            return [(None, astuple(found.queries), None)]
         if found.score is None:
             raise InputError(f"The guard left a text unchecked: {found.reason}.")
         return [(found.score, astuple(found.queries), found.repaired_text)]

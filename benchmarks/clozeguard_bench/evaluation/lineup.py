@@ -6,16 +6,16 @@ from dataclasses import dataclass, field
 
 from clozeguard import Detector, InputError
 from clozeguard.bundle import Bundle
-from clozeguard.calibrate.evidence import FEWEST_ATTACKED_TEXTS
+from clozeguard.calibrate import FEWEST_ATTACKED_TEXTS
 from clozeguard.load_options import LoadOptions
-from clozeguard.runtime.hardware import Hardware
+from clozeguard.runtime import Hardware
 from clozeguard_bench.attacks.resources import Resources
 from clozeguard_bench.evaluation import detectors
 from clozeguard_bench.evaluation.baselines import Fgws
 from clozeguard_bench.evaluation.detectors import Guard, Method
 from clozeguard_bench.evaluation.models import Models
 from clozeguard_bench.evaluation.subject import K, Subject
-from clozeguard_bench.evaluation.texts import Texts
+from clozeguard_bench.evaluation.texts import SortedTexts
 
 FINETUNED = "gradmlmd-f"
 
@@ -32,11 +32,9 @@ class Lineup:
     """The same classifier with other masked models, by the name of the detector."""
 
     def chosen(self, bundle: Bundle) -> list[str]:
+        own = bundle.manifest.victim.source.fingerprint
         for rival in self.rivals.values():
-            if (
-                rival.manifest.victim.source.fingerprint
-                != bundle.manifest.victim.source.fingerprint
-            ):
+            if rival.manifest.victim.source.fingerprint != own:
                 raise InputError(f"{rival.folder} holds another classifier than {bundle.folder}.")
         offered = [*detectors.built_in_methods(), *self.rivals, "guard"]
         if self.training_texts:
@@ -50,7 +48,12 @@ class Lineup:
         return [name for name in offered if name in [*(self.names or offered), *self.rivals]]
 
     def load(
-        self, models: Models, texts: Texts, hardware: Hardware, owned: ExitStack, notes: list[str]
+        self,
+        models: Models,
+        texts: SortedTexts,
+        hardware: Hardware,
+        owned: ExitStack,
+        notes: list[str],
     ) -> dict[str, Method]:
         def rival(name: str) -> Method:
             other = Models(self.rivals[name], hardware, models.cache, K, models.block)
@@ -72,14 +75,10 @@ class Lineup:
             notes += [f"{name} needs {_NEEDS[name]}." for name in _NEEDS if name not in methods]
         attacked = len({original for original, _ in texts.every_pair})
         learners = [name for name, method in methods.items() if method.learn]
-        if learners and texts.originals_are_blocked:
-            notes.append(f"Left out {', '.join(learners)}: with --block they need --clean texts.")
-            methods = {name: method for name, method in methods.items() if not method.learn}
-        elif learners and attacked < FEWEST_ATTACKED_TEXTS:
-            notes.append(
-                f"Left out {', '.join(learners)}: they learn from attacks on "
-                f"{FEWEST_ATTACKED_TEXTS} texts or more, and there are {attacked}."
-            )
+        if learners and (texts.originals_are_blocked or attacked < FEWEST_ATTACKED_TEXTS):
+            why = f"they need attacks on {FEWEST_ATTACKED_TEXTS} texts, and there are {attacked}"
+            why = "with --block they need --clean texts" if texts.originals_are_blocked else why
+            notes.append(f"Left out {', '.join(learners)}: {why}.")
             methods = {name: method for name, method in methods.items() if not method.learn}
         if not methods:
             raise InputError(notes[-1])
@@ -87,7 +86,7 @@ class Lineup:
 
 
 def _guard(
-    models: Models, texts: Texts, hardware: Hardware, owned: ExitStack, notes: list[str]
+    models: Models, texts: SortedTexts, hardware: Hardware, owned: ExitStack, notes: list[str]
 ) -> Method:
     options = LoadOptions(
         models.bundle.folder, "guard", hardware=hardware, block=models.block or None

@@ -6,16 +6,11 @@ from typing import Any
 import numpy as np
 
 from clozeguard import InputError
-from clozeguard.bundle import Bundle, Role
-from clozeguard.bundle.manifest import MLM_TOKENIZER, VICTIM_TOKENIZER
+from clozeguard.bundle import MLM_TOKENIZER, VICTIM_TOKENIZER, Bundle, Role
 from clozeguard.deadline import NO_DEADLINE, Deadline
+from clozeguard.models import Cloze, Filling, Logits, MaskedModel, Victim
 from clozeguard.models.classifier import Answer, Classifier, Reading, TokenIds
-from clozeguard.models.decisions import Logits
-from clozeguard.models.masked_model import Cloze, Filling, MaskedModel
-from clozeguard.models.victim import Victim
-from clozeguard.runtime.choice import open_device
-from clozeguard.runtime.graph import GraphSet
-from clozeguard.runtime.hardware import Hardware
+from clozeguard.runtime import GraphSet, Hardware, open_device
 from clozeguard_bench.evaluation.cache import QueryCache
 
 # Always asked for, as more refills cost the masked model nothing, and a later sweep may want them.

@@ -1,5 +1,6 @@
 """An evaluation as one HTML page that needs no other file."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from clozeguard_bench.evaluation.charts import charts
 from clozeguard_bench.evaluation.measures import held_out_thresholds
 from clozeguard_bench.evaluation.run import Evaluation
 from clozeguard_bench.evaluation.texts import POOLED
-from clozeguard_bench.pages import edits, render
+from clozeguard_export.pages import edits, render
 
 _SAMPLES = 8
 
@@ -20,7 +21,7 @@ def render_page(evaluation: Evaluation) -> str:
     # The last is the guard, where it was run.
     shown = list(evaluation.scored)[-1]
     return render(
-        "evaluation.html",
+        Path(__file__).with_suffix(".html"),
         result=result,
         tables=tables,
         pooled=POOLED,

@@ -12,24 +12,29 @@ from typing import Any
 import numpy as np
 
 from clozeguard.bundle import Bundle
-from clozeguard.calibrate.evidence import Pair
-from clozeguard.method.profiles import LABELLED
+from clozeguard.calibrate import Pair
+from clozeguard.method import LABELLED
 from clozeguard.progress import report, with_progress
-from clozeguard.runtime.hardware import Hardware
+from clozeguard.runtime import Hardware
 from clozeguard_bench.evaluation import sweeps
 from clozeguard_bench.evaluation.cache import QueryCache
 from clozeguard_bench.evaluation.detectors import Method, Observation
 from clozeguard_bench.evaluation.lineup import Lineup
 from clozeguard_bench.evaluation.measures import pair_measures
 from clozeguard_bench.evaluation.models import Models
-from clozeguard_bench.evaluation.scoring import Scored, mean_queries, pair_scores, score_texts
+from clozeguard_bench.evaluation.scoring import (
+    DetectorScores,
+    mean_queries,
+    pair_scores,
+    score_texts,
+)
 from clozeguard_bench.evaluation.subject import R, Subject
-from clozeguard_bench.evaluation.texts import Texts, sort_texts
-from clozeguard_bench.results import result_header
+from clozeguard_bench.evaluation.texts import SortedTexts, sort_texts
+from clozeguard_export.results import result_header
 
 
 @dataclass(frozen=True)
-class Job:
+class Comparison:
     pairs: Mapping[str, Sequence[Pair]]
     clean: Sequence[str] = ()
     lineup: Lineup = field(default_factory=Lineup)
@@ -44,23 +49,25 @@ class Job:
 @dataclass(frozen=True)
 class Evaluation:
     result: dict[str, Any]
-    texts: Texts
-    scored: dict[str, Scored]
+    texts: SortedTexts
+    scored: dict[str, DetectorScores]
     repairs: Mapping[str, str | None] = field(default_factory=dict)
     """How the guard read each text."""
 
 
-def run_evaluation(bundle: Bundle, job: Job, hardware: Hardware, cache_file: Path) -> Evaluation:
-    job.lineup.chosen(bundle)
+def run_evaluation(
+    bundle: Bundle, plan: Comparison, hardware: Hardware, cache_file: Path
+) -> Evaluation:
+    plan.lineup.chosen(bundle)
     notes: list[str] = []
     with ExitStack() as owned:
         cache = owned.enter_context(closing(QueryCache(cache_file)))
         models = owned.enter_context(
-            closing(Models(bundle, hardware, cache, job.most_k, job.block))
+            closing(Models(bundle, hardware, cache, plan.most_k, plan.block))
         )
         report(models.graphs.device.note)
-        texts = sort_texts(models, job.pairs, job.clean, job.typo_count, job.left_out)
-        methods = job.lineup.load(models, texts, hardware, owned, notes)
+        texts = sort_texts(models, plan.pairs, plan.clean, plan.typo_count, plan.left_out)
+        methods = plan.lineup.load(models, texts, hardware, owned, notes)
         # The sweeps mask no word that a chosen detector does not.
         most_r = 1.0 if {"mlmd", "oracle"} & methods.keys() else R if "gradmlmd" in methods else 0
         if texts.originals_are_blocked:
@@ -68,14 +75,14 @@ def run_evaluation(bundle: Bundle, job: Job, hardware: Hardware, cache_file: Pat
                 "F1 and AUROC flatter: blocked originals score 0. Give more --clean texts."
             )
             most_r = 0
-        observed, flips = _observe(models, methods, texts, most_r, job.most_k)
-        latencies = _time(models, methods, texts, job.timed_texts)
+        observed, flips = _observe(models, methods, texts, most_r, plan.most_k)
+        latencies = _time(models, methods, texts, plan.timed_texts)
 
     scored = {name: score_texts(methods[name], observed[name], texts) for name in methods}
     result = {
         **result_header(bundle),
         "precision": bundle.manifest.precision,
-        "block": list(job.block),
+        "block": list(plan.block),
         "pairs": {name: len(pairs) for name, pairs in texts.pairs.items()},
         "clean_texts": len(texts.clean),
         "typos": len(texts.typos),
@@ -89,14 +96,14 @@ def run_evaluation(bundle: Bundle, job: Job, hardware: Hardware, cache_file: Pat
             }
             for name in methods
         },
-        "sweeps": _sweeps(flips, texts, most_r, job.most_k) if flips else None,
+        "sweeps": _sweeps(flips, texts, most_r, plan.most_k) if flips else None,
     }
     repairs = {text: each.repaired_text for text, each in observed.get("guard", {}).items()}
     return Evaluation(result, texts, scored, repairs)
 
 
 def _observe(
-    models: Models, methods: Mapping[str, Method], texts: Texts, most_r: float, most_k: int
+    models: Models, methods: Mapping[str, Method], texts: SortedTexts, most_r: float, most_k: int
 ) -> tuple[dict[str, dict[str, Observation]], dict[str, sweeps.WordFlips]]:
     observed: dict[str, dict[str, Observation]] = {name: {} for name in methods}
     flips, distinct = {}, texts.distinct()
@@ -111,14 +118,14 @@ def _observe(
     return observed, flips
 
 
-def _observation(method: Method, subject: Subject, texts: Texts) -> Observation:
+def _observation(method: Method, subject: Subject, texts: SortedTexts) -> Observation:
     if subject.text in texts.blocked:
         return Observation([], subject.examine(LABELLED).detection.queries)
     return method.observe(subject)
 
 
 def _time(
-    models: Models, methods: Mapping[str, Method], texts: Texts, count: int
+    models: Models, methods: Mapping[str, Method], texts: SortedTexts, count: int
 ) -> dict[str, dict[str, float]]:
     """With no cache, and interleaved. The first text is run once more, to warm up."""
     sample = random.Random(0).sample(texts.ordinary, min(count, len(texts.ordinary)))
@@ -138,7 +145,7 @@ def _time(
 
 
 def _sweeps(
-    flips: Mapping[str, sweeps.WordFlips], texts: Texts, most_r: float, most_k: int
+    flips: Mapping[str, sweeps.WordFlips], texts: SortedTexts, most_r: float, most_k: int
 ) -> dict[str, Any]:
     contrasts = texts.contrasts(texts.every_pair)
 

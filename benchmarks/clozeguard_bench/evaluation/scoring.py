@@ -9,17 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from clozeguard.calibrate.evidence import FOLDS, Pair
+from clozeguard.calibrate import FOLDS, Pair
+from clozeguard.calibrate.measures import counted_score
 from clozeguard_bench.evaluation.detectors import Method, Numbers, Observation
 from clozeguard_bench.evaluation.measures import RATES, PairScores, Scores, flagged, pair_measures
-from clozeguard_bench.evaluation.texts import POOLED, Texts
+from clozeguard_bench.evaluation.texts import POOLED, SortedTexts
 
 # The score of a text, given the ordinary text that it was made from.
 Score = Callable[[str, str], float]
 
 
 @dataclass(frozen=True)
-class Scored:
+class DetectorScores:
     pairs: dict[str, PairScores]
     """By file, and pooled."""
     clean: Scores
@@ -32,22 +33,29 @@ class Scored:
         }
 
 
-def score_texts(method: Method, observed: Mapping[str, Observation], texts: Texts) -> Scored:
+def score_texts(
+    method: Method, observed: Mapping[str, Observation], texts: SortedTexts
+) -> DetectorScores:
     scorers = [_scorer(method, observed, texts, fold) for fold in range(FOLDS)]
+
+    attacks = {attack for _, attack in texts.every_pair}
 
     def score(original: str, text: str) -> float:
         if text in texts.blocked:
             return 0.0
-        return scorers[texts.folds[original]](observed[text].numbers)
+        numbers = observed[text].numbers
+        own = scorers[texts.folds[original]](numbers) if len(numbers) else None
+        return counted_score(own, text in attacks)
 
+    typos = (each for each in texts.typos.items() if each[0] not in texts.blocked)
     groups = {POOLED: texts.every_pair, **texts.pairs}
-    return Scored(
+    return DetectorScores(
         {
             name: pair_scores(texts.contrasts(pairs), score, texts.folds)
             for name, pairs in groups.items()
         },
-        np.array([score(text, text) for text in texts.clean]),
-        np.array([score(text, typo) for typo, text in texts.typos.items()]),
+        np.array([score(text, text) for text in texts.clean if text not in texts.blocked]),
+        np.array([score(text, typo) for typo, text in typos]),
     )
 
 
@@ -67,7 +75,7 @@ def mean_queries(observations: Sequence[Observation]) -> dict[str, float] | None
 
 
 def _scorer(
-    method: Method, observed: Mapping[str, Observation], texts: Texts, fold: int
+    method: Method, observed: Mapping[str, Observation], texts: SortedTexts, fold: int
 ) -> Callable[[Numbers], float]:
     if method.learn is None:
         return itemgetter(0)

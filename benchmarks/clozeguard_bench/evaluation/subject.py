@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from clozeguard import InputError, Reason
 from clozeguard.bundle import Settings
-from clozeguard.method import PROFILES, Case, Kit, Stage, Work, examine, paper, rankers
+from clozeguard.method import PROFILES, Case, Components, Stage, Work, examine, paper, rankers
 from clozeguard.method.profiles import LABELLED
 from clozeguard.models import Logits, Word
 from clozeguard_bench.evaluation.models import Models
@@ -28,12 +28,12 @@ class Subject:
         if ranker is None and paper.rank in stages and self.models.bundle.has_graph("gradient"):
             victim, ranker = self.models.ranking_victim, rankers.by_gradient
         ranker = ranker or rankers.by_occlusion
-        self._kit = Kit(victim, self.models.masked_model, ranker, Settings(r, k))
-        self.case = Case(self.text, self._kit)
+        components = Components(victim, self.models.masked_model, ranker, Settings(r, k))
+        self.case = Case(self.text, components)
         return self.go_on(*stages)
 
     def go_on(self, *stages: Stage) -> Case:
-        [case] = examine([self.case], stages, self._kit)
+        [case] = examine([self.case], stages)
         if case.detection.reason not in (None, Reason.UNCALIBRATED):
             raise InputError(f"A text was left unchecked: {case.detection.reason}.")
         return case
@@ -42,7 +42,7 @@ class Subject:
         """The classifier's answer with some words replaced, for each variant."""
         texts, answers = list(map(self.case.reading.replacing, variants)), []
 
-        def classify(case: Case, _kit: Kit) -> Work[None]:
+        def classify(case: Case) -> Work[None]:
             answers.extend((yield from case.classify(texts)))
 
         self.go_on(classify)

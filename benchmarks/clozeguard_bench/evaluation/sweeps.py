@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from clozeguard.calibrate.evidence import Pair
+from clozeguard.calibrate import Pair
 from clozeguard.method import GRADMLMD, flip_score, keyword_count
 from clozeguard_bench.evaluation.baselines import GAMMA
 from clozeguard_bench.evaluation.subject import K, R, Subject

@@ -6,24 +6,18 @@ from dataclasses import dataclass
 from itertools import chain, cycle
 
 from clozeguard import InputError
-from clozeguard.calibrate.evidence import (
-    FOLDS,
-    Decision,
-    Pair,
-    decision_for,
-    folds_by_original,
-    usable_pairs,
-)
+from clozeguard.calibrate import FOLDS, folds_of
+from clozeguard.calibrate.evidence import Decision, Pair, decision_for, usable_pairs
 from clozeguard.models import reason_to_refuse
 from clozeguard.progress import with_progress
 from clozeguard_bench.evaluation.models import Models
-from clozeguard_export.fitting.typos import REPORT_SEED, add_typos
+from clozeguard_export.attacks.edits import REPORT_SEED, add_typos
 
 POOLED = "all"
 
 
 @dataclass(frozen=True)
-class Texts:
+class SortedTexts:
     pairs: dict[str, list[Pair]]
     """By the name of their file."""
     clean: list[str]
@@ -65,7 +59,7 @@ def sort_texts(
     clean: Sequence[str],
     typo_count: int | None,
     left_out: dict[str, Counter[str]],
-) -> Texts:
+) -> SortedTexts:
     to_mistype = [text for text in clean[:typo_count] if not reason_to_refuse(text)]
     typos = {add_typos(text, 1, REPORT_SEED): text for text in to_mistype}
     texts = list(dict.fromkeys(chain(*chain(*pairs.values()), clean, typos)))
@@ -91,7 +85,7 @@ def sort_texts(
         if typo != text and labels[text] is not None and decisions[typo] == decisions[text]
     }
     kept = {name: each for name, each in usable.items() if each}
-    folds = folds_by_original(chain(*kept.values()), readable)
+    folds = folds_of(chain(*kept.values()), readable)
     blocked = frozenset(text for text in texts if decisions[text] is True)
     attacked = dict.fromkeys(text for text, _ in chain(*kept.values()) if text in blocked)
     stand_ins: dict[str, str] = {}
@@ -99,7 +93,7 @@ def sort_texts(
         passing = [text for text in readable if folds[text] == fold and text not in blocked]
         originals = (text for text in attacked if folds[text] == fold)
         stand_ins.update(zip(originals, cycle(passing)))
-    return Texts(kept, readable, harmless, labels, folds, left_out, blocked, stand_ins)
+    return SortedTexts(kept, readable, harmless, labels, folds, left_out, blocked, stand_ins)
 
 
 def _answer(models: Models, text: str) -> tuple[str | None, Decision]:

@@ -5,19 +5,18 @@ from itertools import islice, product
 from statistics import mean
 from typing import Any
 
-from clozeguard import Verdict
-from clozeguard.bundle.calibration import save_calibration
-from clozeguard.calibrate.calibrator import Calibrator
+from clozeguard.bundle import save_calibration
+from clozeguard.calibrate import Calibrator, measures
 from clozeguard.method import PROFILES
 from clozeguard.progress import with_progress
 from clozeguard_bench.attacks.attacker import Attacker, Plan, Recipe
 from clozeguard_bench.attacks.campaign import bleu, summarise
-from clozeguard_bench.attacks.graybox import Probing
-from clozeguard_bench.attacks.trial import Changes, Trial
+from clozeguard_bench.attacks.graybox import Exploration
 from clozeguard_bench.attacks.whitebox import perturbations
 from clozeguard_bench.reproduction.workbench import Workbench, is_right
-from clozeguard_bench.results import rate, result_header
-from clozeguard_export.fitting.calibration import Texts, fit_calibration
+from clozeguard_export.attacks import Changes, Trial
+from clozeguard_export.calibrating import Texts, fit_calibration
+from clozeguard_export.results import result_header
 
 _WORD_COUNTS = (1, 5, 10, 20, 30)
 _RADII = ((1.0, 3.0), (2.0, 6.0), (4.0, 12.0))
@@ -64,7 +63,7 @@ def _by_words(attacker: Attacker, texts: Sequence[str]) -> Iterator[dict[str, An
 def _by_radius(attacker: Attacker, texts: Sequence[str]) -> Iterator[dict[str, Any]]:
     points = list(product(_BLACK_BOX, (False, True), _RADII))
     for recipe, gray_box, (low, high) in with_progress(points, len(points), "Probing"):
-        plan = Plan(recipe, probing=Probing(_PROBES, low, high), gray_box=gray_box)
+        plan = Plan(recipe, probing=Exploration(_PROBES, low, high), gray_box=gray_box)
         made = [
             (trial, blend)
             for trial in _trials(attacker, texts, plan)
@@ -79,15 +78,12 @@ def _detected(
     plans = {"whitebox": Plan(Recipe.WHITEBOX)}
     for recipe, gray_box in product(_BLACK_BOX, (False, True)):
         name = f"{recipe}-gray-box" if gray_box else recipe
-        plans[name] = Plan(recipe, probing=Probing(_PROBES), gray_box=gray_box)
+        plans[name] = Plan(recipe, probing=Exploration(_PROBES), gray_box=gray_box)
     for name, plan in plans.items():
-        outcomes = bench.campaign(attacker, plan, f"dbpedia-cnn-{name}", iter(texts), None)
+        outcomes = bench.campaign(attacker, plan, f"dbpedia-cnn-{name}", texts)
         attacks = [each.adversarial for each in outcomes if each.adversarial]
         caught = {
-            profile: rate(
-                found.verdict is Verdict.ADVERSARIAL
-                for found in attacker.detector(profile).detect_many(attacks)
-            )
+            profile: measures.caught(attacker.detector(profile).detect_many(attacks))
             for profile in _PROFILES
         }
         yield name, {**summarise(outcomes), "caught": caught}

@@ -6,23 +6,20 @@ from pathlib import Path
 from typing import Any
 
 from clozeguard import InputError
-from clozeguard.bundle import MANIFEST, Bundle, write_whole
-from clozeguard.bundle.calibration import save_calibration
-from clozeguard.calibrate.calibrator import Calibrator
-from clozeguard.calibrate.evidence import Pair
+from clozeguard.bundle import MANIFEST, Bundle, save_calibration, write_whole
+from clozeguard.calibrate import Calibrator, Pair, rate
 from clozeguard.method import PROFILES
 from clozeguard.progress import report
 from clozeguard_bench.attacks.attacker import Plan, Recipe
 from clozeguard_bench.attacks.campaign import summarise
 from clozeguard_bench.evaluation.lineup import FINETUNED, Lineup
 from clozeguard_bench.evaluation.page import render_page
-from clozeguard_bench.evaluation.run import Job, run_evaluation
+from clozeguard_bench.evaluation.run import Comparison, run_evaluation
 from clozeguard_bench.reproduction.corpora import read_corpus
 from clozeguard_bench.reproduction.workbench import Workbench, is_right
-from clozeguard_bench.results import rate
+from clozeguard_export.calibrating import Texts, fit_calibration
 from clozeguard_export.exporter import export_bundle
 from clozeguard_export.finetuning import finetune_masked_model
-from clozeguard_export.fitting.calibration import Texts, fit_calibration
 
 _OTHER_MASKED_MODELS = ("google-bert/bert-base-uncased", "albert/albert-base-v2")
 _FALSE_ALARM_RATE = 0.05
@@ -40,8 +37,8 @@ def grid(bench: Workbench, corpus: str, victim: str, recipes: Sequence[Recipe]) 
         )
     training = [row.text for row in read_corpus(bench.data, corpus, "train")]
     lineup = Lineup(bench.detectors, training, bench.resources)
-    job = Job(pairs, clean, lineup, PROFILES["mlmd"].k, bench.timed, len(clean) // 2)
-    _evaluate(bench, f"{corpus}-{victim}", bundle, job, facts)
+    plan = Comparison(pairs, clean, lineup, PROFILES["mlmd"].k, bench.timed, len(clean) // 2)
+    _evaluate(bench, f"{corpus}-{victim}", bundle, plan, facts)
 
 
 def ablation(bench: Workbench) -> None:
@@ -59,8 +56,8 @@ def ablation(bench: Workbench) -> None:
             export_bundle(folder, bundle.manifest.victim.source.name, mlm, on_step=report)
         rivals[name] = Bundle.open(folder)
     lineup = Lineup(["mlmd", "oracle", "gradmlmd"], rivals=rivals)
-    job = Job(pairs, lineup=lineup, timed_texts=bench.timed)
-    _evaluate(bench, "ablation", bundle, job, {**facts, "finetuning": record})
+    plan = Comparison(pairs, lineup=lineup, timed_texts=bench.timed)
+    _evaluate(bench, "ablation", bundle, plan, {**facts, "finetuning": record})
 
 
 def _attacks(
@@ -85,8 +82,10 @@ def _attacks(
     return pairs, [row.text for row in clean], facts
 
 
-def _evaluate(bench: Workbench, name: str, bundle: Bundle, job: Job, facts: dict[str, Any]) -> None:
-    evaluation = run_evaluation(bundle, job, bench.hardware, bench.cache_file)
+def _evaluate(
+    bench: Workbench, name: str, bundle: Bundle, plan: Comparison, facts: dict[str, Any]
+) -> None:
+    evaluation = run_evaluation(bundle, plan, bench.hardware, bench.cache_file)
     bench.save(name, {**evaluation.result, **facts})
     write_whole(bench.folder / "pages" / f"{name}.html", render_page(evaluation).encode())
     bench.show(evaluation.result)

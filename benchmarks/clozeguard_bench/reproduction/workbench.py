@@ -1,6 +1,6 @@
 """What the studies share: their settings, their folders, and victims that are built once."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,12 +8,13 @@ from typing import Any
 from clozeguard.bundle import MANIFEST, Bundle, write_record
 from clozeguard.models import Classifier
 from clozeguard.progress import report
-from clozeguard.runtime.hardware import Hardware
-from clozeguard_bench.attacks.attacker import Attacker, Outcome, Plan
+from clozeguard.runtime import Hardware
+from clozeguard_bench.attacks.attacker import Attacker, Plan
 from clozeguard_bench.attacks.campaign import run_campaign
 from clozeguard_bench.attacks.resources import Resources
 from clozeguard_bench.reproduction.corpora import Labelled, read_corpus
 from clozeguard_bench.reproduction.training import build_victim
+from clozeguard_export.attacks import Outcome
 
 
 @dataclass(frozen=True)
@@ -52,10 +53,15 @@ class Workbench:
         return [row for row in rows if len(row.text.split()) <= (self.most_words or len(row.text))]
 
     def attacker(self, bundle: Bundle) -> Attacker:
-        return Attacker(bundle, self.resources, self.hardware.device, self.hardware.threads)
+        return Attacker(bundle, self.resources, self.hardware)
 
     def campaign(
-        self, attacker: Attacker, plan: Plan, name: str, texts: Iterator[str], enough: int | None
+        self,
+        attacker: Attacker,
+        plan: Plan,
+        name: str,
+        texts: Iterable[str],
+        enough: int | None = None,
     ) -> list[Outcome]:
         report(f"Attacking: {name}")
         (self.folder / "pairs").mkdir(exist_ok=True)

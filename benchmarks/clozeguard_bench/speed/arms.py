@@ -12,11 +12,10 @@ from pathlib import Path
 
 from clozeguard import CudaOptions, Detector, DeviceError, InputError, Queries
 from clozeguard.bundle import Bundle, Settings
-from clozeguard.method import PROFILES
-from clozeguard.method.profiles import PAPER_PROFILES
+from clozeguard.load_options import LoadOptions
+from clozeguard.method import PAPER_PROFILES, PROFILES
 from clozeguard.models import Victim
-from clozeguard.runtime.cpu import CpuDevice
-from clozeguard.runtime.graph import GraphSet
+from clozeguard.runtime import CpuDevice, GraphSet, Hardware
 
 TORCH = "torch"
 CONFIDENCE = "confidence"
@@ -136,16 +135,10 @@ def _call(text: str) -> Call:
 
 
 def _load_engine(arm: Arm, bundle: Path, threads: int | None) -> Callable[[str], Call]:
-    detector = Detector.load(
-        bundle,
-        profile="guard" if arm.settings.score == "guard" else "gradmlmd",
-        device=arm.device,
-        r=arm.settings.r,
-        k=arm.settings.k,
-        threads=threads,
-        cuda=arm.cuda,
-        exact=arm.exact,
-    )
+    profile, settings = "guard" if arm.settings.score == "guard" else "gradmlmd", arm.settings
+    hardware = Hardware(arm.device, threads, arm.cuda)
+    options = LoadOptions(bundle, profile, settings.r, settings.k, hardware=hardware)
+    detector = Detector(replace(options, exact=arm.exact, on_probing="flag"))
 
     def run(text: str) -> Call:
         before, started = detector.stage_seconds, time.perf_counter()

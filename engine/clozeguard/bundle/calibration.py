@@ -1,17 +1,16 @@
 """Thresholds and fitted parts stored in a bundle, one file for each profile, r and k."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Literal
 
 import msgspec
 
 from clozeguard.bundle.guard_parts import GuardParts
-from clozeguard.bundle.inquiry import WORD_TRAITS, Inquiry
 from clozeguard.bundle.manifest import Bundle
 from clozeguard.bundle.margin_classifier import MarginClassifier
 from clozeguard.bundle.storage import read_record, write_record
+from clozeguard.bundle.swap_search import WORD_TRAITS, SwapSearch
 from clozeguard.errors import DamagedFileError
 
 FORMAT_VERSION = 2
@@ -20,7 +19,7 @@ FOLDER = "calibrations"
 
 _CALIBRATE_AGAIN = "Run 'clozeguard calibrate' again."
 
-Parts = Inquiry | GuardParts | MarginClassifier
+Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 
 
 @dataclass(frozen=True)
@@ -52,27 +51,32 @@ class Scored(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True):
     word_count: int
     lead: float | None = None
     """How firmly the classifier blocks it, in logits. Below 0 it gets through."""
-    trail: tuple[float, ...] = ()
-    """What was found before an inquiry, then each step's score. It gives the score at any rate."""
+    step_scores: tuple[float, ...] = ()
+    """The reading's score, then that of each step of a swap search. They serve any rate."""
+    is_near_copy: bool = False
+    """Of an earlier row."""
+
+    @property
+    def is_blocked(self) -> bool:
+        return self.lead is not None and self.lead >= 0
 
 
 class Evidence(msgspec.Struct, frozen=True):
-    """Enough to choose another threshold with no model run.
-
-    A text that the guard was fitted on has the score of parts that were fitted without it.
-    """
+    """Enough to choose another threshold with no model run."""
 
     clean: list[Scored] = []
-    """The ordinary texts that set the threshold."""
+    """The ordinary texts that set the threshold, and chose nothing else."""
+    unchecked: int = 0
+    """How many more of those got through the classifier, and could not be examined."""
+    exits: list[Scored] | None = None
+    """Those that set the exit thresholds. If empty, `fitted` does. If None, `clean` did."""
     originals: list[Scored] = []
     attacks: list[Scored] = []
     typos: list[Scored] = []
     fitted: list[Scored] = []
-    """The ordinary texts that the guard was fitted on."""
+    """The ordinary texts that the guard was fitted on, with cross-validated scores."""
     fit_digest: str | None = None
-    """Identifies all that the guard was fitted on."""
-    clean_digest: str | None = None
-    """Identifies the ordinary texts, where words were learnt from them."""
+    """Identifies all the texts that the calibration was made from."""
 
 
 class OwnWords(msgspec.Struct, frozen=True):
@@ -84,75 +88,68 @@ class OwnWords(msgspec.Struct, frozen=True):
     """Found in several ordinary texts."""
     triggers: list[str] = []
     """Found mostly in blocked texts."""
-    weighty: list[str] = []
+    near_blocked: list[str] = msgspec.field(default_factory=list, name="weighty")
     """Those that the classifier comes nearest to blocking, each by itself."""
 
 
-class Fitted(NamedTuple):
+class Parameters(msgspec.Struct, frozen=True, kw_only=True):
     """All that a score depends on, beside the bundle and the settings."""
 
-    parts: Parts | None = None
-    block: Sequence[str] = ()
+    swap_search: SwapSearch | None = msgspec.field(default=None, name="inquiry")
+    exit_thresholds: list[Share] = msgspec.field(default_factory=list, name="levels")
+    """Under which each step of the swap search clears a text. Without them, none does."""
+    guard: GuardParts | None = None
+    classifier: MarginClassifier | None = None
+    """It scores in place of the flip count."""
+    block: list[str] = []
     words: OwnWords | None = None
     """Without them, texts are not read plainly."""
-    levels: Sequence[float] = ()
-    """Under which each step of an inquiry clears a text. Without them, none does."""
+
+    def __post_init__(self) -> None:
+        if self.swap_search and self.words is None:
+            raise ValueError("`inquiry` needs `words`")
 
     @property
-    def has_gate(self) -> bool:
-        parts = self.parts
-        return (
-            parts.gate is not None if isinstance(parts, GuardParts) else isinstance(parts, Inquiry)
-        )
+    def has_probe(self) -> bool:
+        return bool(self.swap_search or (self.guard and self.guard.gate))
 
 
-class Fit(msgspec.Struct, frozen=True, kw_only=True):
+class Calibration(Parameters, frozen=True, kw_only=True):
     settings: Settings
-    threshold: Annotated[float, msgspec.Meta(ge=0, le=1)]
+    threshold: Share
     method: str
     figures: dict[str, float]
     """Counts and rates on the texts that set the threshold."""
-    inquiry: Inquiry | None = None
-    levels: list[Annotated[float, msgspec.Meta(ge=0, le=1)]] = []
-    guard: GuardParts | None = None
-    classifier: MarginClassifier | None = None
-    block: list[str] = []
-    words: OwnWords | None = None
     evidence: Evidence = Evidence()
 
-    def __post_init__(self) -> None:
-        if self.inquiry and self.words is None:
-            raise ValueError("an inquiry needs `words`")
-
     @property
-    def fitted(self) -> Fitted:
-        parts = self.inquiry or self.guard or self.classifier
-        return Fitted(parts, tuple(self.block), self.words, tuple(self.levels))
+    def parameters(self) -> Parameters:
+        return Parameters(**{name: getattr(self, name) for name in Parameters.__struct_fields__})
 
     @property
     def false_alarm_rate(self) -> float | None:
         return self.figures.get("target_false_alarm_rate", self.figures.get("clean_flagged"))
 
 
-class Calibration(Fit, frozen=True, kw_only=True):
+class StoredCalibration(Calibration, frozen=True, kw_only=True):
     format_version: int
     bundle_digest: str
     precision: str
 
 
-def save_calibration(bundle: Bundle, fit: Fit) -> Path:
+def save_calibration(bundle: Bundle, fit: Calibration) -> Path:
     path = calibration_path(bundle, fit.settings)
-    calibration = Calibration(
+    calibration = StoredCalibration(
         format_version=FORMAT_VERSION if fit.block or fit.words else 1,
         bundle_digest=bundle.digest,
         precision=bundle.manifest.precision,
-        **{name: getattr(fit, name) for name in Fit.__struct_fields__},
+        **{name: getattr(fit, name) for name in Calibration.__struct_fields__},
     )
     write_record(path, calibration)
     return path
 
 
-def load_calibration(bundle: Bundle, settings: Settings) -> Calibration | None:
+def load_calibration(bundle: Bundle, settings: Settings) -> StoredCalibration | None:
     """The calibration fitted for exactly these weights, this precision and these settings."""
     path = calibration_path(bundle, settings)
     if not path.exists():
@@ -162,16 +159,16 @@ def load_calibration(bundle: Bundle, settings: Settings) -> Calibration | None:
     if fitted_for != (bundle.digest, bundle.manifest.precision, settings):
         return None
     size = bundle.manifest.victim.state_size or 0
-    gate, inquiry = found.guard and found.guard.gate, found.inquiry
-    if (gate and len(gate.probe) != size) or (inquiry and len(inquiry.probe) != size + WORD_TRAITS):
+    gate, search = found.guard and found.guard.gate, found.swap_search
+    if (gate and len(gate.probe) != size) or (search and len(search.probe) != size + WORD_TRAITS):
         raise DamagedFileError(
             f"{path} is damaged: its probe has the wrong size. {_CALIBRATE_AGAIN}"
         )
     return found
 
 
-def read_calibration(path: Path) -> Calibration:
-    return read_record(path, Calibration, FORMAT_VERSION, _CALIBRATE_AGAIN)
+def read_calibration(path: Path) -> StoredCalibration:
+    return read_record(path, StoredCalibration, FORMAT_VERSION, _CALIBRATE_AGAIN)
 
 
 def calibration_path(bundle: Bundle, settings: Settings) -> Path:

@@ -12,7 +12,7 @@ from platformdirs import user_cache_path
 from clozeguard.bundle.manifest import MANIFEST, Bundle
 from clozeguard.bundle.storage import writing
 from clozeguard.errors import BundleError, ExportError, InputError
-from clozeguard.runtime.function import Function
+from clozeguard.runtime import Function
 
 DEFAULT_VICTIM = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 DEFAULT_MLM = "FacebookAI/roberta-base"

@@ -1,4 +1,4 @@
-"""The fitted parts of the guard, as plain numbers."""
+"""The fitted parts of a guard that examines all its suspects at once, as plain numbers."""
 
 import math
 from collections.abc import Mapping
@@ -11,12 +11,12 @@ import msgspec
 GATE = ("margin", "oddness")
 SPELLING = (*GATE, "typos", "swaps", "respelling_drop")
 REFILLS = (
-    *("margin", "typos", "swaps", "respelling_drop", "unknown_swaps", "lowest_margin"),
-    *("swap_drop", "swap_surprisal", "drop_times_surprisal", "agreement"),
-)
+    "margin", "typos", "swaps", "respelling_drop", "unknown_swaps", "lowest_margin", "swap_drop",
+    "swap_surprisal", "drop_times_surprisal", "agreement",
+)  # fmt: skip
 
 
-class Head(msgspec.Struct, frozen=True):
+class LogisticHead(msgspec.Struct, frozen=True):
     """A logistic regression."""
 
     weights: dict[str, float]
@@ -31,13 +31,13 @@ class Head(msgspec.Struct, frozen=True):
             raise ValueError(f"there is no feature {min(unknown)!r} here")
 
 
-class Gate(msgspec.Struct, frozen=True):
-    """Only calibrations in format 1 have one. An `Inquiry` took its place."""
+class Format1Gate(msgspec.Struct, frozen=True):
+    """Only `method.released` reads it."""
 
     probe: list[float]
     """With `probe_bias`, maps a word's hidden states to the log-odds that it was planted."""
     probe_bias: float
-    head: Head
+    head: LogisticHead
     clears_below: Annotated[float, msgspec.Meta(ge=0, le=1)]
 
     def __post_init__(self) -> None:
@@ -45,10 +45,10 @@ class Gate(msgspec.Struct, frozen=True):
 
 
 class GuardParts(msgspec.Struct, frozen=True):
-    gate: Gate | None
+    gate: Format1Gate | None
     """Without one, words are ranked by their gradient and every text is examined."""
-    spelling: Head
-    refills: Head
+    spelling: LogisticHead
+    refills: LogisticHead
 
     def __post_init__(self) -> None:
         self.spelling.check(SPELLING)

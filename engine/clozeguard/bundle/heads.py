@@ -7,7 +7,7 @@ from typing import Any, Literal
 from clozeguard.bundle.manifest import Source, VictimSpec
 from clozeguard.errors import ExportError, InputError
 
-Head = Literal["softmax", "sigmoid"]
+HeadType = Literal["softmax", "sigmoid"]
 Thresholds = float | Mapping[str, float] | None
 
 _EVEN_ODDS = 0.5
@@ -17,7 +17,7 @@ _EVEN_ODDS = 0.5
 class HeadChoice:
     """What the user said. Where that is nothing, the model's shape and config decide."""
 
-    head: Head | None = None
+    head: HeadType | None = None
     thresholds: Thresholds = None
 
     def for_function(self, source: Source, labels: Sequence[str]) -> VictimSpec:

@@ -14,8 +14,8 @@ from tokenizers import Tokenizer
 
 from clozeguard.bundle.storage import file_digest, read_record, unreadable
 from clozeguard.errors import BundleError, DamagedFileError, InputError
+from clozeguard.runtime import Function
 from clozeguard.runtime.batching import Batching
-from clozeguard.runtime.function import Function
 
 FORMAT_VERSION = 2
 """It adds functions, segment ids and a guarded side, which an older reader must not pass over."""
@@ -173,6 +173,11 @@ class Bundle:
 
     def has_graph(self, role: Role) -> bool:
         return getattr(self.manifest.graphs, role) is not None
+
+    @property
+    def shows_states(self) -> bool:
+        """Whether a probe can be fitted. A function's answers stand in for hidden states."""
+        return self.has_graph("states") or self.function is not None
 
     def graph(self, role: Role) -> Path:
         return self.path(getattr(self.manifest.graphs, role))

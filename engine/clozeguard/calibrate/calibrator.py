@@ -1,29 +1,33 @@
-"""Scores the user's texts, each only once, and chooses a threshold from that evidence."""
+"""The steps of every calibration: `split`, any fitting, and `finish`.
 
+Traffic is split in two. All that is learnt or chosen comes from `fit_texts`. The other part is seen
+only by `finish`, which scores it with the guard that will ship, so the rate holds for new texts.
+"""
+
+import math
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from dataclasses import replace as with_fields
+from functools import cache
 from itertools import chain
+from sys import maxsize
 
 from msgspec.structs import replace
 
-from clozeguard.bundle import Bundle, Evidence, Fit, Fitted, Settings, load_calibration
-from clozeguard.bundle.calibration import Scored
-from clozeguard.bundle.guard_parts import GuardParts
-from clozeguard.bundle.inquiry import Inquiry
-from clozeguard.bundle.margin_classifier import MarginClassifier
-from clozeguard.calibrate import thresholds
-from clozeguard.calibrate.evidence import Decision, Pair, digest, scored, scores, usable_pairs
-from clozeguard.errors import DamagedFileError, InputError
-from clozeguard.loading import Loaded
-from clozeguard.method import Case, Stage, examine_texts
-from clozeguard.method.guard.inquiry import levels_for, replay
+from clozeguard.bundle import Bundle, Calibration, Evidence, OwnWords, Parameters, Scored, Settings
+from clozeguard.calibrate.evidence import Pair, decision, digest, has_enough_pairs, scored
+from clozeguard.calibrate.families import Family, apart_from, families_of, is_readable
+from clozeguard.calibrate.folds import FOLDS, Example, ExampleKind, examine_by_fold, folds_of
+from clozeguard.calibrate.own_words import learn_words, weigh_words, words_of
+from clozeguard.calibrate.thresholds import check_enough_texts, choose_threshold, fewest_texts
+from clozeguard.deadline import NO_DEADLINE, Deadline
+from clozeguard.engine import Engine, open_engine
+from clozeguard.method import LABELLED, Case, Components, examine_texts, stages_for
+from clozeguard.models import vocabulary_of
 from clozeguard.progress import with_progress
-from clozeguard.runtime.hardware import Hardware
-
-# The best F1 usually comes at about this false-alarm rate.
-_RATE_OF_BEST_F1 = 0.15
+from clozeguard.runtime import Hardware
 
 
 @dataclass
@@ -31,122 +35,159 @@ class Calibrator:
     bundle: Bundle
     settings: Settings
     hardware: Hardware
+    parameters: Parameters = field(default_factory=Parameters)
+    evidence: Evidence = field(default_factory=Evidence)
     left_out: Counter[str] = field(default_factory=Counter)
     """How many texts or pairs could not be used, by cause."""
     notes: list[str] = field(default_factory=list)
 
-    def present(self) -> Fit | None:
-        # A damaged calibration is what calibrating is there to replace. A newer one is not.
-        with suppress(DamagedFileError):
-            return load_calibration(self.bundle, self.settings)
-        return None
+    def __post_init__(self) -> None:
+        self.fit_texts: list[str] = []
+        """Distinct, and in a random order."""
+        self._is_blocked: dict[str, object] = {}
+        self._for_threshold: list[Family] = []
+        self._words: dict[str, frozenset[str]] = {}
+        self._needed, self._verify = 0, cache(self.bundle.verify)
 
-    def load(
-        self, fitted: Fitted, stages: Sequence[Stage] = (), with_states: bool = False
-    ) -> Loaded:
-        self.bundle.verify()
-        loaded = Loaded(self.bundle, self.settings, self.hardware, fitted, stages, with_states)
-        if self.hardware.device == "auto" and loaded.graphs.device.note not in self.notes:
-            self.notes.append(loaded.graphs.device.note)
-        return loaded
+    def open(self, parameters: Parameters) -> closing[Engine]:
+        self._verify()
+        engine = open_engine(self.bundle, self.settings, self.hardware, parameters)
+        if self.hardware.device == "auto" and engine.graphs.device.note not in self.notes:
+            self.notes.append(engine.graphs.device.note)
+        return closing(engine)
 
-    def examine(self, texts: Sequence[str], fitted: Fitted) -> Iterator[Case]:
-        with closing(self.load(fitted)) as loaded:
-            cases = examine_texts(texts, loaded.stages, loaded.kit)
+    def examine(self, texts: Collection[str]) -> Iterator[Case]:
+        """With the guard as it stands, and no early exit, so that the scores serve any rate."""
+        with self.open(replace(self.parameters, exit_thresholds=[])) as engine:
+            cases = examine_texts(texts, engine.stages, engine.components)
             yield from with_progress(cases, len(texts), "Scoring")
 
-    def with_pairs(self, fitted: Fitted, evidence: Evidence, pairs: Sequence[Pair]) -> Evidence:
-        rows = self._score(fitted, evidence, list(chain(*pairs)))
-        decisions: dict[str, Decision] = dict.fromkeys(chain(*pairs))
-        for text, row in rows.items():
-            decisions[text] = row.label if row.lead is None else row.lead >= 0
-        usable = usable_pairs(pairs, decisions, self.left_out)
-        return replace(
-            evidence,
-            originals=[rows[original] for original, _ in usable],
-            attacks=[rows[attack] for _, attack in usable],
-        )
+    def let_through(self, texts: Iterable[str]) -> list[str]:
+        """The distinct texts that the classifier does not block."""
+        distinct = dict.fromkeys(texts)
+        if (
+            new := [text for text in distinct if text not in self._is_blocked]
+        ) and self.parameters.block:
+            with self.open(Parameters(block=self.parameters.block)) as engine:
+                cases = examine_texts(new, LABELLED, engine.components)
+                shown = with_progress(cases, len(new), "Reading")
+                self._is_blocked.update(zip(new, map(decision, shown), strict=True))
+        return [text for text in distinct if not self._is_blocked.get(text)]
 
-    def with_clean(self, fitted: Fitted, evidence: Evidence, clean: Sequence[str]) -> Evidence:
-        return self.with_scored_clean(evidence, clean, self._score(fitted, evidence, clean))
+    def weigh_words(self, until: Deadline = NO_DEADLINE) -> None:
+        """Find the words that the classifier comes nearest to blocking, unless they are known."""
+        block, words = self.parameters.block, self.parameters.words
+        if block and words and not words.near_blocked:
+            with self.open(Parameters(block=block)) as engine:
+                found = weigh_words(engine.components.classifier, vocabulary_of(self.bundle), until)
+            self.parameters = replace(self.parameters, words=replace(words, near_blocked=found))
 
-    def with_scored_clean(
-        self, evidence: Evidence, clean: Sequence[str], rows: Mapping[str, Scored]
-    ) -> Evidence:
-        held_out = {row.digest: row for row in evidence.fitted}
-        if unchecked := sum(text not in rows for text in clean):
-            self.left_out["clean texts that are unchecked"] += unchecked
-        if shared := len(held_out.keys() & map(digest, clean)):
+    def split(
+        self, clean: Sequence[str], rate: float, fit_clean: Sequence[str] = (), most: int = maxsize
+    ) -> None:
+        """Set aside the texts for the threshold, and learn words from the others.
+
+        It takes half, or all where there is `fit_clean` or nothing to learn, and at least as many
+        as the rate needs. Only `most` families are used, unless the rate needs more.
+        """
+        families = families_of(filter(is_readable, clean))
+        if refused := len(clean) - sum(map(len, families)):
+            self.left_out["clean texts that are empty or cannot be read"] += refused
+        seen, large = {row.digest for row in self.evidence.fitted}, max(2, rate * len(clean))
+        # Last, those that an earlier fit saw. First, any that could break the rate by itself.
+        families.sort(key=lambda own: (not seen.isdisjoint(map(digest, own)), len(own) <= large))
+        self._needed = needed = self._count_needed(families, rate, most) if clean else 0
+        families = families[: max(needed, most)]
+        others = sorted(apart_from(list(filter(is_readable, fit_clean)), clean), key=digest)
+        learns = self.parameters.words is not None and not others
+        count = max(needed, math.ceil(len(families) / 2)) if learns else len(families)
+        self._for_threshold = families[:count]
+        self.fit_texts = list(dict.fromkeys(chain(*families[count:], others)))
+        if self.parameters.words is not None:
+            vocabulary = vocabulary_of(self.bundle)
+            self.let_through(self.fit_texts)
+            self._words = {text: words_of(text, vocabulary) for text in self.fit_texts}
+            self.parameters = replace(self.parameters, words=self._learn_words(self.fit_texts))
+
+    def fit_pairs(self, pairs: Sequence[Pair]) -> list[Pair]:
+        """Those that were not made from the texts for the threshold, if they are enough."""
+        originals = apart_from(dict(pairs), list(chain(*self._for_threshold)))
+        kept = [pair for pair in pairs if pair[0] in originals]
+        if len(kept) < len(pairs) and not has_enough_pairs(kept):
             self.notes.append(
-                f"{shared} clean texts were fitted on, so each has the score "
-                "of the parts that were fitted without it."
+                "Too few pairs are left without those made from the texts that set the threshold, "
+                "so all are used, and the real rate may be higher. Attack other texts."
             )
-        checked = (rows[text] for text in clean if text in rows)
-        return replace(evidence, clean=[held_out.get(row.digest, row) for row in checked])
+            return list(pairs)
+        if len(kept) < len(pairs):
+            self.left_out["pairs made from texts that set the threshold"] += len(pairs) - len(kept)
+        return kept
 
-    def _score(self, fitted: Fitted, evidence: Evidence, texts: Sequence[str]) -> dict[str, Scored]:
-        kept = chain(evidence.clean, evidence.originals, evidence.attacks, evidence.fitted)
-        known = {row.digest: row for row in kept}
-        if new := [text for text in dict.fromkeys(texts) if digest(text) not in known]:
-            known |= {row.digest: row for row in map(scored, self.examine(new, fitted)) if row}
-        return {text: known[digest(text)] for text in texts if digest(text) in known}
+    @contextmanager
+    def by_fold(
+        self, parameters: Parameters, folds: Mapping[str, int]
+    ) -> Iterator[list[Components]]:
+        """Each fold knows only the others' words, so its texts are read as new ones would be."""
+        with self.open(parameters) as engine:
 
+            def without(fold: int) -> Components:
+                if parameters.words is None:
+                    return engine.components
+                words = self._learn_words([text for text in self._words if folds[text] != fold])
+                vocabulary = vocabulary_of(self.bundle).with_own(words)
+                return with_fields(engine.components, vocabulary=vocabulary)
 
-def choose_threshold(
-    settings: Settings, fitted: Fitted, evidence: Evidence, rate: float | None
-) -> Fit:
-    parts, levels = fitted.parts, []
-    if isinstance(parts, Inquiry):
-        trails = [row.trail for row in evidence.clean or evidence.fitted]
-        levels = levels_for(rate or _RATE_OF_BEST_F1, trails)
-        evidence = _replayed(evidence, levels)
-    clean, originals, attacks = map(scores, (evidence.clean, evidence.originals, evidence.attacks))
-    figures: dict[str, float] = {}
-    if rate is not None:
-        if not clean:
-            raise InputError("This calibration holds no clean texts. Give --clean FILE.")
-        method, threshold = "false_alarm_rate", thresholds.false_alarm_threshold(clean, rate)
-        figures["target_false_alarm_rate"] = rate
-    elif not attacks:
-        raise InputError("No pair is usable: an attack must change this classifier's label.")
-    else:
-        method, threshold = "best_f1", thresholds.best_f1_threshold(originals, attacks)
-    if clean:
-        figures["clean_texts"] = len(clean)
-        figures["clean_flagged"] = thresholds.share_flagged(clean, threshold)
-    if attacks:
-        figures["pairs"] = len(attacks)
-        figures["attacks_caught"] = thresholds.share_flagged(attacks, threshold)
-    if attacks and not fitted.block:
-        figures["originals_flagged"] = thresholds.share_flagged(originals, threshold)
-        figures["f1"] = thresholds.f1_score(originals, attacks, threshold)
-    elif attacks and clean:
-        leads = _leads(evidence.clean), _leads(evidence.attacks)
-        rate = max(rate or 0.0, figures["clean_flagged"])
-        figures["caught_by_lower_threshold"] = thresholds.caught_by_lowering(*leads, rate)
-    return Fit(
-        settings=settings,
-        threshold=threshold,
-        method=method,
-        figures=figures,
-        inquiry=parts if isinstance(parts, Inquiry) else None,
-        levels=levels,
-        guard=parts if isinstance(parts, GuardParts) else None,
-        classifier=parts if isinstance(parts, MarginClassifier) else None,
-        block=list(fitted.block),
-        words=fitted.words,
-        evidence=evidence,
-    )
+            yield list(map(without, range(FOLDS)))
 
+    def cross_validate(self, pairs: Sequence[Pair]) -> list[Scored]:
+        """Score the second text of each pair, with no word that was learnt from the first."""
+        folds = folds_of(pairs, self.fit_texts)
+        examples = [Example(new, old, ExampleKind.ATTACK, folds[old]) for old, new in pairs]
+        stages = stages_for(self.settings, self.parameters)
+        with self.by_fold(self.parameters, folds) as by_fold:
+            examined = examine_by_fold(examples, stages, by_fold, "Scoring")
+            return [row for _, case in examined if (row := scored(case))]
 
-def _replayed(evidence: Evidence, levels: Sequence[float]) -> Evidence:
-    def rows(name: str) -> list[Scored]:
-        own: list[Scored] = getattr(evidence, name)
-        return [replace(row, score=replay(row.trail, levels)) if row.trail else row for row in own]
+    def finish(self, rate: float | None, most: int = maxsize) -> Calibration:
+        """Set the threshold, on at most `most` families unless the rate needs more."""
+        if self._for_threshold:
+            self._score_clean(self._for_threshold[: max(most, self._needed)])
+        return choose_threshold(self.settings, self.parameters, self.evidence, rate)
 
-    names = ("clean", "originals", "attacks", "typos", "fitted")
-    return replace(evidence, **{name: rows(name) for name in names})
+    def _learn_words(self, texts: Sequence[str]) -> OwnWords:
+        assert self.parameters.words
+        words = {text: self._words[text] for text in texts}
+        blocked = set(filter(self._is_blocked.get, texts))
+        return learn_words(words, blocked, vocabulary_of(self.bundle), self.parameters.words)
 
+    def _count_needed(self, families: Sequence[Family], rate: float, first: int) -> int:
+        """How many of the first families the rate takes, with a few to spare."""
+        wanted = fewest_texts(rate) * 11 // 10 + 1
+        through = set(self.let_through(chain(*families[:first])))
+        passing = [
+            at for at, family in enumerate(families[:first], 1) if through.intersection(family)
+        ]
+        if len(passing) < wanted and first < len(families):
+            return self._count_needed(families, rate, 2 * first + wanted)
+        check_enough_texts(len(through), rate, bool(self.parameters.block))
+        return passing[wanted - 1] if len(passing) >= wanted else len(families)
 
-def _leads(rows: Sequence[Scored]) -> list[float]:
-    return [row.lead for row in rows if row.lead is not None]
+    def _score_clean(self, families: Sequence[Family]) -> None:
+        texts, rows = list(dict.fromkeys(chain(*families))), {}
+        for text, case in zip(texts, self.examine(texts), strict=True):
+            if case.detection.score is not None and (row := scored(case)):
+                rows[text] = row
+        held_out = {row.digest: row for row in self.evidence.fitted}
+        if seen := [text for text, row in rows.items() if row.digest in held_out]:
+            rows |= {text: held_out[digest(text)] for text in seen}
+            self.notes.append(
+                f"{len(seen)} clean texts were fitted on, so they have their cross-validated "
+                "scores, and the rate is approximate."
+            )
+        clean = []
+        for family in families:
+            own = [rows[text] for text in family if text in rows]
+            first = next((row for row in own if not row.is_blocked), None)
+            clean += [replace(row, is_near_copy=row is not first) for row in own]
+        unchecked = sum(map(len, families)) - len(clean)
+        self.evidence = replace(self.evidence, clean=clean, unchecked=unchecked)

@@ -4,12 +4,11 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from clozeguard.bundle.calibration import Scored
+from clozeguard.bundle import Scored
 from clozeguard.errors import InputError
 from clozeguard.method import Case
-from clozeguard.models.decisions import Blocking, Logits, Rule
+from clozeguard.models import Blocking, Logits, Rule
 
-FOLDS = 5
 FEWEST_ATTACKED_TEXTS = 20
 
 Pair = tuple[str, str]
@@ -22,12 +21,14 @@ def digest(text: str) -> str:
 
 
 def scored(case: Case) -> Scored | None:
+    """None where the classifier gave no answer. A text that was left unchecked scores 0."""
     found = case.detection
-    if found.score is None or found.label is None:
+    if found.label is None:
         return None
     lead = case.rule.lead(case.own_logits) if isinstance(case.rule, Blocking) else None
-    trail = (case.finding.score if case.finding else 0.0, *case.trail) if case.trail else ()
-    return Scored(digest(case.text), found.score, found.label, found.word_count, lead, trail)
+    steps = (case.finding.score if case.finding else 0.0, *case.step_scores)
+    kept = steps if case.step_scores and found.score is not None else ()
+    return Scored(digest(case.text), found.score or 0.0, found.label, found.word_count, lead, kept)
 
 
 def decision(case: Case) -> Decision:
@@ -58,21 +59,21 @@ def usable_pairs(
     return usable
 
 
+def has_enough_pairs(pairs: Iterable[Pair]) -> bool:
+    return len(dict(pairs)) >= FEWEST_ATTACKED_TEXTS
+
+
 def check_enough_pairs(pairs: Sequence[Pair]) -> None:
-    count = len({original for original, _ in pairs})
-    if count < FEWEST_ATTACKED_TEXTS:
+    if not has_enough_pairs(pairs):
         raise InputError(
-            f"Fitting takes attacks that change the label of {FEWEST_ATTACKED_TEXTS} "
-            f"texts or more, and there are {count}. Add some, or calibrate on --clean alone."
+            f"Fitting takes attacks that change the label of {FEWEST_ATTACKED_TEXTS} texts or "
+            f"more, and there are {len(dict(pairs))}. Add some, or calibrate on --clean alone."
         )
 
 
-def folds_by_original(pairs: Iterable[Pair], clean: Iterable[str] = ()) -> dict[str, int]:
-    """A text's attacks and typos belong in its fold."""
-    attacked = {original for original, _ in pairs}
-    # The attacked first, so that every fold gets its share of them.
-    ordinary = sorted({*attacked, *clean}, key=lambda text: (text not in attacked, digest(text)))
-    return {text: index % FOLDS for index, text in enumerate(ordinary)}
+def passing(rows: Iterable[Scored]) -> list[Scored]:
+    """Those that the classifier lets through."""
+    return [row for row in rows if not row.is_blocked]
 
 
 def scores(rows: Iterable[Scored]) -> list[float]:

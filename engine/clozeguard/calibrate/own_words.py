@@ -1,36 +1,30 @@
-"""The words that a deployer's traffic and lists add to the bundle's."""
+"""The words that a deployer's traffic and classifier add to the bundle's."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Mapping
 from heapq import nlargest
 from itertools import takewhile
-from pathlib import Path
 
 from msgspec.structs import replace
 
-from clozeguard.bundle.calibration import OwnWords
+from clozeguard.bundle import OwnWords
 from clozeguard.deadline import NO_DEADLINE, Deadline
-from clozeguard.errors import InputError
-from clozeguard.models import Blocking
-from clozeguard.models.classifier import Classifier
-from clozeguard.models.reader.reader import read_plainly
-from clozeguard.models.reader.spans import tokens_of
-from clozeguard.models.reader.vocabulary import Vocabulary
+from clozeguard.models import Blocking, Classifier, Vocabulary
+from clozeguard.models.spelling.reader import read_plainly
+from clozeguard.models.spelling.spans import tokens_of
 from clozeguard.progress import with_progress
-from clozeguard.readers.records import all_good, read_records
+from clozeguard.readers.word_lists import LONGEST_WORD
 
 # One text's words are its writer's own: a typo, a disguise or a private name.
 _FEWEST_TEXTS = 2
 # The share of a word's texts that are blocked, counting two more of which a quarter are.
 _TRIGGER_SHARE, _PRIOR_BLOCKED, _PRIOR_TEXTS = 0.6, 0.5, 2
-_LONGEST_WORD = 40
-_WEIGHED_WORDS, _WEIGHED_WORDS_UNBATCHED, _WEIGHTY_WORDS, _BATCH = 55_000, 5_000, 2_000, 256
+_WEIGHED_WORDS, _WEIGHED_WORDS_UNBATCHED, _NEAR_BLOCKED, _BATCH = 55_000, 5_000, 2_000, 256
 
 
 def words_of(text: str, vocabulary: Vocabulary) -> frozenset[str]:
     written = (token.written.lower() for token in tokens_of(text, vocabulary))
-    return frozenset(word for word in written if word.isalpha() and len(word) <= _LONGEST_WORD)
+    return frozenset(word for word in written if word.isalpha() and len(word) <= LONGEST_WORD)
 
 
 def learn_words(
@@ -48,7 +42,7 @@ def learn_words(
         if vocabulary.knows(word)
         and (count + _PRIOR_BLOCKED) / (in_all[word] + _PRIOR_TEXTS) >= _TRIGGER_SHARE
     }
-    telling = triggers.union(given.weighty)
+    telling = triggers.union(given.near_blocked)
     traffic = [
         word
         for word, count in (in_all - in_blocked).items()
@@ -78,17 +72,6 @@ def weigh_words(
     answers = (each for batch in batches for each in classifier.classify(batch, NO_DEADLINE))
     leads = map(rule.lead, with_progress(answers, len(words), "Weighing words"))
     weighed = list(zip(leads, words, strict=False))
-    kept = min(_WEIGHTY_WORDS, len(weighed) // 2)
-    weighty = [word for _, word in nlargest(kept, weighed)]
-    return sorted({*weighty, *(f"{word}s" for word in weighty if f"{word}s" in known)})
-
-
-def read_words(path: Path, column: str) -> list[str]:
-    """One or more a line, parted by spaces, commas or semicolons."""
-    lines = (record.texts[0] for record in all_good(path, read_records(path, (column,))))
-    words = {word for line in lines for word in re.findall(r"[^\s,;]+", line.lower())}
-    if (longest := max(map(len, words), default=0)) > _LONGEST_WORD:
-        raise InputError(
-            f"{path} has a word of {longest} characters, and {_LONGEST_WORD} is the most."
-        )
-    return sorted(words)
+    kept = min(_NEAR_BLOCKED, len(weighed) // 2)
+    nearest = [word for _, word in nlargest(kept, weighed)]
+    return sorted({*nearest, *(f"{word}s" for word in nearest if f"{word}s" in known)})

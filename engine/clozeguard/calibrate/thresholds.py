@@ -5,14 +5,77 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 import numpy as np
+from msgspec.structs import asdict, replace
 
+from clozeguard.bundle import Calibration, Evidence, Parameters, Scored, Settings
+from clozeguard.calibrate import measures
+from clozeguard.calibrate.evidence import passing, scores
 from clozeguard.errors import InputError
+from clozeguard.method.guard.early_exit import exit_thresholds_for, replay
 
-_Z_95 = 1.96
+# The best F1 usually comes at about this false-alarm rate.
+_RATE_OF_BEST_F1 = 0.15
 
 
-def share_flagged(scores: Sequence[float], threshold: float) -> float:
-    return float(np.mean(np.asarray(scores) > threshold))
+def choose_threshold(
+    settings: Settings, parameters: Parameters, evidence: Evidence, rate: float | None
+) -> Calibration:
+    """For a false-alarm rate if one is given, else for the best F1 on the pairs."""
+    if parameters.swap_search:
+        exits, evidence = with_early_exits(evidence, rate or _RATE_OF_BEST_F1)
+        parameters = replace(parameters, exit_thresholds=exits)
+    if rate is not None:
+        if not evidence.clean:
+            raise InputError("This calibration holds no clean texts. Give --clean FILE.")
+        check_enough_texts(distinct_passing(evidence.clean), rate, bool(parameters.block))
+        method, threshold = "false_alarm_rate", threshold_for(evidence.clean, rate)
+    elif not evidence.attacks:
+        raise InputError("No pair is usable: an attack must change this classifier's label.")
+    else:
+        sides = scores(evidence.originals), scores(evidence.attacks)
+        method, threshold = "best_f1", best_f1_threshold(*sides)
+    return Calibration(
+        **asdict(parameters),
+        settings=settings,
+        threshold=threshold,
+        method=method,
+        figures=_figures(evidence, threshold, rate, bool(parameters.block)),
+        evidence=evidence,
+    )
+
+
+def with_early_exits(evidence: Evidence, rate: float) -> tuple[list[float], Evidence]:
+    """The exit thresholds for a rate, and the scores that they give."""
+    chosen = (evidence.clean if evidence.exits is None else evidence.exits) or evidence.fitted
+    exits = exit_thresholds_for(rate, [row.step_scores for row in passing(chosen)])
+
+    def replayed(row: Scored) -> Scored:
+        return replace(row, score=replay(row.step_scores, exits)) if row.step_scores else row
+
+    names = ("clean", "originals", "attacks", "typos", "fitted")
+    rows = {name: list(map(replayed, getattr(evidence, name))) for name in names}
+    return exits, replace(evidence, **rows)
+
+
+def threshold_for(clean: Sequence[Scored], rate: float) -> float:
+    """It holds for texts as they come and for one of each family, so no copies can loosen it."""
+    return max(
+        sorted(scores(rows))[min(conformal_rank(len(rows), rate), len(rows)) - 1] if rows else 0.0
+        for rows in (passing(clean), one_of_each_family(clean))
+    )
+
+
+def one_of_each_family(clean: Sequence[Scored]) -> list[Scored]:
+    return list({row.digest: row for row in passing(clean) if not row.is_near_copy}.values())
+
+
+def distinct_passing(clean: Sequence[Scored]) -> int:
+    return len({row.digest for row in passing(clean)})
+
+
+def conformal_rank(count: int, rate: float) -> int:
+    """Of the lowest score that a new text like these exceeds with probability at most `rate`."""
+    return math.ceil((count + 1) * (1 - Fraction(str(rate))))
 
 
 def f1_score(clean: Sequence[float], attacked: Sequence[float], threshold: float) -> float:
@@ -36,12 +99,12 @@ def check_rate(rate: float) -> None:
         raise InputError(f"The false-alarm rate must be between 0 and 1, such as 0.05, not {rate}.")
 
 
-def check_enough_texts(count: int, rate: float) -> None:
+def check_enough_texts(count: int, rate: float, are_let_through: bool = False) -> None:
     check_rate(rate)
-    needed = fewest_texts(rate)
-    if count < needed:
+    if count < (needed := fewest_texts(rate)):
+        which = " that the classifier lets through" if are_let_through else ""
         raise InputError(
-            f"{count} distinct clean texts are too few for a false-alarm rate of {rate:g}. "
+            f"{count} distinct clean texts{which} are too few for a false-alarm rate of {rate:g}. "
             f"It takes at least {needed}, and about {comfortable_count(rate)} to be steady."
         )
 
@@ -55,34 +118,25 @@ def comfortable_count(rate: float) -> int:
     return math.ceil(10 / Fraction(str(rate)))
 
 
-def false_alarm_threshold(clean: Sequence[float], rate: float) -> float:
-    """The lowest threshold that a new text like these exceeds with probability at most `rate`.
-
-    This is the split-conformal quantile: the new text counts as one more in the ranking.
-    """
-    check_enough_texts(len(clean), rate)
-    return sorted(clean)[conformal_rank(len(clean), rate) - 1]
-
-
-def lowered_cut(clean_leads: Sequence[float], rate: float) -> float:
-    """How far the classifier's own cut can fall before it newly blocks `rate` of these texts."""
-    passing = sorted((lead for lead in clean_leads if lead < 0), reverse=True)
-    return [*passing, -math.inf][min(int(rate * len(clean_leads) + 1e-9), len(passing))]
-
-
-def caught_by_lowering(
-    clean_leads: Sequence[float], attack_leads: Sequence[float], rate: float
-) -> float:
-    return share_flagged(attack_leads, lowered_cut(clean_leads, rate))
-
-
-def conformal_rank(count: int, rate: float) -> int:
-    return math.ceil((count + 1) * (1 - Fraction(str(rate))))
-
-
-def wilson_interval(share: float, count: int) -> tuple[float, float]:
-    """The 95% interval of a share measured on `count` texts."""
-    weight = _Z_95**2 / count
-    centre = (share + weight / 2) / (1 + weight)
-    reach = math.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
-    return max(0.0, centre - reach), min(1.0, centre + reach)
+def _figures(
+    evidence: Evidence, threshold: float, rate: float | None, blocks: bool
+) -> dict[str, float]:
+    clean = measures.detections(evidence.clean, threshold, evidence.unchecked)
+    originals, attacks = evidence.originals, evidence.attacks
+    figures = {
+        "target_false_alarm_rate": rate,
+        "clean_texts": len(clean) or None,
+        "clean_flagged": (alarms := measures.false_alarms(clean)["share"]),
+        "pairs": len(attacks) or None,
+        "attacks_caught": measures.caught(measures.detections(attacks, threshold))["share"],
+    }
+    if attacks and not blocks:
+        flagged = measures.false_alarms(measures.detections(originals, threshold))
+        figures["originals_flagged"] = flagged["share"]
+        figures["f1"] = f1_score(scores(originals), scores(attacks), threshold)
+    elif attacks and alarms is not None:
+        leads = [row.lead or 0.0 for row in passing(evidence.clean)]
+        cut = measures.lowered_cut(leads, max(rate or 0.0, alarms))
+        lowered = measures.rate((row.lead or 0.0) > cut for row in attacks)
+        figures["caught_by_lower_threshold"] = lowered["share"]
+    return {name: value for name, value in figures.items() if value is not None}

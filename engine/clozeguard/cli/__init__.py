@@ -1,1 +1,3 @@
 """The `clozeguard` command."""
+
+from clozeguard.cli.terminal import console, say, warn

@@ -9,7 +9,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Argument, Exit, Option
 
 from clozeguard.cli import options
 from clozeguard.cli.render import render
@@ -18,42 +18,39 @@ from clozeguard.detection import Verdict
 from clozeguard.detector import Detector
 from clozeguard.errors import InputError
 from clozeguard.load_options import LoadOptions
-from clozeguard.readers.lines import STDIN
-from clozeguard.readers.records import Record
-from clozeguard.scan.examining import Examiner, examine_records, examiner_for, has_failed
+from clozeguard.readers import STDIN, Record
+from clozeguard.scan.checkpoint import Progress
+from clozeguard.scan.examining import Detect, examine_records, examiner_for, has_failed
 from clozeguard.scan.job import Scan, Source
-from clozeguard.scan.ledger import Progress
 from clozeguard.scan.on_ray import Cluster, ray_examiner
 
 
-@options.with_load_options
+@options.with_flags(load=options.load_flags)
 def detect(
     load: LoadOptions,
-    texts: Annotated[list[str] | None, typer.Argument(help="Texts to check.")] = None,
+    texts: Annotated[list[str] | None, Argument(help="Texts to check.")] = None,
     input_file: Annotated[
         Path | None,
-        typer.Option("--input", "-i", help="Text, JSONL, CSV, TSV, Parquet or xlsx; - is stdin."),
+        Option("--input", "-i", help="Text, JSONL, CSV, TSV, Parquet or xlsx; - is stdin."),
     ] = None,
     output: Annotated[
         Path | None,
-        typer.Option(
+        Option(
             "--output", "-o", help="Scan into this file, in the format that it names. Resumable."
         ),
     ] = None,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace the output instead of resuming it.")
-    ] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="One JSON object a line.")] = False,
+    overwrite: Annotated[bool, Option(help="Replace the output instead of resuming it.")] = False,
+    as_json: Annotated[bool, Option("--json", help="One JSON object a line.")] = False,
     deadline_ms: options.DeadlineOption = None,
     column: options.ColumnOption = "text",
     second_column: options.SecondColumnOption = None,
     file_format: options.FormatOption = None,
-    on_ray: Annotated[bool, typer.Option("--ray", help="Scan on Ray.")] = False,
+    on_ray: Annotated[bool, Option("--ray", help="Scan on Ray.")] = False,
     ray_address: Annotated[
-        str | None, typer.Option(help="A cluster to scan on. By default, this machine.")
+        str | None, Option(help="A cluster to scan on. By default, this machine.")
     ] = None,
     ray_actors: Annotated[
-        int | None, typer.Option(min=1, help="Detectors on Ray. By default, as many as fit.")
+        int | None, Option(min=1, help="Detectors on Ray. By default, as many as fit.")
     ] = None,
 ) -> None:
     """Check texts from the arguments, a file or stdin."""
@@ -68,7 +65,7 @@ def detect(
             start = partial(ray_examiner, load, deadline_ms, Cluster(ray_address, ray_actors))
         progress = scan.run(start, {**load.identity(), "deadline": deadline_ms}, overwrite)
         _summarise(output, progress)
-        raise typer.Exit(int(progress.failed_rows > 0))
+        raise Exit(int(progress.failed_rows > 0))
     if on_ray:
         raise InputError("Ray runs scans: give --input FILE and --output FILE.")
 
@@ -85,20 +82,20 @@ def detect(
     # A program on the other end of a pipe may wait for each answer before it writes again.
     with _examiner(load, deadline_ms, singly=input_file == STDIN) as examiner:
         shown = int(bool(second_column) and load.open().manifest.victim.guarded_side == "second")
-        raise typer.Exit(int(_print_each(examiner, records, as_json, shown)))
+        raise Exit(int(_print_each(examiner, records, as_json, shown)))
 
 
 @contextmanager
 def _examiner(
     load: LoadOptions, deadline_ms: float | None, singly: bool = False
-) -> Iterator[Examiner]:
+) -> Iterator[Detect]:
     with Detector(load) as detector:
         if load.hardware.device == "auto":
             warn(detector.device_note)
         yield examiner_for(detector, deadline_ms, singly)
 
 
-def _print_each(examiner: Examiner, records: Iterable[Record], as_json: bool, shown: int) -> bool:
+def _print_each(examiner: Detect, records: Iterable[Record], as_json: bool, shown: int) -> bool:
     """Whether any row failed. `shown` is the place of the guarded text in a pair."""
     failed = False
     for record, detection in examine_records(examiner, records):

@@ -7,18 +7,17 @@ from pathlib import Path
 from typing import Annotated, NamedTuple
 
 import numpy as np
-import typer
+from typer import Exit, Option
 
 from clozeguard.cli import options
-from clozeguard.cli.terminal import console
+from clozeguard.cli.terminal import say
 from clozeguard.detector import Detector
 from clozeguard.errors import ClozeguardError, DeviceError
-from clozeguard.escapes import printable
 from clozeguard.method import PROFILES
+from clozeguard.runtime import CudaOptions
 from clozeguard.runtime.cuda.api import CudaApi
-from clozeguard.runtime.cuda.probe import GPU_WHEEL, installed_wheels, require_cuda
+from clozeguard.runtime.cuda.requirements import GPU_WHEEL, installed_wheels, require_cuda
 from clozeguard.runtime.cuda.stream import Stream
-from clozeguard.runtime.hardware import CudaOptions
 from clozeguard.runtime.machine import allowed_cores, describe_machine
 from clozeguard.runtime.session import import_onnxruntime
 
@@ -35,7 +34,7 @@ _CONFIDENCE_TOLERANCE = 1e-3
 _LEAST_REFILL_OVERLAP = 0.9
 
 
-class Finding(NamedTuple):
+class Check(NamedTuple):
     subject: str
     detail: str
     passed: bool | None = None
@@ -44,7 +43,7 @@ class Finding(NamedTuple):
 
 def doctor(
     bundle: Annotated[
-        Path | None, typer.Option(help="Also load this bundle and, on a GPU, check its results.")
+        Path | None, Option(help="Also load this bundle and, on a GPU, check its results.")
     ] = None,
     cuda_capture: options.CudaCaptureOption = False,
     cuda_memory_mb: options.CudaMemoryOption = CudaOptions.memory_mb,
@@ -54,42 +53,42 @@ def doctor(
     failed = False
     for subject, detail, passed in _examine(bundle, cuda):
         mark = {None: "", True: "ok: ", False: "FAILED: "}[passed]
-        console().print(printable(f"{subject:<14}{mark}{detail}"))
+        say(f"{subject:<14}{mark}{detail}")
         failed |= passed is False
-    raise typer.Exit(int(failed))
+    raise Exit(int(failed))
 
 
-def _examine(bundle: Path | None, cuda: CudaOptions) -> Iterator[Finding]:
+def _examine(bundle: Path | None, cuda: CudaOptions) -> Iterator[Check]:
     machine, wheels = describe_machine(), installed_wheels()
-    yield Finding("clozeguard", version("clozeguard"))
-    yield Finding("CPU", machine.cpu)
-    yield Finding("CPU features", " ".join(machine.features) or "unknown")
+    yield Check("clozeguard", version("clozeguard"))
+    yield Check("CPU", machine.cpu)
+    yield Check("CPU features", " ".join(machine.features) or "unknown")
     cores = allowed_cores()
     threads = f"{cores}, by the CPU quota or affinity" if cores else "one for each physical core"
-    yield Finding("Threads", f"{threads}; the host has {machine.cores} logical cores")
-    yield Finding("Runtime", ", ".join(f"{name} {wheels[name]}" for name in wheels) or "none")
+    yield Check("Threads", f"{threads}; the host has {machine.cores} logical cores")
+    yield Check("Runtime", ", ".join(f"{name} {wheels[name]}" for name in wheels) or "none")
     try:
-        yield Finding("Providers", ", ".join(import_onnxruntime().get_available_providers()))
+        yield Check("Providers", ", ".join(import_onnxruntime().get_available_providers()))
         try:
             api = require_cuda()
         except DeviceError as error:
-            yield Finding("CUDA", f"not usable. {error}", False if GPU_WHEEL in wheels else None)
+            yield Check("CUDA", f"not usable. {error}", False if GPU_WHEEL in wheels else None)
             if bundle:
                 with Detector.load(bundle, device="cpu") as detector:
                     scored = detector.detect(_TEXTS[0]).score is not None
-                yield Finding("Bundle", f"{bundle} is whole, and was run on the CPU", scored)
+                yield Check("Bundle", f"{bundle} is whole, and was run on the CPU", scored)
             return
-        yield Finding("CUDA", api.device_name(), True)
+        yield Check("CUDA", api.device_name(), True)
         yield check_round_trip(api)
         if bundle:
             yield from _check_bundle(bundle, cuda)
         else:
-            yield Finding("Graphs", "not checked. Pass --bundle with an fp16 or fp32 bundle.")
+            yield Check("Graphs", "not checked. Pass --bundle with an fp16 or fp32 bundle.")
     except ClozeguardError as error:
-        yield Finding("Error", str(error), False)
+        yield Check("Error", str(error), False)
 
 
-def check_round_trip(api: CudaApi) -> Finding:
+def check_round_trip(api: CudaApi) -> Check:
     with closing(Stream(api)) as stream:
         memory = stream.allocate(np.int32, 1024)
         memory.host[:] = sent = np.arange(1024)
@@ -99,10 +98,10 @@ def check_round_trip(api: CudaApi) -> Finding:
         stream.download(memory, memory.host.nbytes)
         stream.synchronize()
         passed = stream.count_pinned() == 1 and np.array_equal(memory.host, sent)
-    return Finding("Pinned memory", "a page-locked buffer was sent to the GPU and back", passed)
+    return Check("Pinned memory", "a page-locked buffer was sent to the GPU and back", passed)
 
 
-def _check_bundle(bundle: Path, cuda: CudaOptions) -> Iterator[Finding]:
+def _check_bundle(bundle: Path, cuda: CudaOptions) -> Iterator[Check]:
     counts, on_gpu, on_cpu = [], [], []
     strays: dict[str, list[str]] = {}
     for profile in PROFILES:
@@ -113,8 +112,8 @@ def _check_bundle(bundle: Path, cuda: CudaOptions) -> Iterator[Finding]:
         with Detector.load(bundle, profile, "cpu") as detector:
             on_cpu += detector.detect_many(_TEXTS)
     pinned, buffers = map(sum, zip(*counts, strict=True))
-    yield Finding("Buffers", f"{pinned} of {buffers} are page-locked", pinned == buffers)
-    yield Finding("Placement", f"compute nodes on the CPU: {strays or 'none'}", not strays)
+    yield Check("Buffers", f"{pinned} of {buffers} are page-locked", pinned == buffers)
+    yield Check("Placement", f"compute nodes on the CPU: {strays or 'none'}", not strays)
 
     pairs = list(zip(on_gpu, on_cpu, strict=True))
     same_labels = sum(gpu.label == cpu.label for gpu, cpu in pairs)
@@ -129,7 +128,7 @@ def _check_bundle(bundle: Path, cuda: CudaOptions) -> Iterator[Finding]:
         for detections in (on_gpu, on_cpu)
     )
     overlap = len(gpu_refills & cpu_refills) / max(1, len(cpu_refills))
-    yield Finding(
+    yield Check(
         "Against CPU",
         f"{same_labels} of {len(pairs)} labels equal, confidence within {drift:.1g}, "
         f"{overlap:.0%} of refills and their labels equal",

@@ -8,8 +8,8 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 from clozeguard.errors import InputError
+from clozeguard.runtime import Function
 from clozeguard.runtime.endpoint import Endpoint
-from clozeguard.runtime.function import Function
 
 _URL = re.compile(r"https?://", re.IGNORECASE)
 _DOTTED = re.compile(r"[\w.]+:[\w.]+")

@@ -13,7 +13,7 @@ from clozeguard.errors import ClozeguardError
 
 # By name, since the engine does not import the packages above it.
 _COMMANDS = {
-    "protect": ("clozeguard_bench", "Make, fit and check a guard for your classifier."),
+    "protect": ("clozeguard_export", "Make, fit and check a guard for your classifier."),
     "detect": ("clozeguard", "Check texts from the arguments, a file or stdin."),
     "serve": ("clozeguard", "Serve the classifier and its verdicts over HTTP."),
     "doctor": ("clozeguard", "Describe and check the runtime and the hardware."),
@@ -43,7 +43,7 @@ def main() -> None:
 
 def run(commands: Mapping[str, Callable[..., None]], program: str) -> None:
     app = typer.Typer(
-        help="Detect word-level adversarial attacks on a text classifier.",
+        help="Catch text that was disguised, or had words swapped, to get past a classifier.",
         epilog="'clozeguard --version' prints the version.",
         no_args_is_help=True,
         add_completion=False,

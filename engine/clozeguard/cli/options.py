@@ -2,110 +2,112 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import wraps
 from inspect import Signature, signature
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
+from typer import Option
 
-from clozeguard.bundle.manifest import PairSide
+from clozeguard.bundle import PairSide
 from clozeguard.cli.functions import function_named
 from clozeguard.errors import InputError
 from clozeguard.load_options import LoadOptions
 from clozeguard.method import DEFAULT_PROFILE, PROFILES
 from clozeguard.models.pairs import joined
-from clozeguard.readers.formats import Format
-from clozeguard.readers.records import all_good, read_records, read_texts
+from clozeguard.readers import Format, all_good, read_records, read_texts
+from clozeguard.runtime import CudaOptions, Hardware
 from clozeguard.runtime.choice import DEVICES
-from clozeguard.runtime.hardware import CudaOptions, Hardware
+
+Command = Callable[..., Any]
 
 BundleOption = Annotated[
-    Path | None,
-    typer.Option("--bundle", help="Bundle folder. The default one is built on first need."),
+    Path | None, Option(help="Bundle folder. The default one is built on first need.")
 ]
-ProfileOption = Annotated[str, typer.Option("--profile", help=f"One of: {', '.join(PROFILES)}.")]
-DeviceOption = Annotated[str, typer.Option("--device", help=f"One of: {', '.join(DEVICES)}.")]
+ProfileOption = Annotated[str, Option("--profile", help=f"One of: {', '.join(PROFILES)}.")]
 RateOption = Annotated[
-    float | None, typer.Option("--r", "-r", help="Share of words to mask, if not the profile's.")
+    float | None, Option("--r", "-r", help="Share of words to mask, if not the profile's.")
 ]
 RefillsOption = Annotated[
-    int | None, typer.Option("--k", "-k", help="Refills for each mask, if not the profile's.")
+    int | None, Option("--k", "-k", help="Refills for each mask, if not the profile's.")
 ]
 ThreadsOption = Annotated[
-    int | None,
-    typer.Option("--threads", help="CPU threads. By default, one for each allowed core."),
-]
-ThresholdOption = Annotated[
-    float | None, typer.Option("--threshold", help="Use this in place of the calibrated one.")
-]
-WatchLabelsOption = Annotated[
-    list[str] | None,
-    typer.Option("--watch-label", help="Examine only texts with this label. May be repeated."),
+    int | None, Option(help="CPU threads. By default, one for each allowed core.")
 ]
 BlockOption = Annotated[
-    list[str] | None,
-    typer.Option("--block", help="A label that you keep out. May be repeated."),
+    list[str] | None, Option(help="A label that you keep out. May be repeated.")
+]
+AttackTextsOption = Annotated[
+    list[Path] | None,
+    Option(help="More texts to attack, which do not count as traffic. May be repeated."),
 ]
 DeadlineOption = Annotated[
-    float | None,
-    typer.Option("--deadline-ms", min=0, help="Leave a text unchecked after this long."),
+    float | None, Option(min=0, help="Leave a text unchecked after this long.")
 ]
 CudaCaptureOption = Annotated[
-    bool, typer.Option("--cuda-capture", help="On a GPU, capture CUDA graphs at load.")
+    bool, Option("--cuda-capture", help="On a GPU, capture CUDA graphs at load.")
 ]
-CudaMemoryOption = Annotated[
-    int, typer.Option("--cuda-memory-mb", help="On a GPU, the cap on its memory, in MiB.")
-]
+CudaMemoryOption = Annotated[int, Option(help="On a GPU, the cap on its memory, in MiB.")]
 FunctionOption = Annotated[
-    str | None,
-    typer.Option(
-        "--function", help="For a bundle made for one: package.module:function, or a URL."
-    ),
+    str | None, Option(help="For a bundle made for one: package.module:function, or a URL.")
 ]
 SecondColumnOption = Annotated[
-    str | None,
-    typer.Option("--second-column", help="For a classifier of pairs: the second text's column."),
+    str | None, Option(help="For a classifier of pairs: the second text's column.")
 ]
-ColumnOption = Annotated[str, typer.Option("--column", help="The column that holds the text.")]
+ColumnOption = Annotated[str, Option("--column", help="The column that holds the text.")]
 FormatOption = Annotated[
-    Format | None, typer.Option("--format", help="By default, by the file's extension.")
+    Format | None, Option("--format", help="By default, by the file's extension.")
 ]
 
 
-def _load_options(
+def with_flags(**builders: Callable[..., object]) -> Callable[[Command], Command]:
+    """Replace each named parameter of a command by the flags of the function that builds it."""
+    flags = {name: signature(build).parameters for name, build in builders.items()}
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def with_built(**given: Any) -> Any:
+            for name, build in builders.items():
+                given[name] = build(**{flag: given.pop(flag) for flag in flags[name]})
+            return command(**given)
+
+        own = [each for name, each in signature(command).parameters.items() if name not in flags]
+        every = [*own, *(each for shared in flags.values() for each in shared.values())]
+        with_built.__signature__ = Signature(every)  # type: ignore[attr-defined]
+        with_built.__annotations__ = {each.name: each.annotation for each in every}
+        return with_built
+
+    return decorate
+
+
+def hardware_flags(
+    device: Annotated[str, Option(help=f"One of: {', '.join(DEVICES)}.")] = "auto",
+    threads: ThreadsOption = None,
+    cuda_memory_mb: CudaMemoryOption = CudaOptions.memory_mb,
+) -> Hardware:
+    return Hardware(device, threads, CudaOptions(memory_mb=cuda_memory_mb))
+
+
+@with_flags(hardware=hardware_flags)
+def load_flags(
+    hardware: Hardware,
     bundle: BundleOption = None,
     profile: ProfileOption = DEFAULT_PROFILE,
-    device: DeviceOption = "auto",
     r: RateOption = None,
     k: RefillsOption = None,
-    threads: ThreadsOption = None,
-    threshold: ThresholdOption = None,
-    watch_labels: WatchLabelsOption = None,
+    threshold: Annotated[float | None, Option(help="In place of the calibrated one.")] = None,
+    watch_label: Annotated[
+        list[str] | None, Option(help="Examine only texts with this label. May be repeated.")
+    ] = None,
     exact: Annotated[
-        bool, typer.Option(help="Without it, int8 gives the label where its margin is wide.")
+        bool, Option(help="Without it, int8 gives the label where its margin is wide.")
     ] = True,
     cuda_capture: CudaCaptureOption = False,
-    cuda_memory_mb: CudaMemoryOption = CudaOptions.memory_mb,
     function: FunctionOption = None,
 ) -> LoadOptions:
-    cuda = CudaOptions(capture=cuda_capture, memory_mb=cuda_memory_mb)
-    hardware = Hardware(device, threads, cuda)
-    options = LoadOptions(bundle, profile, r, k, threshold, watch_labels, hardware, exact=exact)
+    hardware = replace(hardware, cuda=replace(hardware.cuda, capture=cuda_capture))
+    options = LoadOptions(bundle, profile, r, k, threshold, watch_label, hardware, exact=exact)
     return replace(options, function=function_named(function))
-
-
-def with_load_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Turn a command's first parameter, a `LoadOptions`, into its flags."""
-    flags = signature(_load_options).parameters
-
-    def with_flags(**given: Any) -> None:
-        command(_load_options(**{name: given.pop(name) for name in flags}), **given)
-
-    _, *own = signature(command).parameters.values()
-    with_flags.__signature__ = Signature([*own, *flags.values()])  # type: ignore[attr-defined]
-    with_flags.__annotations__ = command.__annotations__ | _load_options.__annotations__
-    with_flags.__doc__ = command.__doc__
-    return with_flags
 
 
 def read_inputs(

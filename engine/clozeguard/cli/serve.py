@@ -3,7 +3,7 @@
 from dataclasses import fields
 from typing import Annotated
 
-import typer
+from typer import Context, Option
 
 from clozeguard.cli import options
 from clozeguard.cli.tei import tei_settings
@@ -14,46 +14,40 @@ from clozeguard.probing import OnProbing
 from clozeguard.server.config import ServerConfig
 
 
-@options.with_load_options
+@options.with_flags(load=options.load_flags)
 def serve(
     load: LoadOptions,
-    context: typer.Context,
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8080,
+    context: Context,
+    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 8080,
     api_key: Annotated[
         str | None,
-        typer.Option(envvar=["CLOZEGUARD_API_KEY", "API_KEY"], help="Require this bearer token."),
+        Option(envvar=["CLOZEGUARD_API_KEY", "API_KEY"], help="Require this bearer token."),
     ] = None,
-    withhold_evidence: Annotated[
-        bool, typer.Option("--withhold-evidence", help="Give no scores and no suspect words.")
-    ] = False,
-    auto_truncate: Annotated[
-        bool, typer.Option("--auto-truncate", help="Cut long texts unless a request says no.")
-    ] = False,
+    withhold_evidence: Annotated[bool, Option(help="Give no scores and no suspect words.")] = False,
+    auto_truncate: Annotated[bool, Option(help="Cut long texts unless a request says no.")] = False,
     max_body_bytes: Annotated[
-        int, typer.Option(min=1, help="The largest request.")
+        int, Option(min=1, help="The largest request.")
     ] = ServerConfig.max_body_bytes,
     max_batch: Annotated[
-        int, typer.Option(min=1, help="The most texts in a request.")
+        int, Option(min=1, help="The most texts in a request.")
     ] = ServerConfig.max_batch,
     max_queue: Annotated[
         int,
-        typer.Option(
-            min=1, help="Answer 429 while this many short texts, or long ones, are waiting."
-        ),
+        Option(min=1, help="Answer 429 while this many short texts, or long ones, are waiting."),
     ] = ServerConfig.max_queue,
     max_wait_ms: Annotated[
-        float, typer.Option(min=0, help="Answer 429 past this expected wait. 0 is no limit.")
+        float, Option(min=0, help="Answer 429 past this expected wait. 0 is no limit.")
     ] = ServerConfig.max_wait_ms,
     deadline_ms: options.DeadlineOption = None,
     on_probing: Annotated[
-        OnProbing, typer.Option(help="For a text with many recent near-copies. To refuse is 429.")
+        OnProbing, Option(help="For a text with many recent near-copies. To refuse is 429.")
     ] = OnProbing.FLAG,
     cors_allow_origin: Annotated[
-        list[str] | None, typer.Option(help="An origin whose pages may call it. May be repeated.")
+        list[str] | None, Option(help="An origin whose pages may call it. May be repeated.")
     ] = None,
     tei: Annotated[
-        bool, typer.Option("--tei", help="Take text-embeddings-inference's defaults and variables.")
+        bool, Option(help="Take text-embeddings-inference's defaults and variables.")
     ] = False,
 ) -> None:
     """Serve the classifier and its verdicts over HTTP."""

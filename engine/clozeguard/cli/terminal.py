@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import cast
 
+from rich import box
 from rich.console import Console
 from rich.progress import Progress
+from rich.table import Table
 
 from clozeguard import progress
 from clozeguard.escapes import printable
@@ -16,6 +18,19 @@ from clozeguard.escapes import printable
 def console(stderr: bool = False) -> Console:
     """A console that gives no meaning to brackets or colons in what it prints."""
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def say(message: str) -> None:
+    console().print(printable(message))
+
+
+def table(title: str, first: str, *others: str) -> Table:
+    made = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD, min_width=len(title))
+    made.pad_edge, made.show_edge, made.collapse_padding = False, False, True
+    made.add_column(first, no_wrap=True)
+    for column in others:
+        made.add_column(column, justify="right", overflow="fold")
+    return made
 
 
 def warn(message: str) -> None:

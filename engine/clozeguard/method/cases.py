@@ -1,73 +1,23 @@
-"""What a stage works on: one text, and the kit of models and fitted parts."""
+"""What a stage works on: one text, and all that is learnt of it."""
 
 import math
-from collections.abc import Callable, Generator, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from clozeguard.bundle import Settings
-from clozeguard.bundle.guard_parts import Gate, Head
-from clozeguard.bundle.margin_classifier import MarginClassifier
-from clozeguard.bundle.thesaurus import Thesaurus
 from clozeguard.deadline import NO_DEADLINE, Deadline
-from clozeguard.detection import Detection, Keyword, Queries, Reason, Step, Verdict
-from clozeguard.errors import ModelError
-from clozeguard.models.classifier import Answer, Classifier, Reading, Text
-from clozeguard.models.decisions import Logits
-from clozeguard.models.lexicon import Lexicon
-from clozeguard.models.masked_model import Cloze, Filling, MaskedModel
-from clozeguard.models.reader.reader import Searches
-from clozeguard.models.reader.vocabulary import Vocabulary
-from clozeguard.models.words import Word
+from clozeguard.detection import Detection, Queries, Step, Verdict
+from clozeguard.method.asks import Ask, OverBudgetError, Work, require_finite
+from clozeguard.method.components import Components
+from clozeguard.models import MAX_CHARACTERS, Answer, Cloze, Filling, Logits, Reading, Text, Word
+from clozeguard.models.spelling.reader import Searches
 
 MOST_TOKENS = 32_768
 """That the guard sends to the classifier for one text, beside the text itself."""
 
 Input = str | Sequence[str]
 """A text, or the two of a pair."""
-Model = Callable[[list[Any], Deadline], list[Any]]
-
-
-class OverBudgetError(Exception):
-    """Stops a stage. The pipeline turns it into an unchecked result."""
-
-
-class Ask(NamedTuple):
-    """A stage yields this and gets the answers back."""
-
-    model: Model
-    queries: Sequence[Hashable]
-    shared: bool = True
-    """Whether other texts' queries may join its batch."""
-
-
-Result = TypeVar("Result")
-Work = Generator[Ask, list[Any], Result]
-Stage = Callable[["Case", "Kit"], Work[None] | None]
-
-
-@dataclass(frozen=True)
-class Kit:
-    classifier: Classifier
-    masked_model: MaskedModel | None
-    """None where no stage unmasks."""
-    ranker: Stage
-    """It chooses the suspects."""
-    settings: Settings
-    threshold: float | None = None
-    watch_labels: frozenset[str] | None = None
-    scorer: MarginClassifier | None = None
-    """It scores in place of the flip count."""
-    lexicon: Lexicon = field(default_factory=Lexicon)
-    gate: Gate | None = None
-    heads: Mapping[Step, Head] = field(default_factory=dict)
-    vocabulary: Vocabulary | None = None
-    """Without one, texts are not read plainly."""
-    thesaurus: Thesaurus = field(default_factory=Thesaurus)
-    step_heads: Sequence[Head] = ()
-    levels: Sequence[float] = ()
+Stage = Callable[["Case"], Work[None] | None]
 
 
 @dataclass
@@ -94,18 +44,22 @@ class Finding(NamedTuple):
 
 
 class Case:
-    """A text and all that is learnt of it. It is unchecked until a stage decides it."""
+    """It is unchecked until a stage decides it."""
 
     reading: Reading
     answer: Answer
     own_logits: Logits
 
-    def __init__(self, text: Input, kit: Kit, deadline: Deadline = NO_DEADLINE) -> None:
+    def __init__(
+        self, text: Input, components: Components, deadline: Deadline = NO_DEADLINE
+    ) -> None:
         self.given, self.deadline = text, deadline
         self.text = text if isinstance(text, str) else ""
         """A pair gets its own when it is read."""
-        self.classifier, self.rule = kit.classifier, kit.classifier.rule
-        self.detection = Detection(verdict=Verdict.UNCHECKED, threshold=kit.threshold)
+        self.classifier, self.rule = components.classifier, components.classifier.rule
+        self.components, self.settings = components, components.settings
+        self.parameters = components.parameters
+        self.detection = Detection(verdict=Verdict.UNCHECKED, threshold=components.threshold)
         self.suspects: list[Suspect] = []
         self.clozes: list[Cloze] = []
         self.fillings: list[Filling] = []
@@ -115,8 +69,8 @@ class Case:
         self.explained: frozenset[int] = frozenset()
         """Where the words start that look odd for a harmless reason."""
         self.features: dict[str, float] = {}
-        self.trail: list[float] = []
-        """The score after each step of an inquiry."""
+        self.step_scores: list[float] = []
+        """The score after each step of a swap search."""
         self.logits: dict[Text, Logits] = {}
         """The classifier's answer for the text, and for each variant that it was asked about."""
         self.searches = Searches()
@@ -124,11 +78,19 @@ class Case:
         """A budget ran out, so it cannot be called clean."""
         self._rounded: set[Text] = set()
         # The paper's profiles are defined by their queries, which the window bounds.
-        self._tokens_left = MOST_TOKENS if kit.settings.score == "guard" else math.inf
+        self._tokens_left = MOST_TOKENS if self.settings.score == "guard" else math.inf
 
     @property
     def is_open(self) -> bool:
         return self.detection.reason is None and self.detection.score is None
+
+    @property
+    def guarded_text(self) -> str:
+        """As it was given, or empty if it will be refused. Of a pair, the side that is examined."""
+        text, side = self.given, self.classifier.spec.guarded_side
+        if side and isinstance(text, tuple | list) and len(text) == 2:
+            text = text[side == "second"]
+        return text if isinstance(text, str) and len(text) <= MAX_CHARACTERS else ""
 
     def classify(self, variants: Iterable[Text], exact: bool = False) -> Work[list[Logits]]:
         """A variant that gives back the input, or one seen before, costs no query."""
@@ -169,49 +131,9 @@ class Case:
             for _, logits in suspect.refills
         ]
 
-    def keywords(self) -> tuple[Keyword, ...]:
-        keywords = []
-        for suspect in self.suspects:
-            if tried := [each for each in (suspect.respelling, *suspect.refills) if each]:
-                refills, logits = zip(*tried, strict=True)
-                labels = tuple(map(self.rule.label, logits))
-                flips = sum(self.rule.flips(self.own_logits, each) for each in logits)
-                place = (suspect.text, suspect.word.start, suspect.word.end)
-                keywords.append(Keyword(*place, suspect.importance, refills, labels, flips))
-        return tuple(keywords)
-
     def find(self, finding: Finding) -> None:
         if self.finding is None or finding.score > self.finding.score:
             self.finding = finding
-
-    def decide(self, score: float, step: Step) -> None:
-        """Eq. 4. A finding of an earlier stage stands if it scores higher."""
-        found, threshold = self.finding, self.detection.threshold
-        if found and found.score > score:
-            score, step = found.score, found.step
-            self._suspect_mended_words(found)
-        if self.is_cut_short and score <= (threshold or 0):
-            self.note(reason=Reason.OVER_BUDGET)
-            return
-        self.note(score=score, decided_by=step, keywords=self.keywords())
-        if threshold is not None and score <= threshold:
-            self.note(verdict=Verdict.CLEAN)
-            return
-        self.note(repaired_text=found.text if found else None)
-        if threshold is None:
-            self.note(reason=Reason.UNCALIBRATED)
-        else:
-            variants = [found.logits] if found and found.score else list(self.logits.values())
-            before = self.rule.likeliest_other(self.own_logits, variants)
-            self.note(verdict=Verdict.ADVERSARIAL, original_label=before)
-
-    def _suspect_mended_words(self, found: Finding) -> None:
-        others, mended = {suspect.word.start: suspect for suspect in self.suspects}, []
-        for word, respelling in found.mended:
-            fresh = Suspect(word, self.text[word.start : word.end], None)
-            mended.append(others.pop(word.start, fresh))
-            mended[-1].respelling = (respelling, found.logits)
-        self.suspects = [*mended, *others.values()]
 
     def note(self, **fields: Any) -> None:
         self.detection = replace(self.detection, **fields)
@@ -219,9 +141,3 @@ class Case:
     def count(self, victim: int = 0, mlm: int = 0, gradient: int = 0) -> None:
         sent = self.detection.queries
         self.note(queries=Queries(sent.victim + victim, sent.mlm + mlm, sent.gradient + gradient))
-
-
-def require_finite(model: str, *outputs: Any) -> None:
-    """NaN is over no threshold, so it would pass for clean."""
-    if not all(np.isfinite(output).all() for output in outputs if output is not None):
-        raise ModelError(f"The {model} gave NaN or infinity.")

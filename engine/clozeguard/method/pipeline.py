@@ -10,7 +10,10 @@ from typing import Any
 from clozeguard.deadline import DeadlineExceededError
 from clozeguard.detection import Reason, Step
 from clozeguard.errors import ClozeguardError, ModelError
-from clozeguard.method.cases import Case, Kit, Model, OverBudgetError, Stage, Work
+from clozeguard.method.asks import Model, OverBudgetError, Work
+from clozeguard.method.cases import Case, Stage
+from clozeguard.method.components import Components
+from clozeguard.method.verdict import decide
 
 logger = logging.getLogger("clozeguard")
 
@@ -20,23 +23,25 @@ _GROUP_SIZE = 16
 Asked = dict[Case, Sequence[Hashable]]
 
 
-def examine(cases: Iterable[Case], stages: Sequence[Stage], kit: Kit) -> Iterator[Case]:
+def examine(cases: Iterable[Case], stages: Sequence[Stage]) -> Iterator[Case]:
     """Each text goes through the stages until one decides it, or leaves it unchecked."""
     remaining = iter(cases)
     while group := list(islice(remaining, _GROUP_SIZE)):
         for stage in stages:
-            _run_together({case: work_on(case, [stage], kit) for case in group if case.is_open})
+            _run_together({case: work_on(case, [stage]) for case in group if case.is_open})
         yield from group
 
 
-def examine_texts(texts: Iterable[str], stages: Sequence[Stage], kit: Kit) -> Iterator[Case]:
-    return examine((Case(text, kit) for text in texts), stages, kit)
+def examine_texts(
+    texts: Iterable[str], stages: Sequence[Stage], components: Components
+) -> Iterator[Case]:
+    return examine((Case(text, components) for text in texts), stages)
 
 
-def work_on(case: Case, stages: Sequence[Stage], kit: Kit) -> Work[None]:
+def work_on(case: Case, stages: Sequence[Stage]) -> Work[None]:
     for stage in stages:
         if case.is_open:
-            yield from stage(case, kit) or ()
+            yield from stage(case) or ()
 
 
 def _run_together(jobs: Mapping[Case, Work[None]]) -> None:
@@ -84,7 +89,7 @@ def faults_kept_to(case: Case) -> Iterator[None]:
     except OverBudgetError:
         # What was found by then still counts.
         case.is_cut_short = True
-        case.decide(0.0, Step.READING)
+        decide(case, 0.0, Step.READING)
     except ModelError as error:
         logger.error("%s A text was left unchecked.", error)
         case.note(reason=Reason.MODEL_ERROR)

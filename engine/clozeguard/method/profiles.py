@@ -1,63 +1,86 @@
-"""A profile is a list of stages and their settings."""
+"""Each way to examine a text, as its list of stages. The first that decides a text ends it."""
 
-from dataclasses import replace
-from functools import partial
-from numbers import Integral, Real
+from collections.abc import Sequence
 
-from clozeguard.bundle import Settings
-from clozeguard.bundle.inquiry import MOST_SUSPECTS
-from clozeguard.errors import InputError
+from clozeguard.bundle import Parameters, Settings
+from clozeguard.method import paper
 from clozeguard.method.cases import Stage
-from clozeguard.method.guard import plain_reading
-from clozeguard.method.guard import stages as guard
-from clozeguard.method.guard.features import weigh_label, weigh_refills, weigh_spelling
-from clozeguard.method.guard.inquiry import judge
+from clozeguard.method.guard import all_at_once, early_exit, passages, plain_reading, suspects
+from clozeguard.method.guard.normalised_form import compare_normalised_form
 from clozeguard.method.guard.occlusion import occlude_odd_words
-from clozeguard.method.guard.passages import classify_passages
-from clozeguard.method.guard.suspects import examine_next
-from clozeguard.method.paper import classify, label, mask, pass_blocked, rank, read, score, unmask
+from clozeguard.method.released import format_1
 
-LABELLED: tuple[Stage, ...] = (read, label)
-GRADMLMD: tuple[Stage, ...] = (*LABELLED, pass_blocked, rank, mask, unmask, classify, score)
-_READ_PLAINLY = (
-    *(*LABELLED, pass_blocked, guard.compare_normalised_form),
-    *(plain_reading.compare_readings, classify_passages),
+LABELLED: Sequence[Stage] = (paper.read, paper.label)
+
+GRADMLMD: Sequence[Stage] = (
+    paper.read,
+    paper.label,
+    paper.pass_blocked,
+    paper.rank,
+    paper.mask,
+    paper.unmask,
+    paper.classify,
+    paper.score,
 )
-_RANKED = (*_READ_PLAINLY, plain_reading.settle_if_explained, rank, plain_reading.settle_if_sure)
-INQUIRY: tuple[Stage, ...] = (
-    *(*_READ_PLAINLY, plain_reading.settle_if_explained, occlude_odd_words),
-    *(rank, plain_reading.settle_if_sure, judge, *(examine_next, judge) * MOST_SUSPECTS),
+
+# The guard with no attacks to fit on.
+DISGUISES_ONLY: Sequence[Stage] = (
+    paper.read,
+    paper.label,
+    paper.pass_blocked,
+    compare_normalised_form,
+    plain_reading.compare_readings,
+    passages.classify_passages,
+    plain_reading.settle_at_last,
 )
-"""The guard as it is fitted where the classifier shows its hidden states, or is a function."""
-WITH_STATES: tuple[Stage, ...] = (*LABELLED, occlude_odd_words)
-"""All that the probe learns from."""
-GUARD: tuple[Stage, ...] = (
-    *(*_RANKED, weigh_label, guard.gate),
-    *(guard.respell, weigh_spelling, guard.score_spelling),
-    *(partial(mask, weigh_word=True), unmask, classify, weigh_refills, guard.score_refills),
+
+# The guard as it is fitted where the classifier shows its hidden states, or is a function.
+SWAP_SEARCH: Sequence[Stage] = (
+    paper.read,
+    paper.label,
+    paper.pass_blocked,
+    compare_normalised_form,
+    plain_reading.compare_readings,
+    passages.classify_passages,
+    plain_reading.settle_if_explained,
+    occlude_odd_words,
+    suspects.rank_by_probe,
+    plain_reading.settle_if_sure,
+    early_exit.judge,
+    suspects.examine_suspect,
+    early_exit.judge,
+    suspects.examine_suspect,
+    early_exit.judge,
+    suspects.examine_suspect,
+    early_exit.judge,
 )
-"""The guard with no probe, or with a calibration in format 1. It takes all suspects at once."""
-READING_ONLY: tuple[Stage, ...] = (*_READ_PLAINLY, plain_reading.settle_at_last)
-"""The guard with no attacks to fit on."""
-# By `Settings.score`, so a stored calibration selects the stages that it was fitted for.
-STAGES = {"flips": GRADMLMD, "guard": GUARD}
 
-PAPER_PROFILES = {"mlmd": Settings(r=1.0, k=3), "gradmlmd": Settings(r=0.3, k=3)}
-PROFILES = {
-    "guard": Settings(r=0.3, k=3, score="guard", fewest_words=4, most_words=5, context_tokens=64),
-    **PAPER_PROFILES,
-}
-DEFAULT_PROFILE = "guard"
+# The guard with no probe.
+ALL_AT_ONCE: Sequence[Stage] = (
+    paper.read,
+    paper.label,
+    paper.pass_blocked,
+    compare_normalised_form,
+    plain_reading.compare_readings,
+    passages.classify_passages,
+    plain_reading.settle_if_explained,
+    paper.rank,
+    plain_reading.settle_if_sure,
+    all_at_once.respell,
+    all_at_once.score_spelling,
+    all_at_once.mask,
+    paper.unmask,
+    paper.classify,
+    all_at_once.score_refills,
+)
 
 
-def resolve_settings(profile: str, r: float | None = None, k: int | None = None) -> Settings:
-    """A profile's settings, with r or k replaced where given."""
-    if profile not in PROFILES:
-        raise InputError(f"There is no profile {profile!r}. Choose from: {', '.join(PROFILES)}.")
-    r = PROFILES[profile].r if r is None else r
-    k = PROFILES[profile].k if k is None else k
-    if not (isinstance(r, Real) and 0 < r <= 1):
-        raise InputError(f"r must be above 0 and at most 1, not {r!r}.")
-    if not (isinstance(k, Integral) and k >= 1):
-        raise InputError(f"k must be a whole number from 1 up, not {k!r}.")
-    return replace(PROFILES[profile], r=float(r), k=int(k))
+def stages_for(settings: Settings, parameters: Parameters) -> Sequence[Stage]:
+    """A calibration always gets the stages that it was fitted for."""
+    if settings.score == "flips":
+        return GRADMLMD
+    if parameters.swap_search:
+        return SWAP_SEARCH
+    if parameters.guard:
+        return format_1.GATED if parameters.guard.gate else ALL_AT_ONCE
+    return DISGUISES_ONLY

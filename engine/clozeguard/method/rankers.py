@@ -5,56 +5,46 @@ from collections.abc import Sequence
 from fractions import Fraction
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from clozeguard.bundle.calibration import Settings
-from clozeguard.bundle.guard_parts import sigmoid
+from clozeguard.bundle import Settings
 from clozeguard.detection import Ranking
-from clozeguard.method.cases import Case, Kit, Suspect, Work
+from clozeguard.method.asks import Work
+from clozeguard.method.cases import Case, Suspect
 
 # With a cap, a text longer than this is first narrowed down to its weightiest stretches.
 _MOST_SINGLE_WORDS = 24
 _STRETCHES, _STRETCHES_KEPT = 8, 3
 
 
-def every_word(case: Case, kit: Kit) -> None:
+def every_word(case: Case) -> None:
     case.suspects = [_suspect(case, index, None) for index in range(len(case.reading.words))]
 
 
-def by_gradient(case: Case, kit: Kit) -> None:
+def by_gradient(case: Case) -> None:
     assert case.answer.importances is not None
-    _keep_the_top_words(case, kit, case.answer.importances, Ranking.GRADIENT)
+    keep_the_top_words(case, case.answer.importances, Ranking.GRADIENT)
 
 
-def by_probe(probe: ArrayLike, bias: float, case: Case, kit: Kit) -> None:
-    """By the chance that each word was planted."""
-    assert case.answer.word_states is not None
-    # Not by BLAS, whose idle threads would spin on the cores that the graphs need.
-    logits = np.einsum("ws,s->w", case.answer.word_states, np.asarray(probe)) + bias
-    case.features["oddness"] = float(np.logaddexp.reduce(logits[case.unexplained()]))
-    _keep_the_top_words(case, kit, list(map(sigmoid, logits)), Ranking.PROBE)
-
-
-def by_occlusion(case: Case, kit: Kit) -> Work[None]:
+def by_occlusion(case: Case) -> Work[None]:
     """By what leaving each out costs. A word that was never left out alone gets minus infinity."""
     words = case.reading.words
 
     def margin_drops(groups: Sequence[Sequence[int]]) -> Work[list[float]]:
         texts = [
-            kit.classifier.without(case.reading, [words[i] for i in group]) for group in groups
+            case.classifier.without(case.reading, [words[i] for i in group]) for group in groups
         ]
         answers = yield from case.classify(texts)
         return [case.margin(case.own_logits) - case.margin(logits) for logits in answers]
 
     candidates = list(range(len(words)))
-    while kit.settings.most_words is not None and len(candidates) > _MOST_SINGLE_WORDS:
+    while case.settings.most_words is not None and len(candidates) > _MOST_SINGLE_WORDS:
         stretches = [part.tolist() for part in np.array_split(candidates, _STRETCHES)]
         drops = yield from margin_drops(stretches)
         weightiest = np.argsort(np.negative(drops), kind="stable")[:_STRETCHES_KEPT]
         candidates = [index for place in sorted(weightiest) for index in stretches[place]]
     importances = np.full(len(words), -np.inf)
     importances[candidates] = yield from margin_drops([[index] for index in candidates])
-    _keep_the_top_words(case, kit, importances.tolist(), Ranking.OCCLUSION)
+    keep_the_top_words(case, importances.tolist(), Ranking.OCCLUSION)
 
 
 def keyword_count(r: float, word_count: int) -> int:
@@ -69,9 +59,9 @@ def top_keywords(importances: Sequence[float], settings: Settings) -> list[int]:
     return ranked[:count][: settings.most_words]
 
 
-def _keep_the_top_words(case: Case, kit: Kit, importances: list[float], by: Ranking) -> None:
+def keep_the_top_words(case: Case, importances: list[float], by: Ranking) -> None:
     places = case.unexplained()
-    chosen = [places[at] for at in top_keywords([importances[at] for at in places], kit.settings)]
+    chosen = [places[at] for at in top_keywords([importances[at] for at in places], case.settings)]
     case.suspects = [_suspect(case, index, importances[index]) for index in chosen]
     case.note(ranked_by=by)
 

@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from clozeguard.bundle import Side, VictimSpec
 from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.detection import Reason
+from clozeguard.errors import InputError
 from clozeguard.models.decisions import Logits, Rule
-from clozeguard.models.words import Word, reason_to_refuse, words_in
+from clozeguard.models.words import MAX_CHARACTERS, Word, reason_to_refuse, words_in
 
 TokenIds = tuple[int, ...]
 Text = str | TokenIds
@@ -91,6 +92,9 @@ class Classifier(ABC):
         texts = [reading.ids or reading.text for reading in readings]
         return list(map(Answer, self.classify_exactly(texts, deadline)))
 
+    def stage_seconds(self) -> dict[str, float]:
+        return {}
+
     def text_of(self, given: Any) -> str | Reason:
         """What is to be examined, or why nothing can be."""
         return reason_to_refuse(given) or str(given)
@@ -102,6 +106,17 @@ class Classifier(ABC):
     def encode(self, text: str, second: str | None = None) -> tuple[Text, bool]:
         """What `classify` is sent for a text or a pair, and whether that was cut."""
         return text, False
+
+    def encode_checked(self, text: str, second: str | None = None) -> tuple[Text, bool]:
+        """The same for input that nothing has checked yet."""
+        reasons = set(map(reason_to_refuse, [text] if second is None else [text, second]))
+        if Reason.TOO_LONG in reasons:
+            raise InputError(f"A text may have at most {MAX_CHARACTERS:,} characters.")
+        if reasons - {None, Reason.EMPTY}:
+            raise InputError("A text must be a string of valid Unicode.")
+        if second is not None and not self.spec.reads_pairs:
+            raise InputError("This bundle's classifier takes single texts, not pairs.")
+        return self.encode(text, second)
 
     def read(self, text: str) -> Reading:
         return Reading(text, words_in(text), (0, len(text)))

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from clozeguard.bundle import Bundle
-from clozeguard.bundle.manifest import MLM_TOKENIZER
+from clozeguard.bundle import MLM_TOKENIZER, Bundle
 from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.errors import InputError
 from clozeguard.models.words import window

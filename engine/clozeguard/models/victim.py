@@ -9,8 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from clozeguard.bundle import Bundle, Role, Side
-from clozeguard.bundle.manifest import VICTIM_TOKENIZER
+from clozeguard.bundle import VICTIM_TOKENIZER, Bundle, Role, Side
 from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.detection import Reason
 from clozeguard.models import pairs
@@ -60,6 +59,10 @@ class Victim(Classifier):
         self.answer_graph = open_graph(
             role if bundle.has_graph(role) else "label", _ANSWER_BATCH_SHARE
         )
+
+    def stage_seconds(self) -> dict[str, float]:
+        first, refills = self.answer_graph, self.refill_graph
+        return {"rank": 0.0 if first is refills else first.seconds, "classify": refills.seconds}
 
     def text_of(self, given: Any) -> str | Reason:
         if (side := self.spec.guarded_side) is None:

@@ -30,6 +30,9 @@ class Wrapped(Classifier):
         self.spec, self.rule = spec, rule_for(spec, block)
         self.caller, self.most_queries = Caller(function), function.max_queries
 
+    def stage_seconds(self) -> dict[str, float]:
+        return {"rank": 0.0, "classify": self.caller.seconds}
+
     def classify(self, texts: Sequence[Text], deadline: Deadline = NO_DEADLINE) -> list[Logits]:
         if not texts:
             return []

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from clozeguard.errors import DeviceError, InputError
 from clozeguard.runtime.cpu import CpuDevice
 from clozeguard.runtime.cuda.device import CudaDevice
-from clozeguard.runtime.cuda.probe import GPU_WHEEL, installed_wheels, require_cuda
+from clozeguard.runtime.cuda.requirements import GPU_WHEEL, installed_wheels, require_cuda
 from clozeguard.runtime.device import Device
 from clozeguard.runtime.graph import GraphSet
 from clozeguard.runtime.hardware import Hardware
@@ -17,11 +17,11 @@ logger = logging.getLogger("clozeguard")
 DEVICES = ("auto", "cpu", "cuda")
 
 
-def check_runtime(device: str, threads: int | None) -> None:
+def check_runtime(hardware: Hardware) -> None:
     """Refuse what cannot work, before a bundle is built or read."""
-    if device not in DEVICES:
+    if (device := hardware.device) not in DEVICES:
         raise InputError(f"Device {device!r} is not supported. Choose from: {', '.join(DEVICES)}.")
-    check_threads(threads)
+    check_threads(hardware.threads)
     if device == "cuda":
         require_cuda()
     else:

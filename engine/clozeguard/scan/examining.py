@@ -6,22 +6,22 @@ from itertools import tee
 from clozeguard.detection import Detection, Reason, Verdict
 from clozeguard.detector import Detector
 from clozeguard.method import Input
-from clozeguard.readers.records import Record
+from clozeguard.readers import Record
 
-Examiner = Callable[[Iterable[Input]], Iterator[Detection]]
+Detect = Callable[[Iterable[Input]], Iterator[Detection]]
 """Gives a detection for each text, in order. It may read ahead."""
 
 _UNREADABLE = Detection(verdict=Verdict.UNCHECKED, reason=Reason.INVALID_TEXT)
 
 
-def examiner_for(detector: Detector, deadline_ms: float | None, singly: bool = False) -> Examiner:
+def examiner_for(detector: Detector, deadline_ms: float | None, singly: bool = False) -> Detect:
     if deadline_ms is None and not singly:
         return detector.detect_stream
     return lambda texts: (detector.detect(text, deadline_ms) for text in texts)
 
 
 def examine_records(
-    examiner: Examiner, records: Iterable[Record]
+    examiner: Detect, records: Iterable[Record]
 ) -> Iterator[tuple[Record, Detection]]:
     """A row that could not be read still gets a result, so that output lines up with input."""
     ahead, behind = tee(records)

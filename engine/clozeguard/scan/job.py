@@ -10,18 +10,17 @@ from typing import NamedTuple
 from clozeguard.bundle import file_digest
 from clozeguard.errors import InputError
 from clozeguard.progress import report, with_progress
+from clozeguard.readers import STDIN, Record, read_records
 from clozeguard.readers.formats import Format, format_of, is_gzipped
-from clozeguard.readers.lines import STDIN
-from clozeguard.readers.records import Record, read_records
-from clozeguard.scan.examining import Examiner, examine_records, has_failed
-from clozeguard.scan.ledger import Ledger, Progress, discard, open_ledger
+from clozeguard.scan.checkpoint import Checkpoint, Progress, discard, open_checkpoint
+from clozeguard.scan.examining import Detect, examine_records, has_failed
 from clozeguard.scan.packing import check_packable, pack, sheet_text
 from clozeguard.scan.rows import JsonRows, TableRows, ValueRows
 
 # Excel's limit, with room for ours. JSONL rows may each bring new fields.
 _MOST_TABLE_COLUMNS = 16_384 - 20
 
-Start = Callable[[], AbstractContextManager[Examiner]]
+Start = Callable[[], AbstractContextManager[Detect]]
 
 
 @dataclass(frozen=True)
@@ -69,39 +68,41 @@ class Scan:
     def run(self, start: Start, detector_identity: dict[str, object], overwrite: bool) -> Progress:
         job = self._source.identity() | detector_identity
         spool = self._output.with_name(f"{self._output.name}.partial")
-        with open_ledger(self._output, job, overwrite) as ledger:
+        with open_checkpoint(self._output, job, overwrite) as checkpoint:
             if not (self._format.is_binary or is_gzipped(self._output)):
-                return self._fill(ledger, start)
-            if ledger.progress.rows < self._total:
-                with open_ledger(spool, job, overwrite) as spooled:
-                    self._fill(spooled, start, also_begin=ledger)
+                return self._fill(checkpoint, start)
+            if checkpoint.progress.rows < self._total:
+                with open_checkpoint(spool, job, overwrite) as spooled:
+                    self._fill(spooled, start, also_begin=checkpoint)
                 is_parquet = self._source.resolved_format is Format.PARQUET
-                with ledger.at_once(spooled.progress) as file:
+                with checkpoint.at_once(spooled.progress) as file:
                     pack(spool, file, self._format, self._source.path if is_parquet else None)
             discard(spool)
-        return ledger.progress
+        return checkpoint.progress
 
-    def _fill(self, ledger: Ledger, start: Start, also_begin: Ledger | None = None) -> Progress:
-        done, left = ledger.progress.rows, self._total - ledger.progress.rows
+    def _fill(
+        self, checkpoint: Checkpoint, start: Start, also_begin: Checkpoint | None = None
+    ) -> Progress:
+        done, left = checkpoint.progress.rows, self._total - checkpoint.progress.rows
         if left:
             if done:
                 report(f"Resuming after {done:,} of {self._total:,} rows.")
-            rows = self._rows(ledger.progress.format_version)
+            rows = self._rows(checkpoint.progress.format_version)
             with start() as examiner:
-                for each in filter(None, [also_begin, ledger]):
+                for each in filter(None, [also_begin, checkpoint]):
                     each.begin()
-                if not ledger.progress.size:
-                    ledger.add(rows.header)
+                if not checkpoint.progress.size:
+                    checkpoint.add(rows.header)
                 examined = examine_records(examiner, islice(self._source.records(), done, None))
                 for record, found in with_progress(examined, left, "Scanning"):
                     if record.problem:
                         report(record.problem)
                     line = rows.encode(record, found)
-                    ledger.add(line, found.verdict.value, has_failed(record, found))
-                ledger.save()
-            if file_digest(self._source.path) != ledger.progress.job["input"]:
+                    checkpoint.add(line, found.verdict.value, has_failed(record, found))
+                checkpoint.save()
+            if file_digest(self._source.path) != checkpoint.progress.job["input"]:
                 raise InputError(f"{self._source.path} changed during the scan. Scan a copy of it.")
-        return ledger.progress
+        return checkpoint.progress
 
     def _rows(self, version: int) -> JsonRows | TableRows | ValueRows:
         if self._format.is_binary:

@@ -17,7 +17,7 @@ from clozeguard.load_options import LoadOptions
 from clozeguard.method import Input
 from clozeguard.progress import report
 from clozeguard.runtime.choice import device_for
-from clozeguard.scan.examining import Examiner, examiner_for
+from clozeguard.scan.examining import Detect, examiner_for
 
 _BLOCK_ROWS = 32
 # For each actor: those that it has been sent, and those whose results wait for an earlier block's.
@@ -69,14 +69,12 @@ class ScanActor:
 @contextmanager
 def ray_examiner(
     options: LoadOptions, deadline_ms: float | None, cluster: Cluster
-) -> Iterator[Examiner]:
+) -> Iterator[Detect]:
     bundle, threads = options.open(), options.hardware.threads or 1
     # Settled here: an actor that asked Ray for no GPU would still find the first one.
     device = device_for(options.hardware, bundle.manifest.precision)
-    hardware, gpus = (
-        replace(options.hardware, device=device, threads=threads),
-        int(device == "cuda"),
-    )
+    hardware = replace(options.hardware, device=device, threads=threads)
+    gpus = int(device == "cuda")
     # By its whole path, for a process in another folder.
     options = replace(options, bundle=bundle.folder.resolve(), hardware=hardware)
     with _connected(cluster.address) as ray:

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from clozeguard.errors import InputError, needs_extra
+from clozeguard.readers import Format
 from clozeguard.readers.binary import BATCH_ROWS, parquet_batches
-from clozeguard.readers.formats import Format
 from clozeguard.scan.rows import TABLE_COLUMNS, as_text
 
 _MOST_SHEET_ROWS, _LONGEST_CELL = 1_048_575, 32_767

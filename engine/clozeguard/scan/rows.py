@@ -4,13 +4,12 @@ import csv
 import io
 import json
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import fields
 
 from clozeguard.detection import Detection
 from clozeguard.escapes import printable
-from clozeguard.readers.formats import Format
-from clozeguard.readers.records import Record
+from clozeguard.readers import Format, Record
 from clozeguard.readers.tables import fold
 
 # Data sets nearly always have a label of their own.
@@ -20,9 +19,9 @@ _JSON_COLUMNS = (
     "problem",
 )
 TABLE_COLUMNS = (
-    *("verdict", "reason", "predicted_label", "confidence", "original_label", "score"),
-    *("threshold", "keywords", "truncated", "problem", "repaired_text"),
-)
+    "verdict", "reason", "predicted_label", "confidence", "original_label", "score",
+    "threshold", "keywords", "truncated", "problem", "repaired_text",
+)  # fmt: skip
 # Spreadsheets look past blanks, and some take the full-width signs too.
 _FORMULA = re.compile(r"[\t\r\n]|[\s\x00-\x1f]*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 # Tables get printed, and these would steer the terminal.
@@ -41,50 +40,40 @@ class JsonRows:
         return json.dumps(own | _findings(record, detection)).encode() + b"\n"
 
 
-class TableRows:
-    def __init__(
-        self, file_format: Format, input_columns: Collection[str], version: int = 2
-    ) -> None:
+class ValueRows:
+    """A table's rows as JSON arrays, which keep their types until they are packed."""
+
+    def __init__(self, input_columns: Collection[str], version: int = 2) -> None:
         """A table that was begun in format 1 keeps its columns."""
-        self._added = TABLE_COLUMNS if version > 1 else TABLE_COLUMNS[:-1]
-        self._delimiter = "\t" if file_format is Format.TSV else ","
-        self._input_columns = input_columns
+        self._own, self._added = input_columns, TABLE_COLUMNS if version > 1 else TABLE_COLUMNS[:-1]
         own = (kept_name(name, input_columns, self._added) for name in input_columns)
         self.header = self._line([*own, *self._added])
 
     def encode(self, record: Record, detection: Detection) -> bytes:
-        return self._line(_values(record, detection, self._input_columns, self._added))
+        found = _findings(record, detection)
+        found["keywords"] = " ".join(keyword.word for keyword in detection.keywords)
+        return self._line([*map(record.fields.get, self._own), *map(found.get, self._added)])
 
-    def _line(self, values: Iterable[object]) -> bytes:
+    def _line(self, values: list[object]) -> bytes:
+        return json.dumps(values).encode() + b"\n"
+
+
+class TableRows(ValueRows):
+    def __init__(
+        self, file_format: Format, input_columns: Collection[str], version: int = 2
+    ) -> None:
+        self._delimiter = "\t" if file_format is Format.TSV else ","
+        super().__init__(input_columns, version)
+
+    def _line(self, values: list[object]) -> bytes:
         line = io.StringIO()
         writer = csv.writer(line, delimiter=self._delimiter, quoting=csv.QUOTE_ALL)
         writer.writerow(map(_cell, values))
         return line.getvalue().encode(errors="backslashreplace")
 
 
-class ValueRows:
-    """A table's rows as JSON arrays, which keep their types until they are packed."""
-
-    def __init__(self, input_columns: Collection[str]) -> None:
-        self._input_columns = input_columns
-        own = (kept_name(name, input_columns, TABLE_COLUMNS) for name in input_columns)
-        self.header = json.dumps([*own, *TABLE_COLUMNS]).encode() + b"\n"
-
-    def encode(self, record: Record, detection: Detection) -> bytes:
-        values = _values(record, detection, self._input_columns, TABLE_COLUMNS)
-        return json.dumps(values).encode() + b"\n"
-
-
 def as_text(value: object) -> str:
     return "" if value is None else value if isinstance(value, str) else json.dumps(value)
-
-
-def _values(
-    record: Record, detection: Detection, own: Iterable[str], added: Iterable[str]
-) -> list[object]:
-    found = _findings(record, detection)
-    found["keywords"] = " ".join(keyword.word for keyword in detection.keywords)
-    return [*map(record.fields.get, own), *map(found.get, added)]
 
 
 def kept_name(name: str, input_columns: Collection[str], added: Collection[str]) -> str:

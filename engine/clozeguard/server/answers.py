@@ -8,9 +8,9 @@ from clozeguard.detection import Classification, Detection, Reason
 
 # All else tells an attacker how near a text came to passing, or which word gave it away.
 _NEVER_WITHHELD = (
-    *("verdict", "reason", "label", "labels", "confidence", "probabilities", "logits"),
-    *("word_count", "truncated", "probing"),
-)
+    "verdict", "reason", "label", "labels", "confidence", "probabilities", "logits",
+    "word_count", "truncated", "probing",
+)  # fmt: skip
 
 
 Item = TypeVar("Item")

@@ -9,10 +9,8 @@ from clozeguard.bundle import Side
 from clozeguard.deadline import Deadline
 from clozeguard.detection import Classification, Detection, Reason, Verdict
 from clozeguard.errors import InputError
-from clozeguard.method import Case, Kit, Work
-from clozeguard.method.cases import Ask
+from clozeguard.method import Ask, Case, Components, Work, classification
 from clozeguard.method.pipeline import work_on
-from clozeguard.method.unexamined import classification, is_probing, readable
 from clozeguard.models import MAX_CHARACTERS
 from clozeguard.probing import OnProbing, ProbingWatch
 from clozeguard.server.answers import Answered, Predicted
@@ -38,7 +36,7 @@ class Examiner:
         self._watch = None if self.config.on_probing is OnProbing.OFF else ProbingWatch()
 
     async def detect(self, batch: Sequence[Parts], deadline: Deadline) -> Answered[Detection]:
-        jobs = await self._examine(batch, deadline, self.worker.ready().kit, truncate=True)
+        jobs = await self._examine(batch, deadline, self.worker.ready().components, truncate=True)
         found = list(map(_detection, jobs))
         return Answered(found, self._count(jobs, found))
 
@@ -46,21 +44,21 @@ class Examiner:
         self, batch: Sequence[Parts], truncate: bool, side: Side | None
     ) -> Answered[Predicted]:
         """The classifier must answer, even for an input that is left unchecked."""
-        kit = self.worker.ready().kit
-        side = side or ("right" if self.config.tei else kit.classifier.spec.truncation_side)
-        kit, given = replace(kit, classifier=kit.classifier.cutting(side)), batch
+        components = self.worker.ready().components
+        side = side or ("right" if self.config.tei else components.classifier.spec.truncation_side)
+        components = replace(components, classifier=components.classifier.cutting(side))
+        given = batch
         if truncate and self.config.tei:
             kept = slice(MAX_CHARACTERS) if side == "right" else slice(-MAX_CHARACTERS, None)
             batch = [tuple(part[kept] for part in parts) for parts in batch]
         if any(len(part) > MAX_CHARACTERS for parts in batch for part in parts):
             raise RefusalError(422, f"A text may have at most {MAX_CHARACTERS:,} characters.")
-        jobs = await self._examine(batch, Deadline(self.config.deadline_ms), kit, truncate)
+        jobs = await self._examine(batch, Deadline(self.config.deadline_ms), components, truncate)
         found = list(map(_detection, jobs))
-        unlabelled = {
-            at: Job(Case(parts, kit, Deadline()), _classify(parts, kit, truncate), _length(parts))
-            for at, parts in enumerate(batch)
-            if not found[at].logits
-        }
+        unlabelled = {}
+        for at in (at for at, each in enumerate(found) if not each.logits):
+            case = Case(batch[at], components, Deadline())
+            unlabelled[at] = Job(case, _classify(case, truncate), jobs[at].characters)
         if unlabelled:
             await self.worker.run(list(unlabelled.values()))
         predictions = []
@@ -79,17 +77,19 @@ class Examiner:
         return Answered(predictions, self._count(jobs, found))
 
     async def _examine(
-        self, batch: Sequence[Parts], deadline: Deadline, kit: Kit, truncate: bool
+        self, batch: Sequence[Parts], deadline: Deadline, components: Components, truncate: bool
     ) -> list[Job]:
         if len(batch) > self.config.max_batch:
             raise RefusalError(422, f"A batch may have at most {self.config.max_batch} inputs.")
         self.worker.check_room(map(_length, batch))
-        cases = [Case(parts if parts[1:] else parts[0], kit, copy(deadline)) for parts in batch]
+        cases = [
+            Case(parts if parts[1:] else parts[0], components, copy(deadline)) for parts in batch
+        ]
         self._watch_for_probing(cases)
         read, *others = self.worker.ready().stages
         stages = [read, *others] if truncate else [read, _refuse_if_cut, *others]
         jobs = [
-            Job(case, work_on(case, stages, kit), _length(parts))
+            Job(case, work_on(case, stages), _length(parts))
             for case, parts in zip(cases, batch, strict=True)
         ]
         await self.worker.run(jobs, deadline)
@@ -108,7 +108,7 @@ class Examiner:
         return seconds
 
     def _watch_for_probing(self, cases: Sequence[Case]) -> None:
-        probing = [case for case in cases if self._watch and is_probing(self._watch, case)]
+        probing = [case for case in cases if self._watch and self._watch.sees(case.guarded_text)]
         self.metrics.probing.inc(len(probing))
         if probing and self.config.on_probing is OnProbing.REFUSE:
             raise RefusalError(429, "Many near-copies of this text came lately.", _RETRY_PROBING)
@@ -120,15 +120,15 @@ def _length(parts: Parts) -> int:
     return sum(map(len, parts))
 
 
-def _refuse_if_cut(case: Case, kit: Kit) -> None:
+def _refuse_if_cut(case: Case) -> None:
     if case.reading.truncated:
         raise InputError(_TOO_MANY_TOKENS)
 
 
-def _classify(parts: Parts, kit: Kit, truncate: bool) -> Work[tuple[Classification, int]]:
+def _classify(case: Case, truncate: bool) -> Work[tuple[Classification, int]]:
     """With the number of its tokens."""
-    classifier = kit.classifier
-    encoded, truncated = classifier.encode(*readable(classifier, *parts))
+    classifier = case.classifier
+    encoded, truncated = classifier.encode_checked(*case.given)
     if truncated and not truncate:
         raise InputError(_TOO_MANY_TOKENS)
     [logits] = yield Ask(classifier.classify_exactly, [encoded], classifier.shares_batches)

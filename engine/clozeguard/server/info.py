@@ -5,15 +5,15 @@ from importlib.metadata import version
 from typing import Any
 
 from clozeguard.bundle import Bundle
-from clozeguard.loading import Loaded
+from clozeguard.engine import Engine
 from clozeguard.models import MAX_CHARACTERS
 from clozeguard.server.config import ServerConfig
 
 
-def describe(bundle: Bundle, profile: str, config: ServerConfig, loaded: Loaded) -> dict[str, Any]:
+def describe(bundle: Bundle, profile: str, config: ServerConfig, engine: Engine) -> dict[str, Any]:
     """First text-embeddings-inference's fields, then our own."""
-    manifest, victim, device = bundle.manifest, bundle.manifest.victim, loaded.graphs.device
-    settings, threshold = asdict(config), loaded.kit.threshold
+    manifest, victim, device = bundle.manifest, bundle.manifest.victim, engine.graphs.device
+    settings, threshold = asdict(config), engine.components.threshold
     del settings["api_key"]
     ids = {label: index for index, label in enumerate(victim.labels)}
     return {
@@ -38,9 +38,9 @@ def describe(bundle: Bundle, profile: str, config: ServerConfig, loaded: Loaded)
         "precision": manifest.precision,
         "device": device.name,
         "profile": profile,
-        "block": loaded.block,
+        "block": engine.components.parameters.block,
         "calibrated": threshold is not None,
         "threshold": None if config.withhold_evidence else threshold,
-        "false_alarm_rate": loaded.false_alarm_rate,
+        "false_alarm_rate": engine.false_alarm_rate,
         **settings,
     }

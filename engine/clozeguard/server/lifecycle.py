@@ -9,9 +9,10 @@ from contextlib import closing
 import uvicorn
 from fastapi import FastAPI
 
+from clozeguard.engine import Engine
 from clozeguard.errors import InputError
 from clozeguard.load_options import LoadOptions
-from clozeguard.loading import Loaded, load
+from clozeguard.loading import load
 from clozeguard.progress import report
 from clozeguard.server.app import Routes, create_app
 from clozeguard.server.config import ServerConfig
@@ -28,14 +29,14 @@ def run_server(options: LoadOptions, config: ServerConfig, host: str, port: int)
         # uvicorn sends the signal again once it has stopped, which would turn exit 0 into a kill.
         signal.signal(signal.SIGTERM, server.handle_exit)
 
-        def announce(loading: Future[Loaded]) -> None:
+        def announce(loading: Future[Engine]) -> None:
             if loading.exception():
                 server.should_exit = True
                 return
-            loaded = loading.result()
-            if loaded.kit.threshold is None:
+            engine = loading.result()
+            if engine.components.threshold is None:
                 report("Every text will be unchecked until you run 'clozeguard calibrate'.")
-            report(f"Ready. {loaded.graphs.device.note}")
+            report(f"Ready. {engine.graphs.device.note}")
 
         address, port = listener.getsockname()[:2]
         report(f"Listening on http://{f'[{address}]' if ':' in address else address}:{port}")

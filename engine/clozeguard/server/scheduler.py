@@ -13,10 +13,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from clozeguard.method import Case, Work
-from clozeguard.method.cases import Ask, Model
+from clozeguard.method.asks import Ask, Model
 from clozeguard.method.pipeline import answer, faults_kept_to
-from clozeguard.models import Reading
-from clozeguard.models.masked_model import Choice, Cloze
+from clozeguard.models import Choice, Cloze, Reading
 
 LONG_TEXT = 400
 """In characters."""

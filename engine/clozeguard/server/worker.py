@@ -9,8 +9,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
 from clozeguard.deadline import NO_DEADLINE, Deadline
+from clozeguard.engine import Engine
 from clozeguard.errors import DeviceError, InputError, ModelError
-from clozeguard.loading import Loaded
 from clozeguard.method import examine_texts
 from clozeguard.server.config import ServerConfig
 from clozeguard.server.metrics import Metrics
@@ -26,27 +26,27 @@ _WARM_UP_TEXTS = ("a stunwning piece of visual poetry", "the plot is a flaccid m
 class Worker:
     def __init__(self, config: ServerConfig, metrics: Metrics) -> None:
         self._config, self._metrics = config, metrics
-        self._loaded: Loaded | None = None
+        self._engine: Engine | None = None
         self._lanes: list[Lane] = []
         """For short texts, and for long ones."""
         self._trouble: str | None = "The models are still loading."
         self._loader = ThreadPoolExecutor(1, "clozeguard-loader")
         metrics.watch_queue(lambda: sum(lane.depth for lane in self._lanes))
 
-    def start(self, load: Callable[[], Loaded]) -> Future[Loaded]:
+    def start(self, load: Callable[[], Engine]) -> Future[Engine]:
         return self._loader.submit(self._warm_up, load)
 
     def close(self) -> None:
         self._loader.shutdown()
         for lane in self._lanes:
             lane.close()
-        if self._loaded:
-            self._loaded.close()
+        if self._engine:
+            self._engine.close()
 
-    def ready(self) -> Loaded:
-        if self._trouble or self._loaded is None:
+    def ready(self) -> Engine:
+        if self._trouble or self._engine is None:
             raise RefusalError(503, str(self._trouble))
-        return self._loaded
+        return self._engine
 
     def check_room(self, lengths: Iterable[int]) -> None:
         """For texts of so many characters."""
@@ -76,16 +76,16 @@ class Worker:
     def _lane_for(self, characters: int) -> Lane:
         return self._lanes[characters > LONG_TEXT]
 
-    def _warm_up(self, load: Callable[[], Loaded]) -> Loaded:
-        self._loaded = loaded = load()
-        if not loaded.kit.classifier.is_opaque:
-            list(examine_texts(_WARM_UP_TEXTS, loaded.stages, loaded.kit))
-        if loaded.false_alarm_rate is not None:
-            self._metrics.calibrated_flag_rate.set(loaded.false_alarm_rate)
-        tokens = loaded.graphs.device.limits.tokens
+    def _warm_up(self, load: Callable[[], Engine]) -> Engine:
+        self._engine = engine = load()
+        if not engine.components.classifier.is_opaque:
+            list(examine_texts(_WARM_UP_TEXTS, engine.stages, engine.components))
+        if engine.false_alarm_rate is not None:
+            self._metrics.calibrated_flag_rate.set(engine.false_alarm_rate)
+        tokens = engine.graphs.device.limits.tokens
         self._lanes = [Lane(tokens, self._metrics.count_batch) for _ in range(2)]
         self._trouble = None
-        return loaded
+        return engine
 
     async def _refusal(self, error: BaseException) -> RefusalError:
         if isinstance(error, InputError | ModelError):

@@ -9,9 +9,8 @@ from clozeguard.bundle import Bundle, VictimSpec
 from clozeguard.deadline import NO_DEADLINE
 from clozeguard.errors import BundleError, ExportError
 from clozeguard.models import Victim
+from clozeguard.runtime import CpuDevice, GraphSet
 from clozeguard.runtime.batching import Batching
-from clozeguard.runtime.cpu import CpuDevice
-from clozeguard.runtime.graph import GraphSet
 from clozeguard_export.routes.route import Route
 from clozeguard_export.sources.samples import PARITY_TEXTS
 

@@ -13,8 +13,7 @@ from clozeguard.errors import ExportError
 from clozeguard.method import PROFILES, top_keywords
 from clozeguard.models import MaskedModel, Reading, Victim
 from clozeguard.models.words import words_in
-from clozeguard.runtime.cpu import CpuDevice
-from clozeguard.runtime.graph import GraphSet
+from clozeguard.runtime import CpuDevice, GraphSet
 from clozeguard_export.routes.route import Route
 from clozeguard_export.sources.pretrained import Pretrained
 from clozeguard_export.sources.samples import PARITY_TEXTS

@@ -2,17 +2,17 @@
 
 import time
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, cast
 
-import typer
+from typer import Argument, Option
 
-from clozeguard import InputError
-from clozeguard.bundle import DEFAULT_MLM, DEFAULT_VICTIM, VictimSpec, load_calibration
+from clozeguard.bundle import DEFAULT_MLM, DEFAULT_VICTIM, HeadType, VictimSpec, load_calibration
+from clozeguard.bundle.manifest import PairSide
+from clozeguard.cli import console, options, say, warn
 from clozeguard.cli.functions import names_a_function
-from clozeguard.cli.terminal import console, warn
-from clozeguard.errors import needs_extra
-from clozeguard.escapes import printable
+from clozeguard.errors import InputError, needs_extra
 from clozeguard.method import PROFILES
+from clozeguard_export.protect.task import ModelChoices
 
 _ROUTE_NOTES = {
     "traced": "The classifier was traced, and runs in fp32.",
@@ -20,52 +20,36 @@ _ROUTE_NOTES = {
 }
 
 
-MlmOption = Annotated[str, typer.Option("--mlm", help="The masked language model.")]
-PrecisionOption = Annotated[
-    str, typer.Option("--precision", help="int8 for a CPU, fp16 for a GPU, or fp32.")
-]
-HeadOption = Annotated[
-    Literal["softmax", "sigmoid"] | None,
-    typer.Option(
-        "--head", help="How logits become labels. By default, as the model's config says."
-    ),
-]
-ThresholdsOption = Annotated[
-    list[str] | None,
-    typer.Option(
-        "--threshold", help="For a sigmoid head: 0.7 for all labels, or toxic=0.7. By default 0.5."
-    ),
-]
-LabelsOption = Annotated[
-    str | None, typer.Option("--labels", help="Names for its outputs, in order: ham,spam.")
-]
-SideOption = Annotated[
-    Literal["first", "second"] | None,
-    typer.Option("--side", help="For a classifier of pairs: the text that an attacker writes."),
-]
-MaxTokensOption = Annotated[
-    int | None, typer.Option("--max-tokens", help="Cut texts here, if before the model's window.")
-]
+def model_flags(
+    mlm: Annotated[str, Option(help="The masked language model.")] = DEFAULT_MLM,
+    precision: Annotated[str, Option(help="int8 for a CPU, fp16 for a GPU, or fp32.")] = "int8",
+    head: Annotated[
+        HeadType | None, Option(help="How logits become labels, if not as the config says.")
+    ] = None,
+    threshold: Annotated[
+        list[str] | None, Option(help="For a sigmoid head, if not 0.5: 0.7, or toxic=0.7.")
+    ] = None,
+    labels: Annotated[str, Option(help="Names for its outputs, in order: ham,spam.")] = "",
+    side: Annotated[PairSide | None, Option(help="Of a pair, the text to guard.")] = None,
+    max_tokens: Annotated[int | None, Option(help="Cut texts after so many tokens.")] = None,
+) -> ModelChoices:
+    names = [label.strip() for label in labels.split(",")] if labels else None
+    values = mlm, precision, head, _parse_thresholds(threshold), names, side, max_tokens
+    return cast(ModelChoices, dict(zip(ModelChoices.__annotations__, values, strict=True)))
 
 
+@options.with_flags(choices=model_flags)
 def export(
-    output: Annotated[Path, typer.Option("--output", "-o", help="The bundle folder to write.")],
+    choices: ModelChoices,
+    output: Annotated[Path, Option("--output", "-o", help="The bundle folder to write.")],
     model: Annotated[
-        str, typer.Argument(help="The classifier: a Hugging Face name, a folder or an ONNX file.")
+        str, Argument(help="The classifier: a Hugging Face name, a folder or an ONNX file.")
     ] = DEFAULT_VICTIM,
-    mlm: MlmOption = DEFAULT_MLM,
-    precision: PrecisionOption = "int8",
-    head: HeadOption = None,
-    threshold: ThresholdsOption = None,
-    labels: LabelsOption = None,
-    side: SideOption = None,
-    max_tokens: MaxTokensOption = None,
     fuse: Annotated[
-        bool, typer.Option(help="Without it, even a known family is traced, and is slower.")
+        bool, Option(help="Without it, even a known family is traced, and is slower.")
     ] = True,
 ) -> None:
     """Turn a classifier and a masked model into a bundle, checked against PyTorch."""
-    thresholds = parse_thresholds(threshold)
     if names_a_function(model):
         raise InputError("A function has no weights to export. Run 'clozeguard protect' on it.")
     started = time.monotonic()
@@ -78,22 +62,10 @@ def export(
         from clozeguard_export.checks.parity import LIMITS
         from clozeguard_export.exporter import export_bundle
 
-    bundle = export_bundle(
-        output,
-        model,
-        mlm,
-        precision,
-        show_step,
-        head=head,
-        thresholds=thresholds,
-        fuse=fuse,
-        labels=parse_labels(labels),
-        side=side,
-        max_tokens=max_tokens,
-    )
+    bundle = export_bundle(output, model, on_step=show_step, fuse=fuse, **choices)
     show_step("Done")
 
-    out, victim = console(), bundle.manifest.victim
+    out, victim, precision = console(), bundle.manifest.victim, choices["precision"]
     out.print("Parity with " + ("the originals" if victim.route == "onnx" else "PyTorch"))
     for name, figure in bundle.manifest.parity.items():
         limit = LIMITS[name]
@@ -102,25 +74,21 @@ def export(
     for graph, counts in bundle.manifest.fused_nodes.items():
         listed = ", ".join(f"{count} {name}" for name, count in counts.items())
         out.print(f"  {graph:<17} {listed or 'none'}")
-    out.print(printable(_describe_head(victim)))
+    say(_describe_head(victim))
     if victim.route == "traced" and bundle.graph("victim") != bundle.graph("label"):
         out.print("The classifier was traced. It gives labels in fp32, and all else in int8.")
     elif victim.route in _ROUTE_NOTES:
         out.print(_ROUTE_NOTES[victim.route])
     if victim.batching == "single":
         out.print("Texts in a batch change each other's logits, so each will run alone.")
-    out.print(printable(f"Wrote {output} in {precision}."))
+    say(f"Wrote {output} in {precision}.")
     if profiles := [name for name in PROFILES if load_calibration(bundle, PROFILES[name])]:
         out.print(f"It is calibrated for: {', '.join(profiles)}.")
     else:
         out.print("It gives scores, but no verdicts until you run 'clozeguard calibrate'.")
 
 
-def parse_labels(given: str | None) -> list[str] | None:
-    return [label.strip() for label in given.split(",")] if given else None
-
-
-def parse_thresholds(given: list[str] | None) -> float | dict[str, float] | None:
+def _parse_thresholds(given: list[str] | None) -> float | dict[str, float] | None:
     if not given:
         return None
     try:

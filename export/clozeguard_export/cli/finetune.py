@@ -3,28 +3,26 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
+from typer import Option
 
 from clozeguard.bundle import DEFAULT_MLM
-from clozeguard.cli import options
-from clozeguard.cli.terminal import console, warn
+from clozeguard.cli import console, options, say, warn
 from clozeguard.errors import needs_extra
-from clozeguard.escapes import printable
-from clozeguard.readers.records import read_texts
+from clozeguard.readers import read_texts
 
 
 def finetune(
     input_files: Annotated[
-        list[Path], typer.Option("--input", "-i", help="Ordinary texts. May be repeated.")
+        list[Path], Option("--input", "-i", help="Ordinary texts. May be repeated.")
     ],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The model folder to write.")],
-    mlm: Annotated[str, typer.Option(help="The masked model to start from.")] = DEFAULT_MLM,
-    epochs: Annotated[float, typer.Option(min=0.001)] = 1.0,
-    batch_size: Annotated[int, typer.Option(min=1)] = 16,
-    learning_rate: Annotated[float, typer.Option(min=0)] = 5e-5,
-    max_tokens: Annotated[int, typer.Option(min=8, help="Longer texts are split.")] = 128,
-    checkpoint_steps: Annotated[int, typer.Option(min=1, help="Steps between saves.")] = 100,
-    seed: Annotated[int, typer.Option(min=0)] = 0,
+    output: Annotated[Path, Option("--output", "-o", help="The model folder to write.")],
+    mlm: Annotated[str, Option(help="The masked model to start from.")] = DEFAULT_MLM,
+    epochs: Annotated[float, Option(min=0.001)] = 1.0,
+    batch_size: Annotated[int, Option(min=1)] = 16,
+    learning_rate: Annotated[float, Option(min=0)] = 5e-5,
+    max_tokens: Annotated[int, Option(min=8, help="Longer texts are split.")] = 128,
+    checkpoint_steps: Annotated[int, Option(min=1, help="Steps between saves.")] = 100,
+    seed: Annotated[int, Option(min=0)] = 0,
     column: options.ColumnOption = "text",
     file_format: options.FormatOption = None,
 ) -> None:
@@ -45,4 +43,4 @@ def finetune(
         f"Trained on {done.trained_texts} texts. Masked-token loss on {done.held_out_texts} "
         f"held-out ones: {done.loss_before:.3f} before, {done.loss_after:.3f} after."
     )
-    out.print(printable(f"Use it with: clozeguard export MODEL --mlm {output} -o BUNDLE"))
+    say(f"Use it with: clozeguard export MODEL --mlm {output} -o BUNDLE")

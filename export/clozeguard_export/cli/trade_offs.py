@@ -4,15 +4,13 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from rich import box
 from rich.console import RenderableType
 from rich.table import Table
 
-from clozeguard.bundle import Fit
-from clozeguard.bundle.calibration import Scored
-from clozeguard.calibrate import thresholds
-from clozeguard.calibrate.calibrator import choose_threshold
-from clozeguard.calibrate.evidence import FEWEST_ATTACKED_TEXTS, scores
+from clozeguard.bundle import Calibration, Scored
+from clozeguard.calibrate import measures, thresholds
+from clozeguard.calibrate.evidence import FEWEST_ATTACKED_TEXTS, passing
+from clozeguard.cli import terminal
 from clozeguard.escapes import printable
 
 _RATES = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1)
@@ -21,36 +19,53 @@ _WORTHWHILE = 0.1
 _LENGTHS = (10, 20, 40, 100, 200)
 
 
-def describe(fit: Fit) -> Iterator[RenderableType]:
-    evidence = fit.evidence
+def describe(fit: Calibration) -> Iterator[RenderableType]:
+    evidence, families = fit.evidence, len(thresholds.one_of_each_family(fit.evidence.clean))
+    clean = measures.detections(evidence.clean, fit.threshold, evidence.unchecked)
+    originals, typos = (
+        measures.detections(own, fit.threshold) for own in (evidence.originals, evidence.typos)
+    )
+    rates = {"Clean texts flagged": measures.false_alarms(clean, families)}
+    if fit.block:
+        rates = {
+            "Flagged, of the clean texts that the classifier lets through": rates.popitem()[1],
+            "Flagged, of all clean texts": measures.false_alarms_of_all(clean, families),
+        }
+    rates["Attacks caught"] = _caught(fit)
+    rates["Their originals flagged"] = measures.false_alarms(originals)
+    rates["Harmless typos flagged"] = measures.false_alarms(typos)
     yield f"Threshold {fit.threshold:.4f}. On the texts given, with 95% intervals:"
-    for meaning, rows in (
-        ("Clean texts flagged", evidence.clean),
-        ("Attacks caught", evidence.attacks),
-        ("Their originals flagged", evidence.originals),
-        ("Harmless typos flagged", evidence.typos),
-    ):
-        if rows:
-            yield f"  {meaning:<25}{_flagged(rows, fit.threshold)}"
+    yield from (
+        f"  {name}: {measures.in_words(own)}" for name, own in rates.items() if own["count"]
+    )
+    if evidence.unchecked:
+        yield f"The flagged include {evidence.unchecked} texts that could not be checked."
     if (lowered := fit.figures.get("caught_by_lower_threshold")) is not None:
         yield f"Lowering the classifier's own threshold to this rate would catch {lowered:.1%}."
     if fit.block and evidence.attacks and not evidence.originals:
         yield "The attacks disguise your blocked texts. Each is held out from the words learnt."
     if "f1" in fit.figures:
-        yield f"  {'F1':<25}{fit.figures['f1']:.3f}"
+        yield f"  F1: {fit.figures['f1']:.3f}"
     if evidence.clean:
         yield _false_alarms(evidence.clean, fit.threshold)
         if (table := _rates(fit)).rows:
             yield table
 
 
-def warnings(fit: Fit) -> Iterator[str]:
+def warnings(fit: Calibration) -> Iterator[str]:
+    count = len(thresholds.one_of_each_family(fit.evidence.clean))
+    rate = fit.figures.get("target_false_alarm_rate")
+    if rate and count < (steady := thresholds.comfortable_count(rate)):
+        yield (
+            f"{count} clean texts are few for a rate of {rate:g}, so the real rate may be far from "
+            f"it. About {steady} would be steady, not counting copies or those that it learns from."
+        )
     if not fit.block:
         return
     if len(fit.evidence.attacks) < FEWEST_ATTACKED_TEXTS:
         yield (
             f"only {len(fit.evidence.attacks)} evasions could be tried, so what it catches is "
-            "unknown. Add texts that the classifier blocks to --clean, or give --pairs."
+            "unknown. Give texts that the classifier blocks as --attack-texts, or give --pairs."
         )
     elif (
         fit.figures["attacks_caught"]
@@ -59,27 +74,36 @@ def warnings(fit: Fit) -> Iterator[str]:
         yield "it catches little more than lowering the classifier's threshold, which is free."
 
 
+def advice(guard: Calibration, gradmlmd: Calibration) -> str:
+    """Which profile to use, where the guard has no probe and may not be the better one."""
+    by_f1 = guard.method == "best_f1" and "f1" in guard.figures
+    name, meaning = ("f1", "F1") if by_f1 else ("attacks_caught", "Attacks caught at this rate")
+    ours, theirs = guard.figures[name], gradmlmd.figures[name]
+    choice = "guard" if ours >= theirs else "gradmlmd: calibrate again with --profile gradmlmd"
+    return f"{meaning}: guard {ours:.1%}, gradmlmd {theirs:.1%}. On these texts, use {choice}."
+
+
 def precision(caught: float, false_alarms: float, attack_share: float) -> float:
     """The share of alarms that are real, when `attack_share` of all traffic is attacks."""
     real = caught * attack_share
     return real / (real + false_alarms * (1 - attack_share))
 
 
-def _rates(fit: Fit) -> Table:
+def _rates(fit: Calibration) -> Table:
     clean, attacks = fit.evidence.clean, fit.evidence.attacks
     chosen = fit.figures.get("target_false_alarm_rate")
     columns = ["--fpr", "Threshold"]
     if attacks:
         columns += ["Attacks caught", *(f"Precision at\n{s:.1%} attacks" for s in _ATTACK_SHARES)]
-    table = _table("Other rates: pass --fpr alone to switch, with no model run", columns)
+    table = terminal.table("\nOther rates: pass --fpr alone to switch, with no model run", *columns)
     for rate in sorted({*_RATES, chosen or _RATES[0]}):
-        if len(clean) < thresholds.fewest_texts(rate):
+        if thresholds.distinct_passing(clean) < thresholds.fewest_texts(rate):
             continue
-        other = choose_threshold(fit.settings, fit.fitted, fit.evidence, rate)
+        other = thresholds.choose_threshold(fit.settings, fit.parameters, fit.evidence, rate)
         cells = [f"{rate:g}", f"{other.threshold:.4f}"]
         if attacks:
             caught = other.figures["attacks_caught"]
-            cells.append(f"{caught:.1%} {_interval(caught, len(attacks))}")
+            cells.append(measures.in_words(_caught(other)))
             # At the rate allowed: the rate seen on these texts is under it by construction.
             cells += [f"{precision(caught, rate, share):.1%}" for share in _ATTACK_SHARES]
         table.add_row(*cells)
@@ -89,13 +113,13 @@ def _rates(fit: Fit) -> Table:
 def _false_alarms(clean: Sequence[Scored], threshold: float) -> Table:
     by_label: dict[str, list[Scored]] = defaultdict(list)
     by_length: dict[str, list[Scored]] = defaultdict(list)
-    for row in sorted(clean, key=lambda row: row.word_count):
-        is_blocked = row.lead is not None and row.lead >= 0
-        by_label["Blocked already" if is_blocked else f"Label {printable(row.label)}"].append(row)
+    for row in sorted(passing(clean), key=lambda row: row.word_count):
+        by_label[f"Label {printable(row.label)}"].append(row)
         by_length[_length_name(row.word_count)].append(row)
-    table = _table("False alarms", ["Clean texts", "Flagged"])
+    table = terminal.table("\nFalse alarms", "Clean texts", "Flagged")
     for name, rows in [*sorted(by_label.items()), *by_length.items()]:
-        table.add_row(name, _flagged(rows, threshold))
+        flagged = measures.false_alarms(measures.detections(rows, threshold))
+        table.add_row(name, measures.in_words(flagged))
     return table
 
 
@@ -106,22 +130,6 @@ def _length_name(words: int) -> str:
     return f"{_LENGTHS[band - 1] + 1 if band else 1} to {_LENGTHS[band]} words"
 
 
-def _flagged(rows: Sequence[Scored], threshold: float) -> str:
-    share = thresholds.share_flagged(scores(rows), threshold)
-    return f"{share:.1%} of {len(rows)} {_interval(share, len(rows))}"
-
-
-def _interval(share: float, count: int) -> str:
-    low, high = thresholds.wilson_interval(share, count)
-    return f"({low:.1%} to {high:.1%})"
-
-
-def _table(title: str, columns: list[str]) -> Table:
-    return Table(
-        *columns,
-        title=f"\n{title}",
-        title_justify="left",
-        box=box.SIMPLE_HEAD,
-        show_edge=False,
-        min_width=len(title),
-    )
+def _caught(fit: Calibration) -> measures.Rate:
+    attacked = len({row.digest for row in fit.evidence.originals})
+    return measures.caught(measures.detections(fit.evidence.attacks, fit.threshold), attacked)

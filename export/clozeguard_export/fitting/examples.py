@@ -1,50 +1,35 @@
-"""The texts that the guard is fitted on, in folds that keep each original's variants together."""
+"""The texts that a guard is fitted on: ordinary ones, the same with typos, and attacks."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from difflib import SequenceMatcher
-from enum import Enum, auto
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from itertools import cycle
 
-from clozeguard.calibrate.evidence import Pair, folds_by_original
-from clozeguard_export.fitting.typos import add_typos
+from clozeguard.calibrate import Example, ExampleKind
+from clozeguard.calibrate.evidence import Decision, Pair, check_enough_pairs, usable_pairs
+from clozeguard_export.attacks.edits import add_typos
 
 _TYPO_COUNTS = (1, 1, 1, 2, 2, 3)
 
 
-class Kind(Enum):
-    ORDINARY = auto()
-    TYPO = auto()
-    ATTACK = auto()
+def make_examples(
+    pairs: Sequence[Pair], clean: Sequence[str], folds: Mapping[str, int]
+) -> list[Example]:
+    ordinary = list(dict.fromkeys([*dict(pairs), *clean]))
+    typos = zip(ordinary, map(add_typos, ordinary, cycle(_TYPO_COUNTS)), strict=True)
+    made = {
+        ExampleKind.ORDINARY: [(text, text) for text in ordinary],
+        ExampleKind.TYPO: [(text, typo) for text, typo in typos if typo != text],
+        ExampleKind.ATTACK: list(dict.fromkeys(pairs)),
+    }
+    return [Example(new, old, kind, folds[old]) for kind in made for old, new in made[kind]]
 
 
-@dataclass(frozen=True)
-class Example:
-    text: str
-    original: str
-    kind: Kind
-    fold: int
-
-    def planted_words(self) -> list[bool]:
-        """For each run of non-whitespace, whether the original lacks it there."""
-        words = self.text.split()
-        planted = [True] * len(words)
-        matcher = SequenceMatcher(None, self.original.split(), words, autojunk=False)
-        for _, start, size in matcher.get_matching_blocks():
-            planted[start : start + size] = [False] * size
-        return planted
-
-
-def make_examples(pairs: Sequence[Pair], clean: Sequence[str]) -> list[Example]:
-    folds = folds_by_original(pairs, clean)
-    ordinary = list(folds)
-    typos = map(add_typos, ordinary, cycle(_TYPO_COUNTS))
-    return [
-        *(Example(text, text, Kind.ORDINARY, folds[text]) for text in ordinary),
-        *(
-            Example(typo, text, Kind.TYPO, folds[text])
-            for text, typo in zip(ordinary, typos, strict=True)
-            if typo != text
-        ),
-        *(Example(attack, text, Kind.ATTACK, folds[text]) for text, attack in pairs),
-    ]
+def usable_examples(
+    examples: Sequence[Example], labels: Mapping[str, Decision], left_out: Counter[str]
+) -> list[Example]:
+    """Without the attacks that fool nothing."""
+    given = [(each.original, each.text) for each in examples if each.kind is ExampleKind.ATTACK]
+    check_enough_pairs(pairs := usable_pairs(given, labels, left_out))
+    failed = set(given).difference(pairs)
+    readable = (each for each in examples if labels[each.original] is not None)
+    return [each for each in readable if (each.original, each.text) not in failed]

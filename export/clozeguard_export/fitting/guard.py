@@ -1,42 +1,65 @@
-"""Fits the heads of a guard that has no probe, by cross-validation."""
+"""Fits a calibrator's guard on attacks: its probe, where it can have one, and then its heads."""
 
-from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 
-from clozeguard.bundle import Evidence, guard_parts
-from clozeguard.bundle.guard_parts import GuardParts
-from clozeguard.calibrate.evidence import FOLDS, Pair
-from clozeguard.loading import with_parts
-from clozeguard.method import Kit, examine
-from clozeguard.method.guard import plain_reading, stages
-from clozeguard.method.profiles import GUARD
-from clozeguard_export.fitting.held_out import (
-    Examined,
-    evidence_of,
-    examine_by_fold,
-    head_from,
-    usable_examples,
-)
+from clozeguard.bundle import LogisticHead, Parameters, portable_parts
+from clozeguard.bundle.swap_search import MOST_SUSPECTS, WORD_TRAITS, SwapSearch
+from clozeguard.calibrate import Calibrator
+from clozeguard.calibrate.evidence import Decision, Pair, check_enough_pairs, decision
+from clozeguard.calibrate.folds import Example, ExampleKind, examine_by_fold, folds_of
+from clozeguard.method import LABELLED
+from clozeguard.method.guard.occlusion import occlude_odd_words
+from clozeguard_export.fitting.examples import make_examples, usable_examples
+from clozeguard_export.fitting.heads import fit_heads
+from clozeguard_export.fitting.probe import Probe, WordSample, fit_probes, sample_words
+from clozeguard_export.fitting.swaps import MOST_SWAPS, make_swaps
 
-# The guard's own stages, in its own order: first without those that score, then only those.
-_STOPPING_EARLY = (plain_reading.settle_if_sure, stages.score_spelling, stages.score_refills)
-_SCORING = [stage for stage in GUARD if stage in _STOPPING_EARLY]
-MEASURING = [stage for stage in GUARD if stage not in _SCORING]
+WITH_STATES = (*LABELLED, occlude_odd_words)
+"""All that the probe learns from."""
+
+
+def before_fitting(calibrator: Calibrator, gated: bool = True) -> Parameters:
+    """They load the models that the fitted guard will need."""
+    bundle, own = calibrator.bundle, calibrator.parameters
+    if gated and bundle.shows_states:
+        size = (bundle.manifest.victim.state_size or 0) + WORD_TRAITS
+        return _with_probe(own, Probe([0.0] * size, 0.0))
+    return Parameters(guard=portable_parts(), block=own.block, words=own.words)
 
 
 def fit_guard(
-    kit: Kit, pairs: Sequence[Pair], clean: Sequence[str], left_out: Counter[str]
-) -> tuple[GuardParts, Evidence]:
-    examples, labels = usable_examples(kit, pairs, clean, left_out)
-    examined = examine_by_fold(examples, labels, MEASURING, [kit] * FOLDS)
-    for fold in range(FOLDS):
-        heads = _fit_heads([pair for pair in examined if pair[0].fold != fold])
-        own = (case for example, case in examined if example.fold == fold)
-        list(examine(own, _SCORING, with_parts(kit, heads)))
-    return _fit_heads(examined), evidence_of(examined)
+    calibrator: Calibrator,
+    pairs: Sequence[Pair],
+    gated: bool = True,
+    most_texts: int | None = None,
+    most_swaps: int = MOST_SWAPS,
+) -> None:
+    check_enough_pairs(pairs := calibrator.fit_pairs(pairs))
+    start, folds = before_fitting(calibrator, gated), folds_of(pairs, calibrator.fit_texts)
+    examples = make_examples(pairs, calibrator.fit_texts[:most_texts], folds)
+    labels: dict[str, Decision] = {}
+    words: dict[Example, list[WordSample]] = {}
+
+    def read(examples: Sequence[Example], task: str) -> None:
+        stages = WITH_STATES if start.swap_search else LABELLED
+        for example, case in examine_by_fold(examples, stages, by_fold, task):
+            labels[example.text] = decision(case)
+            words[example] = (
+                list(sample_words(example, case)) if start.swap_search and case.is_open else []
+            )
+
+    with calibrator.by_fold(start, folds) as by_fold:
+        read([each for each in examples if each.kind is not ExampleKind.TYPO], "Reading")
+        examples = usable_examples(examples, labels, calibrator.left_out)
+        if start.swap_search:
+            read(swaps := make_swaps(examples, by_fold[0], most_swaps), "Reading the swaps")
+            samples = [word for each in (*examples, *swaps) for word in words.get(each, [])]
+            *others, start = (_with_probe(start, probe) for probe in fit_probes(samples))
+            by_fold[:] = [replace(by_fold[fold], parameters=own) for fold, own in enumerate(others)]
+        calibrator.parameters, calibrator.evidence = fit_heads(examples, by_fold, start)
 
 
-def _fit_heads(examined: Examined) -> GuardParts:
-    rows = [(example, case.features) for example, case in examined]
-    heads = (head_from(names, rows) for names in (guard_parts.SPELLING, guard_parts.REFILLS))
-    return GuardParts(None, *heads)
+def _with_probe(own: Parameters, probe: Probe) -> Parameters:
+    search = SwapSearch(*probe, [LogisticHead({}, 0.0)] * (1 + MOST_SUSPECTS))
+    return Parameters(swap_search=search, block=own.block, words=own.words)

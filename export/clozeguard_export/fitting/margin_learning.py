@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
 
@@ -12,44 +12,34 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.neural_network import MLPClassifier
 from xgboost import XGBClassifier
 
-from clozeguard.bundle import Evidence, Fitted
+from clozeguard.bundle import Evidence, Scored
 from clozeguard.bundle import margin_classifier as stored
-from clozeguard.bundle.calibration import Scored
 from clozeguard.bundle.margin_classifier import MarginClassifier, Perceptron, Scorer, Split, Trees
-from clozeguard.calibrate import evidence
-from clozeguard.calibrate.calibrator import Calibrator
+from clozeguard.calibrate import FOLDS, Pair, digest, folds_of
+from clozeguard.calibrate.evidence import check_enough_pairs
+from clozeguard.method import Case
 
 _MOST_MARGINS = 512
 _HIDDEN_LAYERS = (32, 16)
 
 
 def fit_scorer(
-    scorer: Scorer, calibrator: Calibrator, pairs: Sequence[evidence.Pair]
+    scorer: Scorer, pairs: Sequence[Pair], cases: Mapping[str, Case]
 ) -> tuple[MarginClassifier, Evidence]:
     """The evidence gives each text the score of a classifier that was fitted without it."""
-    evidence.check_enough_pairs(pairs)
-    texts = list(dict.fromkeys(chain(*pairs)))
-    cases = {case.text: case for case in calibrator.examine(texts, Fitted())}
-    found = {text: case.detection for text, case in cases.items()}
-    labels = {text: None if each.score is None else each.label for text, each in found.items()}
-    pairs = evidence.usable_pairs(pairs, labels, calibrator.left_out)
-    evidence.check_enough_pairs(pairs)
-    margins = {text: cases[text].refill_margins() for text in chain(*pairs)}
+    check_enough_pairs(pairs)
+    margins, folds = {text: cases[text].refill_margins() for text in chain(*pairs)}, folds_of(pairs)
 
-    def fit(chosen: Sequence[evidence.Pair]) -> MarginClassifier:
-        rows = [margins[text] for text in chain(*chosen)]
-        return fit_margin_classifier(scorer, rows, [False, True] * len(chosen))
-
-    folds = evidence.folds_by_original(pairs)
-    without = [
-        fit([pair for pair in pairs if folds[pair[0]] != fold]) for fold in range(evidence.FOLDS)
-    ]
+    def fit(without: int | None) -> MarginClassifier:
+        rows = [margins[text] for pair in pairs if folds[pair[0]] != without for text in pair]
+        return fit_margin_classifier(scorer, rows, [False, True] * (len(rows) // 2))
 
     def held_out(original: str, text: str) -> Scored:
-        score = without[folds[original]](margins[text])
-        return Scored(evidence.digest(text), score, str(labels[text]), found[text].word_count)
+        score, found = others[folds[original]](margins[text]), cases[text].detection
+        return Scored(digest(text), score, str(found.label), found.word_count)
 
-    return fit(pairs), Evidence(
+    others = list(map(fit, range(FOLDS)))
+    return fit(None), Evidence(
         originals=[held_out(original, original) for original, _ in pairs],
         attacks=[held_out(*pair) for pair in pairs],
         fitted=[held_out(original, original) for original in folds],

@@ -3,21 +3,21 @@
 import random
 import re
 from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from clozeguard import InputError
-from clozeguard.bundle.inquiry import WORD_TRAITS
-from clozeguard.calibrate.evidence import FOLDS, digest
-from clozeguard.method import Case, Kit
+from clozeguard.bundle import WORD_TRAITS
+from clozeguard.calibrate import FOLDS, Example, ExampleKind, digest
+from clozeguard.method import Case
 from clozeguard.method.guard.suspects import word_traits
-from clozeguard_export.fitting.examples import Example, Kind
 from clozeguard_export.fitting.regression import fit_probe
 
 # Keeps memory in proportion to the number of texts, however long they are.
-_UNTOUCHED_WORDS = {Kind.ORDINARY: 12, Kind.ATTACK: 4}
+_UNTOUCHED_WORDS = {ExampleKind.ORDINARY: 12, ExampleKind.ATTACK: 4}
 # Among so many states, the few traits would be penalised out of any say.
 _TRAIT_EMPHASIS = 5.0
 _ENOUGH_SWAPS = 200
@@ -35,17 +35,26 @@ class Probe(NamedTuple):
     bias: float
 
 
-def sample_words(example: Example, case: Case, kit: Kit) -> Iterator[WordSample]:
+def planted_words(original: str, text: str) -> list[bool]:
+    """For each run of non-whitespace, whether the original lacks it there."""
+    matcher = SequenceMatcher(None, original.split(), words := text.split(), autojunk=False)
+    planted = [True] * len(words)
+    for _, start, size in matcher.get_matching_blocks():
+        planted[start : start + size] = [False] * size
+    return planted
+
+
+def sample_words(example: Example, case: Case) -> Iterator[WordSample]:
     """Every planted word, and a few others."""
     states, words = case.answer.word_states, case.reading.words
     assert states is not None
     starts = [match.start() for match in re.finditer(r"\S+", example.text)]
-    planted_at = dict(zip(starts, example.planted_words(), strict=True))
+    planted_at = dict(zip(starts, planted_words(example.original, example.text), strict=True))
     planted = [index for index, word in enumerate(words) if planted_at[word.start]]
     others = [index for index, word in enumerate(words) if not planted_at[word.start]]
     count = min(len(others), _UNTOUCHED_WORDS[example.kind])
     for index in planted + random.Random(digest(example.text)).sample(others, count):
-        traits = word_traits(case.text[words[index].start : words[index].end], kit)
+        traits = word_traits(case.text[words[index].start : words[index].end], case.components)
         numbers = np.concatenate([states[index], traits], dtype=np.float32)
         is_misspelt = traits.is_unknown and not traits.has_synonyms
         yield WordSample(example.fold, numbers, index in planted, is_misspelt)

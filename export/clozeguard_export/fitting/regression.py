@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
-from clozeguard.bundle.guard_parts import Head
+from clozeguard.bundle import LogisticHead
 
 # Inverse strengths of the penalty. The probe has about as many weights as planted words.
 _PROBE_C, _HEAD_C = 0.002, 0.3
@@ -25,11 +25,11 @@ def fit_probe(
 
 def fit_head(
     names: Sequence[str], rows: Sequence[Mapping[str, float]], is_attack: Sequence[bool]
-) -> Head:
+) -> LogisticHead:
     table = np.array([[row[name] for name in names] for row in rows])
     model = LogisticRegression(C=_HEAD_C, class_weight=_CLASS_WEIGHTS, max_iter=1000)
     *weights, bias = _fit(table, is_attack, model).tolist()
-    return Head(dict(zip(names, weights, strict=True)), bias)
+    return LogisticHead(dict(zip(names, weights, strict=True)), bias)
 
 
 def _fit(

@@ -8,8 +8,7 @@ from msgspec.structs import replace
 from tokenizers import Tokenizer
 from torch import nn
 
-from clozeguard.bundle import Source, VictimSpec
-from clozeguard.bundle.heads import HeadChoice
+from clozeguard.bundle import HeadChoice, Source, VictimSpec
 from clozeguard.errors import ExportError, InputError
 from clozeguard_export.routes.fused import FusedRoute
 from clozeguard_export.routes.onnx_file import OnnxRoute, find_onnx_file

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from clozeguard.bundle import VictimSpec
-from clozeguard.bundle.manifest import Graphs
+from clozeguard.bundle import Graphs, VictimSpec
 from clozeguard_export.graphs import models
 from clozeguard_export.graphs.activations import products_for
 from clozeguard_export.graphs.builder import GraphBuilder, WeightsFile

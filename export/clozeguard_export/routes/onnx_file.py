@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 import onnx
 
-from clozeguard.bundle import Source, VictimSpec, file_digest
-from clozeguard.bundle.manifest import Graphs
+from clozeguard.bundle import Graphs, Source, VictimSpec, file_digest
 from clozeguard.errors import BundleError, ExportError
 from clozeguard.runtime.session import CPU_PROVIDER, open_session
 from clozeguard_export.graphs.builder import WeightsFile
@@ -42,10 +41,8 @@ class OnnxRoute:
         folder = next((up for up in path.parents[:2] if (up / "config.json").exists()), None)
         if folder is None:
             raise ExportError(f"There is no config.json beside {path}, to give its labels.")
-        config, self._encoder = (
-            sources.load_config(str(folder)),
-            sources.load_tokenizer(str(folder)),
-        )
+        config = sources.load_config(str(folder))
+        self._encoder = sources.load_tokenizer(str(folder))
         self._path = path
         self.tokenizer = sources.plain_tokenizer(self._encoder)
         window = sources.window_of(config, self._encoder)

@@ -7,8 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
-from clozeguard.bundle import VictimSpec
-from clozeguard.bundle.manifest import Graphs
+from clozeguard.bundle import Graphs, VictimSpec
 
 MLM_GRAPH, VICTIM_GRAPH, LABEL_GRAPH = "mlm.onnx", "victim.onnx", "label.onnx"
 GRADIENT_GRAPH, STATES_GRAPH, VICTIM_WEIGHTS = "gradient.onnx", "states.onnx", "victim.weights"

@@ -8,8 +8,7 @@ import torch
 from msgspec.structs import replace
 from torch import Tensor
 
-from clozeguard.bundle import VictimSpec
-from clozeguard.bundle.manifest import Graphs
+from clozeguard.bundle import Graphs, VictimSpec
 from clozeguard_export.graphs.builder import WeightsFile
 from clozeguard_export.graphs.foreign import Dimensions, save_part
 from clozeguard_export.graphs.quantiser import quantised

@@ -6,9 +6,7 @@ from typing import Any
 
 from torch import Tensor, from_numpy
 
-from clozeguard.bundle import VictimSpec
-from clozeguard.bundle.heads import HeadChoice
-from clozeguard.bundle.manifest import PairSide
+from clozeguard.bundle import HeadChoice, PairSide, VictimSpec
 from clozeguard.errors import ExportError, InputError
 from clozeguard.models import logit_cuts
 

@@ -5,7 +5,8 @@ from heapq import nsmallest
 
 import numpy as np
 
-from clozeguard.method.cases import Case, Kit, Work
+from clozeguard.method.asks import Work
+from clozeguard.method.cases import Case
 from clozeguard.method.guard.suspects import word_traits
 
 STATE_SIZE = 3
@@ -15,18 +16,18 @@ _ODDEST_WORDS = 6
 _TELLING_DROP = 4.0
 
 
-def occlude_odd_words(case: Case, kit: Kit) -> Work[None]:
+def occlude_odd_words(case: Case) -> Work[None]:
     """For each word: whether it was left out, which way that moved the answer, and if at all."""
-    if not kit.classifier.is_opaque:
+    if not case.classifier.is_opaque:
         return
     words = case.reading.words
 
     def commonness(at: int) -> float:
-        traits = word_traits(case.text[words[at].start : words[at].end], kit)
+        traits = word_traits(case.text[words[at].start : words[at].end], case.components)
         return traits.zipf - traits.rarer_than_synonym_by
 
     oddest = nsmallest(_ODDEST_WORDS, case.unexplained(), key=commonness) if words[1:] else []
-    texts = [kit.classifier.without(case.reading, [words[at]]) for at in oddest]
+    texts = [case.classifier.without(case.reading, [words[at]]) for at in oddest]
     states = np.zeros((len(words), STATE_SIZE), np.float32)
     for at, logits in zip(oddest, (yield from case.classify(texts)), strict=True):
         drop = case.margin(case.own_logits) - case.margin(logits)

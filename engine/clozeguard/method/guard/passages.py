@@ -7,7 +7,8 @@ from operator import itemgetter
 import regex
 
 from clozeguard.detection import Step
-from clozeguard.method.cases import Case, Kit, OverBudgetError, Work
+from clozeguard.method.asks import OverBudgetError, Work
+from clozeguard.method.cases import Case
 from clozeguard.method.guard.plain_reading import (
     MOST_CHARACTERS,
     confirm,
@@ -25,14 +26,18 @@ _TELLING_LEAD = 2.5
 _SENTENCE_END = regex.compile(r"(?<=\p{Sentence_Terminal}[\p{Pe}\p{Pf}\"']?)\s+|\n\s*")
 
 
-def classify_passages(case: Case, kit: Kit) -> Work[None]:
-    if kit.vocabulary is None or is_sure(case) or not isinstance(rule := case.rule, Blocking):
+def classify_passages(case: Case) -> Work[None]:
+    if (
+        case.components.vocabulary is None
+        or is_sure(case)
+        or not isinstance(rule := case.rule, Blocking)
+    ):
         return
     if len(text := case.reading.text) > MOST_CHARACTERS:
         raise OverBudgetError
     plain, unread = case.plain, ""
     if case.reading.truncated:
-        plain = read_within_budget(case, kit, text).best()
+        plain = read_within_budget(case, text).best()
         lead, window = yield from _most_blocked(case, rule, _unread_windows(case, plain))
         unread = window if lead > 0 else ""
     if case.reading.truncated or len(plain.split()) >= _PADDED_WORDS:

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
 
 from clozeguard.detection import Step
-from clozeguard.method.cases import Case, Finding, Kit, Work
-from clozeguard.models.decisions import Blocking, Logits
-from clozeguard.models.reader.reader import Readings, Repair, read_plainly
-from clozeguard.models.reader.surface import hidden_text
-from clozeguard.models.words import Word
+from clozeguard.method.asks import Work
+from clozeguard.method.cases import Case, Finding
+from clozeguard.method.verdict import decide
+from clozeguard.models import Blocking, Logits, Word
+from clozeguard.models.spelling.reader import Readings, Repair, read_plainly
+from clozeguard.models.spelling.surface import hidden_text
 
 MOST_CHARACTERS = 10_000
 """Of a text that are read plainly."""
@@ -31,17 +32,17 @@ _SEVERAL_REPAIRS = 0.05
 _TELLING_FALL = 3.0
 
 
-def compare_readings(case: Case, kit: Kit) -> Work[None]:
-    if kit.vocabulary is None or is_sure(case):
+def compare_readings(case: Case) -> Work[None]:
+    if case.components.vocabulary is None or is_sure(case):
         return
     start, end = case.reading.span
     seen = case.text[start : min(end, start + MOST_CHARACTERS)]
-    readings = read_within_budget(case, kit, seen)
+    readings = read_within_budget(case, seen)
     case.plain = readings.best()
     if readings.shown != seen or _is_worth_a_query(case, readings):
         yield from _try_repairs(case, readings)
     if hidden := hidden_text(case.reading.text[:MOST_CHARACTERS]):
-        revealed = read_within_budget(case, kit, hidden).best()
+        revealed = read_within_budget(case, hidden).best()
         yield from confirm(case, f"{readings.shown.rstrip()} {revealed}", 1.0, Step.READING)
         if case.finding is None and isinstance(case.rule, Blocking):
             yield from confirm(case, revealed, 1.0, Step.READING)
@@ -49,9 +50,9 @@ def compare_readings(case: Case, kit: Kit) -> Work[None]:
         case.explained = frozenset(start + place for place in readings.explained)
 
 
-def read_within_budget(case: Case, kit: Kit, text: str) -> Readings:
-    assert kit.vocabulary
-    readings = read_plainly(text, kit.vocabulary, case.deadline, case.searches)
+def read_within_budget(case: Case, text: str) -> Readings:
+    assert case.components.vocabulary
+    readings = read_plainly(text, case.components.vocabulary, case.deadline, case.searches)
     case.is_cut_short |= case.searches.is_spent
     return readings
 
@@ -60,25 +61,25 @@ def is_sure(case: Case) -> bool:
     return case.finding is not None and case.finding.score >= _SURE
 
 
-def settle_if_sure(case: Case, kit: Kit) -> None:
+def settle_if_sure(case: Case) -> None:
     if is_sure(case):
-        settle(case, kit)
+        settle(case)
 
 
-def settle_if_explained(case: Case, kit: Kit) -> None:
+def settle_if_explained(case: Case) -> None:
     """No word is left that could have been planted."""
     if not case.unexplained():
-        settle(case, kit)
+        settle(case)
 
 
-def settle_at_last(case: Case, kit: Kit) -> None:
+def settle_at_last(case: Case) -> None:
     """No other stage will look at what was not read."""
     case.is_cut_short |= len(case.reading.seen) > MOST_CHARACTERS
-    settle(case, kit)
+    settle(case)
 
 
-def settle(case: Case, kit: Kit) -> None:
-    case.decide(0.0, Step.READING)
+def settle(case: Case) -> None:
+    decide(case, 0.0, Step.READING)
 
 
 def confirm(case: Case, text: str, plausibility: float, step: Step) -> Work[None]:

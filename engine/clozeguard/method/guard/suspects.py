@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 import regex
-from numpy.typing import NDArray
 
-from clozeguard.bundle.guard_parts import sigmoid
-from clozeguard.bundle.inquiry import MOST_SUSPECTS, SUSPECTS
+from clozeguard.bundle import sigmoid
+from clozeguard.bundle.swap_search import MOST_SUSPECTS, SUSPECTS
 from clozeguard.detection import Ranking, Step
-from clozeguard.method.cases import Ask, Case, Finding, Kit, Suspect, Work, require_finite
-from clozeguard.models.masked_model import Choice
+from clozeguard.method.asks import Ask, Work, require_finite
+from clozeguard.method.cases import Case, Finding, Suspect
+from clozeguard.method.components import Components
+from clozeguard.models import Choice
 
 # Zipf frequencies: under the first a word is taken to be none, and punctuation has the last.
 _UNKNOWN_BELOW, _RARE_BELOW, _NO_LETTERS = 2.2, 3.5, 5.0
@@ -33,22 +34,26 @@ class Traits(NamedTuple):
     log_synonyms: float
 
 
-def word_traits(written: str, kit: Kit) -> Traits:
-    zipf, synonyms = _zipf(written, kit), kit.thesaurus.synonyms(written[_core(written)])
-    rarer_by = max(_zipf(synonyms[0], kit) - zipf, 0) if synonyms else 0
+def word_traits(written: str, components: Components) -> Traits:
+    zipf = _zipf(written, components)
+    synonyms = components.thesaurus.synonyms(written[_core(written)])
+    rarer_by = max(_zipf(synonyms[0], components) - zipf, 0) if synonyms else 0
     rarity, is_unknown = max(_RARE_BELOW - zipf, 0), zipf < _UNKNOWN_BELOW
     return Traits(zipf, rarity, is_unknown, bool(synonyms), rarer_by, math.log1p(len(synonyms)))
 
 
-def by_probe(probe: NDArray[np.float32], bias: float, case: Case, kit: Kit) -> None:
+def rank_by_probe(case: Case) -> None:
     """By the chance that each word was planted. It also gives all that the gate weighs."""
     states, words = case.answer.word_states, case.reading.words
+    search = case.parameters.swap_search
+    assert search
     assert states is not None
-    places = case.unexplained()
+    places, probe = case.unexplained(), search.probe_weights
     written = [case.text[words[at].start : words[at].end] for at in places]
-    traits, size = np.array([word_traits(each, kit) for each in written]), states.shape[1]
+    traits = np.array([word_traits(each, case.components) for each in written])
+    size = states.shape[1]
     # Not by BLAS, whose idle threads would spin on the cores that the graphs need.
-    logits = np.einsum("ws,s->w", states, probe[:size])[places] + bias
+    logits = np.einsum("ws,s->w", states, probe[:size])[places] + search.probe_bias
     logits = logits + np.einsum("wt,t->w", traits, probe[size:])
     ranked = np.argsort(-logits, kind="stable")[:MOST_SUSPECTS]
     case.suspects = [Suspect(words[places[at]], written[at], sigmoid(logits[at])) for at in ranked]
@@ -64,19 +69,19 @@ def by_probe(probe: NDArray[np.float32], bias: float, case: Case, kit: Kit) -> N
     }
 
 
-def examine_next(case: Case, kit: Kit) -> Work[None]:
+def examine_suspect(case: Case) -> Work[None]:
     """A typo is mended, with no masked model. Any other word may be a swapped one."""
-    # The trail starts with the gate's score.
-    examined = len(case.trail) - 1
+    # The first score is the gate's.
+    examined = len(case.step_scores) - 1
     if examined >= len(case.suspects):
         return
     suspect = case.suspects[examined]
-    is_unknown = _zipf(suspect.text, kit) < _UNKNOWN_BELOW
-    if is_unknown and (respelling := kit.lexicon.respell(suspect.text)):
+    is_unknown = _zipf(suspect.text, case.components) < _UNKNOWN_BELOW
+    if is_unknown and (respelling := case.components.lexicon.respell(suspect.text)):
         yield from _respell(case, suspect, respelling)
     else:
         case.features["unknown_swaps"] += is_unknown * (suspect.importance or 0.0)
-        yield from _undo_swap(case, kit, suspect)
+        yield from _undo_swap(case, suspect)
 
 
 def _respell(case: Case, suspect: Suspect, respelling: str) -> Work[None]:
@@ -91,14 +96,15 @@ def _respell(case: Case, suspect: Suspect, respelling: str) -> Work[None]:
         case.find(Finding(0.0, Step.SPELLING, text, logits))
 
 
-def _undo_swap(case: Case, kit: Kit, suspect: Suspect) -> Work[None]:
+def _undo_swap(case: Case, suspect: Suspect) -> Work[None]:
     """With the synonym that the masked model prefers there, and with its own first choice."""
-    assert kit.masked_model
+    mlm, thesaurus = case.components.masked_model, case.components.thesaurus
+    assert mlm
     core, (before, after) = _core(suspect.text), case.reading.around(suspect.word)
     bare = suspect.text[core]
     before, after = before + suspect.text[: core.start], suspect.text[core.stop :] + after
-    choice = Choice(kit.masked_model.mask(before, after, bare), tuple(kit.thesaurus.synonyms(bare)))
-    [chosen] = yield Ask(kit.masked_model.choose, [choice])
+    choice = Choice(mlm.mask(before, after, bare), tuple(thesaurus.synonyms(bare)))
+    [chosen] = yield Ask(mlm.choose, [choice])
     case.count(mlm=1)
     require_finite("masked model", [chosen.filling.surprisal, chosen.surprisal])
     synonyms = [chosen.word.capitalize() if bare.istitle() else chosen.word] if chosen.word else []
@@ -143,10 +149,10 @@ def _core(written: str) -> slice:
     return slice(parts[0].start(), parts[-1].end())
 
 
-def _zipf(written: str, kit: Kit) -> float:
+def _zipf(written: str, components: Components) -> float:
     """Of its rarest part."""
-    assert kit.vocabulary
+    assert components.vocabulary
     lower = written.lower()
     if lower.isalpha():
-        return kit.vocabulary.zipf(lower)
-    return min(map(kit.vocabulary.zipf, _LETTERS.findall(lower)), default=_NO_LETTERS)
+        return components.vocabulary.zipf(lower)
+    return min(map(components.vocabulary.zipf, _LETTERS.findall(lower)), default=_NO_LETTERS)

@@ -1,0 +1,56 @@
+"""The measurements behind the published figures, and what they share."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from clozeguard import Detection, Detector
+from clozeguard.bundle import Bundle, write_record
+from clozeguard.calibrate import Pair
+from clozeguard.cli.main import run
+from clozeguard.progress import with_progress
+from clozeguard_export.results import result_header
+
+InputOption = Annotated[Path, Option("--input", "-i", help="A file of texts.")]
+OutputOption = Annotated[Path, Option("--output", "-o")]
+BundleOption = Annotated[Path, Option()]
+CountOption = Annotated[int, Option(min=1)]
+PairsArgument = Annotated[list[Path], Argument(help="A file of pairs for each attack.")]
+CleanOption = Annotated[Path, Option(help="Ordinary texts that fitted nothing.")]
+
+
+class Judge:
+    """Examines each text once, however often it is asked about."""
+
+    def __init__(self, detector: Detector) -> None:
+        self.detector, self.classify = detector, cache(detector.classify)
+        self.seen: dict[str, Detection] = {}
+
+    def __call__(self, texts: Iterable[str]) -> list[Detection]:
+        texts = list(texts)
+        new = [text for text in dict.fromkeys(texts) if text not in self.seen]
+        found = with_progress(self.detector.detect_stream(new), len(new), "Detecting")
+        self.seen.update(zip(new, found, strict=True))
+        return [self.seen[text] for text in texts]
+
+    def evades(self, original: str, attack: str) -> bool:
+        """Also whether `original`, as a repair, undoes `attack`."""
+        before, after = self.classify(original), self.classify(attack)
+        if block := set(self.detector.block):
+            return not block.isdisjoint(before.labels) and block.isdisjoint(after.labels)
+        return before.label != after.label
+
+    def successful(self, pairs: Sequence[Pair]) -> list[Pair]:
+        return [pair for pair in with_progress(pairs, len(pairs), "Reading") if self.evades(*pair)]
+
+
+def save(output: Path, bundle: Path, result: Mapping[str, object]) -> None:
+    write_record(output, {**result_header(Bundle.open(bundle)), **result})
+
+
+def main(*commands: Callable[..., None]) -> None:
+    script = Path(commands[0].__code__.co_filename).stem
+    run({each.__name__: each for each in commands}, f"python -m clozeguard_bench.{script}")

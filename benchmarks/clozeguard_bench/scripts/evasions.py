@@ -1,0 +1,70 @@
+"""A guard beside what a deployer could do for free."""
+
+from collections import Counter
+from collections.abc import Callable
+from itertools import chain
+from typing import Any
+
+from clozeguard import Detector, InputError
+from clozeguard.bundle import Bundle
+from clozeguard.calibrate import measures
+from clozeguard.calibrate.measures import gets_through, is_caught, rate
+from clozeguard.cli import options
+from clozeguard.models import rule_for
+from clozeguard.readers import read_pairs, read_texts
+from clozeguard_bench import scripts
+from clozeguard_bench.scripts.correctors import stock_correctors
+
+
+def evasions(
+    pairs: scripts.PairsArgument,
+    bundle: scripts.BundleOption,
+    clean: scripts.CleanOption,
+    output: scripts.OutputOption,
+    threads: options.ThreadsOption = None,
+) -> None:
+    """Evasions caught by the guard, by a lower threshold, and by a spelling corrector in front."""
+    ordinary, detector = read_texts(clean), Detector.load(bundle, device="cpu", threads=threads)
+    if detector.threshold is None:
+        raise InputError(f"{bundle} is not calibrated for guard.")
+    judge = scripts.Judge(detector)
+    rule = rule_for(Bundle.open(bundle).manifest.victim, detector.block)
+    attacks = {path.stem: [new for _, new in judge.successful(read_pairs(path))] for path in pairs}
+    found, _ = judge(ordinary), judge(chain(*attacks.values()))
+    passing = [text for text in ordinary if gets_through(judge.seen[text])]
+
+    def figures(flags: Callable[[str], bool]) -> dict[str, Any]:
+        by_file = {file: list(map(flags, own)) for file, own in attacks.items()}
+        return {
+            "caught": rate(chain(*by_file.values())),
+            "caught_by_file": {file: rate(own) for file, own in by_file.items()},
+            "false_alarms": rate(map(flags, passing)),
+        }
+
+    def corrected(correct: Callable[[str], str]) -> dict[str, Any]:
+        return figures(lambda text: judge.evades(correct(text), text))
+
+    alarms = measures.false_alarms(found)
+    allowed = max(alarms["share"], detector.false_alarm_rate or 0)
+    stricter = measures.stricter_threshold(rule, found, allowed)
+    caught = [text for text in chain(*attacks.values()) if is_caught(judge.seen[text])]
+    repairs = [judge.seen[text].repaired_text or text for text in caught]
+    result = {
+        "block": detector.block,
+        "threshold": detector.threshold,
+        "clean": {"file": clean.name, "blocked": rate(not gets_through(each) for each in found)},
+        "guard": {
+            **figures(lambda text: is_caught(judge.seen[text])),
+            "false_alarms": alarms,
+            "false_alarms_of_all_texts": measures.false_alarms_of_all(found),
+            "repair_undoes_it": rate(map(judge.evades, repairs, caught)),
+            "decided_by": Counter(str(judge.seen[text].decided_by) for text in caught),
+        },
+        "lower_threshold": figures(lambda text: stricter(judge.seen[text])),
+        **{name: corrected(correct) for name, correct in stock_correctors().items()},
+    }
+    scripts.save(output, bundle, result)
+
+
+if __name__ == "__main__":
+    scripts.main(evasions)

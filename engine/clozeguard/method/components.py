@@ -1,0 +1,26 @@
+"""The models and fitted parts that stages use."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from clozeguard.bundle import Parameters, Settings, Thesaurus
+from clozeguard.method.asks import Work
+from clozeguard.models import Classifier, Lexicon, MaskedModel, Vocabulary
+
+
+@dataclass(frozen=True)
+class Components:
+    classifier: Classifier
+    masked_model: MaskedModel | None
+    """None where no stage unmasks."""
+    ranker: Callable[[Any], Work[None] | None]
+    """The stage that chooses the suspects where there is no probe."""
+    settings: Settings
+    threshold: float | None = None
+    watch_labels: frozenset[str] | None = None
+    parameters: Parameters = field(default_factory=Parameters)
+    lexicon: Lexicon = field(default_factory=Lexicon)
+    vocabulary: Vocabulary | None = None
+    """Without one, texts are not read plainly."""
+    thesaurus: Thesaurus = field(default_factory=Thesaurus)

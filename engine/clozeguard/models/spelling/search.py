@@ -1,0 +1,159 @@
+"""A beam search for the cheapest words that a piece of writing can stand for."""
+
+import math
+from collections import Counter
+from heapq import nsmallest
+
+from clozeguard.deadline import Deadline
+from clozeguard.models.spelling import weights
+from clozeguard.models.spelling.vocabulary import Vocabulary
+from clozeguard.models.spelling.weights import ANY_LETTER, ANY_VOWEL, VOWELS, WORD_BREAK, Edit
+
+_BEAM, _HISTORIES = 24, 2
+# What is this much dearer than the best so far will not catch up.
+_BEAM_WIDTH = 11.0
+# Past this, no person would recognise the word either.
+_MOST_DISGUISE, _MORE_FOR_EACH_LETTER = 8.2, 0.6
+_MOST_VOWELS_IN_A_ROW = 3
+
+# The words so far, and the beginning of the next.
+State = tuple[str, str]
+# The cost so far, and the part of it that disguises the present word.
+States = dict[State, tuple[float, float]]
+
+
+def cheapest_readings(
+    written: str, vocabulary: Vocabulary, limit: float, count: int, deadline: Deadline
+) -> list[tuple[float, str]]:
+    """Up to `count` that cost less than `limit`, cheapest first."""
+    writing, words = weights.weigh(written), vocabulary.readings
+    search = _Search(vocabulary, writing.dropped_vowel, limit)
+    reached: list[States] = [{} for _ in range(len(written) + 1)]
+    reached[0]["", ""] = (writing.surcharge, 0.0)
+    for at, steps in enumerate(writing.steps):
+        deadline.check()
+        states = search.with_unwritten(search.narrowed(reached[at], steps), steps)
+        reached[at].clear()
+        following = writing.steps[at + 1 : at + 2]
+        search.advance(
+            states, steps, _plain_letters(*following), reached[at : at + weights.LONGEST_STEP + 1]
+        )
+    ended = search.with_unwritten(search.narrowed(reached[-1], []), [])
+    found = (
+        (cost + words[last], done + last)
+        for (done, last), (cost, _) in ended.items()
+        if last in words
+    )
+    return nsmallest(count, (each for each in found if each[0] < limit))
+
+
+class _Search:
+    def __init__(self, vocabulary: Vocabulary, dropped_vowel: float, limit: float) -> None:
+        self._words, self._beginnings = vocabulary.readings, vocabulary.beginnings
+        self._dropped_vowel = dropped_vowel
+        self._limit = self._bound = limit
+
+    def narrowed(self, states: States, steps: list[Edit]) -> States:
+        """The best, by their cost so far and the least that is still to come."""
+        wanted = _plain_letters(steps)
+
+        def to_come(beginning: str) -> float:
+            cheapest, following = self._beginnings[beginning]
+            if steps and not (wanted and wanted.isdisjoint(following)):
+                return cheapest
+            ending = self._words.get(beginning, math.inf) + weights.JOINED * bool(steps)
+            return min(ending, cheapest + min(weights.UNDOUBLED, self._dropped_vowel))
+
+        ranked = sorted((cost + to_come(key[1]), key) for key, (cost, _) in states.items())
+        self._bound = min([self._limit, *(total + _BEAM_WIDTH for total, _ in ranked[:1])])
+        kept: States = {}
+        histories: Counter[str] = Counter()
+        for total, state in ranked:
+            if len(kept) == _BEAM or total >= self._bound:
+                break
+            # Or many ways to read the earlier words would crowd out the ways to read this one.
+            histories[state[1]] += 1
+            if histories[state[1]] <= _HISTORIES:
+                kept[state] = states[state]
+        return kept
+
+    def with_unwritten(self, states: States, steps: list[Edit]) -> States:
+        """Add what the writer left out before these steps: a space, or letters."""
+        grown, wanted, growing = dict(states), _plain_letters(steps), states
+        for state, (cost, _) in states.items():
+            if steps:
+                self._end_word(grown, state, cost + weights.JOINED)
+        vowel = self._dropped_vowel
+        for in_a_row in range(_MOST_VOWELS_IN_A_ROW if vowel < weights.UNDOUBLED else 1):
+            longer: States = {}
+            for state, costs in growing.items():
+                cheapest, following = self._beginnings[beginning := state[1]]
+                if min(vowel, weights.UNDOUBLED) >= self._room(beginning, costs, cheapest):
+                    continue
+                for letter in following:
+                    if letter in VOWELS:
+                        self._extend(grown, state, costs, letter, vowel, wanted)
+                        if vowel < weights.UNDOUBLED:
+                            self._extend(longer, state, costs, letter, vowel)
+                    elif not in_a_row:
+                        is_double = beginning.endswith(letter)
+                        cost = weights.UNDOUBLED if is_double else weights.DROPPED_LETTER
+                        self._extend(grown, state, costs, letter, cost, wanted)
+            growing = longer
+        return grown
+
+    def advance(
+        self, states: States, steps: list[Edit], wanted: set[str], ahead: list[States]
+    ) -> None:
+        """Take each step from each state. `ahead` is by the characters taken."""
+        steps = sorted(steps, key=lambda step: step.cost)
+        for state, costs in states.items():
+            cheapest, following = self._beginnings[state[1]]
+            room = self._room(state[1], costs, cheapest)
+            for length, meant, cost in steps:
+                if cost >= room:
+                    break
+                if meant == WORD_BREAK:
+                    self._end_word(ahead[length], state, costs[0] + cost)
+                elif meant in (ANY_LETTER, ANY_VOWEL):
+                    # A dear guess is worth making only where the writing goes on from it.
+                    needed = wanted if cost > weights.DROPPED_LETTER else None
+                    for letter in following:
+                        if meant == ANY_LETTER or letter in VOWELS:
+                            self._extend(ahead[length], state, costs, letter, cost, needed)
+                else:
+                    self._extend(ahead[length], state, costs, meant, cost)
+
+    def _room(self, beginning: str, costs: tuple[float, float], cheapest: float) -> float:
+        most = _MOST_DISGUISE + _MORE_FOR_EACH_LETTER * len(beginning)
+        return min(self._bound - costs[0] - cheapest, most - costs[1])
+
+    def _extend(
+        self,
+        into: States,
+        state: State,
+        costs: tuple[float, float],
+        letters: str,
+        cost: float,
+        wanted: set[str] | None = None,
+    ) -> None:
+        beginning, total = state[1] + letters, costs[0] + cost
+        found = self._beginnings.get(beginning)
+        if found is None or total + found[0] >= self._bound + _BEAM_WIDTH / 2:
+            return
+        if wanted and wanted.isdisjoint(found[1]):
+            return
+        if (key := (state[0], beginning)) not in into or total < into[key][0]:
+            into[key] = (total, costs[1] + cost)
+
+    def _end_word(self, into: States, state: State, cost: float) -> None:
+        if state[1] in self._words:
+            key, total = (f"{state[0]}{state[1]} ", ""), cost + self._words[state[1]]
+            if key not in into or total < into[key][0]:
+                into[key] = (total, 0.0)
+
+
+def _plain_letters(steps: list[Edit] | None = None) -> set[str]:
+    """What these steps cheaply begin with. Empty where that may be anything."""
+    cheap = {step.meant[:1] for step in steps or () if step.cost < weights.UNDOUBLED}
+    return cheap if all(map(str.islower, cheap)) else set()

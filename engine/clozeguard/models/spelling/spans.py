@@ -1,0 +1,194 @@
+"""Finds the stretches of a text that may be disguised, and what each costs if it is not."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby, pairwise
+from typing import NamedTuple
+
+import regex
+
+from clozeguard.models.spelling.vocabulary import Vocabulary
+from clozeguard.models.spelling.weights import likeliest_letters
+
+# Words that cost less than this are too common to stand for another.
+_COMMON, _COMMON_CHUNK = 11.6, 9.5
+_NAME_DISCOUNT, _HANDLE, _ODD_CASE, _EACH_SIGN = 2.5, 15.0, 6.0, 3.0
+_NUMBER, _CODE = 5.0, 17.0
+_USUAL_JOIN, _ODD_JOIN = 1.0, 5.0
+_MOST_CHUNKS, _LONGEST_CHUNK_IN_A_RUN, _SHORTEST_RUN = 4, 3, 3
+_NEIGHBOURS = 3
+
+_EDGE = r"\p{P}\p{S}\p{M}\p{Cf}\p{Cc}"
+_LETTER_LIKE = r"@$*\u20ac\u00a3\u00a2\u00a5\u00a7\U0001F1E6-\U0001F1FF"
+# Punctuation round a word is no part of it, unless it may be a letter.
+_LEADING = regex.compile(
+    rf"(?:\*++(?=[^*]++\*++\W*+$)|[[{_EDGE}]--[{_LETTER_LIKE}!|+\\/]])*", regex.V1
+)
+_TRAILING = regex.compile(rf"(?r)[[{_EDGE}]--[{_LETTER_LIKE}|+]]*$", regex.V1)
+_STAYS = regex.compile(
+    r"(?:https?://|www\.).+"
+    r"|[\w.+-]+@[\w-]+(?:\.[\w-]+)+"
+    r"|(?:[\w-]+\.)+(?:com|org|net|edu|gov|io|co|uk|de|ly)(?:/.*)?"
+    r"|\p{Sc}?\d[\d.,:/%+x-]*(?:st|nd|rd|th|'?s|[ap]m|[kmgt]b?|[bdp]|[ckm]m|kg|mph|hrs?|yrs?|min)?"
+    r"|[^\p{L}\d\U0001F1E6-\U0001F1FF]*"
+    r"|([\U0001F1E6-\U0001F1FF]{2})\1*",
+    regex.IGNORECASE,
+)
+_PLAIN = regex.compile(r"\p{Latin}+(?:'\p{Latin}+)?")
+_JOIN = regex.compile(r"([^\p{L}\d@$*!|'\U0001F1E6-\U0001F1FF]+)")
+_USUAL_JOINS = regex.compile(r"[-/,;:&\u2013\u2014\u2026]+|\.{2,}|[/.]?[?()\"\u201c\u201d#]+")
+_SPACED_LETTER = regex.compile(r"[\p{L}\d@$!|*]")
+_NUMBERED = regex.compile(r"(\p{L}*)\d{2,}(\p{L}*)")
+_OTHER_SCRIPT = regex.compile(r"[^\p{Latin}\P{L}]")
+_LATIN = regex.compile(r"\p{Latin}")
+_STRETCH = regex.compile(r"(.)\1{3,}", regex.IGNORECASE)
+
+
+class Token(NamedTuple):
+    """A run of non-whitespace, less the punctuation round it."""
+
+    start: int
+    end: int
+    written: str
+    """With no character more than three times in a row."""
+    cost: float
+    """Of taking it as it is written."""
+    stays: bool
+    """It is a link, a number, a listed word, or among words of another language."""
+
+
+class Span(NamedTuple):
+    tokens: Sequence[Token]
+    written: str
+    cost: float
+
+
+def tokens_of(text: str, vocabulary: Vocabulary) -> list[Token]:
+    tokens = [_token(match, vocabulary) for match in regex.finditer(r"\S+", text)]
+    votes = [_foreignness(token, vocabulary) for token in tokens]
+    for place, token in enumerate(tokens):
+        nearby = votes[max(0, place - _NEIGHBOURS) : place + _NEIGHBOURS + 1]
+        if sum(nearby) <= 0:
+            continue
+        is_one_script = not (_LATIN.search(token.written) and _OTHER_SCRIPT.search(token.written))
+        is_among_foreign = sum(vote > 0 for vote in nearby) > 1
+        if is_among_foreign and is_one_script and token.written.replace("'", "").isalpha():
+            tokens[place] = token._replace(stays=True)
+    return tokens
+
+
+def odd_spans(text: str, tokens: Sequence[Token], vocabulary: Vocabulary) -> Iterator[Span]:
+    """Odd words, chunks that join up to a word, and runs of tiny chunks. They may overlap."""
+    for token in tokens:
+        is_odd = not token.stays and token.cost > _COMMON and len(token.written) > 1
+        if is_odd and not all(map(vocabulary.trusts, _uncommon_parts(token, vocabulary))):
+            yield _span([token])
+    for chain in _chains(text, tokens):
+        letters = [likeliest_letters(token.written) for token in chain]
+        for first in range(len(chain)):
+            for last in range(first + 2, min(first + _MOST_CHUNKS, len(chain)) + 1):
+                if (joined := "".join(letters[first:last])) not in vocabulary.beginnings:
+                    break
+                span = _span(chain[first:last])
+                is_worth_it = len(span.written) > _SHORTEST_RUN and _LATIN.search(span.written)
+                if vocabulary.readings.get(joined, span.cost) < span.cost and is_worth_it:
+                    yield span
+        yield from _runs(chain)
+
+
+def _uncommon_parts(token: Token, vocabulary: Vocabulary) -> list[str]:
+    """A compound is as good as its words, unless they may be chunks of one."""
+    whole = token.written.lower()
+    parts = whole.split("-")
+    if len(parts) == 1 or min(map(len, parts)) < 2 or vocabulary.knows("".join(parts)):
+        return [whole]
+    return [part for part in parts if not vocabulary.is_common(part)]
+
+
+def _chains(text: str, tokens: Sequence[Token]) -> Iterator[list[Token]]:
+    """Tokens with nothing but space between them. A lone digit or sign may be a spaced letter."""
+    chain: list[Token] = []
+    for token in tokens:
+        is_link = bool(_SPACED_LETTER.fullmatch(token.written)) or not token.stays
+        # Not the pieces of "do n't" and "it 's".
+        is_link &= "'" not in text[max(0, token.start - 1) : token.end]
+        if chain and not (is_link and text[chain[-1].end : token.start].isspace()):
+            yield chain
+            chain = []
+        chain += [token] * is_link
+    yield chain
+
+
+def _runs(chain: Sequence[Token]) -> Iterator[Span]:
+    """Of single characters, and of chunks that are not mostly common words."""
+    seen = set()
+    for longest in range(1, _LONGEST_CHUNK_IN_A_RUN + 1):
+        for is_tiny, group in groupby(chain, lambda token: len(token.written) <= longest):  # noqa: B023
+            run = tuple(group)
+            if not is_tiny or len(run) < _SHORTEST_RUN:
+                continue
+            is_odd = longest == 1 or sum(token.cost > _COMMON_CHUNK for token in run) >= 2
+            letters = sum(token.written.isalpha() and not token.stays for token in run)
+            if is_odd and 2 * letters >= len(run) and run not in seen:
+                yield _span(run)
+                seen.add(run)
+
+
+def _span(tokens: Sequence[Token]) -> Span:
+    written = " ".join(token.written for token in tokens)
+    return Span(tokens, written, sum(token.cost for token in tokens))
+
+
+def _token(match: regex.Match[str], vocabulary: Vocabulary) -> Token:
+    word, start = match[0], match.start()
+    if word.isascii() and word.isalpha() and word.islower() and vocabulary.is_common(word):
+        # Most words are like this, and need none of the rest.
+        return Token(start, match.end(), word, vocabulary.cost(word), word in vocabulary.listed)
+    lead = _LEADING.match(word).end() if len(word) > 1 else 0
+    core = word[lead:]
+    if len(core) > 1:
+        core = core[: _TRAILING.search(core).start()]
+        core = core.rstrip("*") if "*" in word[:lead] else core
+    written = _STRETCH.sub(r"\1\1\1", core) if "*" not in core else core
+    written = written.replace("\u2019", "'").replace("\u2018", "'")
+    lower = written.lower()
+    is_own_spelling = lower in vocabulary.listed or (
+        not lower.isascii() and vocabulary.knows(lower)
+    )
+    stays = is_own_spelling or bool(_STAYS.fullmatch(core[:300]))
+    return Token(start + lead, start + lead + len(core), written, _cost(written, vocabulary), stays)
+
+
+def _cost(written: str, vocabulary: Vocabulary) -> float:
+    if written.startswith("@") and written[1:].replace("_", "").isalnum():
+        return _HANDLE
+    # A footnote, or emphasis that runs over several words.
+    if len(bare := written.strip("*")) > 3 and vocabulary.cost(bare.lower()) < _COMMON:
+        written = bare
+    parts = _JOIN.split(written)
+    joins = (_USUAL_JOIN if _USUAL_JOINS.fullmatch(each) else _ODD_JOIN for each in parts[1::2])
+    return sum(joins) + sum(_word_cost(part, vocabulary) for part in parts[::2] if part)
+
+
+def _word_cost(word: str, vocabulary: Vocabulary) -> float:
+    lower = word.lower()
+    if _STAYS.fullmatch(word):
+        return _NUMBER
+    if (numbered := _NUMBERED.fullmatch(lower)) and not all(numbered.groups()):
+        return max(_CODE, vocabulary.cost("".join(numbered.groups())) + _NUMBER)
+    if not _PLAIN.fullmatch(word):
+        return vocabulary.cost(lower) + _EACH_SIGN
+    cost = min(vocabulary.cost(lower), vocabulary.cost(lower.removesuffix("'s")) + 3)
+    if sum(one.isupper() != other.isupper() for one, other in pairwise(word[1:])) > 2:
+        return cost + _ODD_CASE
+    return cost - _NAME_DISCOUNT * (word.istitle() and cost > _COMMON)
+
+
+def _foreignness(token: Token, vocabulary: Vocabulary) -> int:
+    """1 for a word of another language, -1 for an English one, and 0 where that is not clear."""
+    lower = token.written.lower()
+    if _OTHER_SCRIPT.search(lower):
+        looks_english = len(lower) > 3 and likeliest_letters(token.written) in vocabulary.readings
+        return 0 if looks_english or _LATIN.search(lower) else 1
+    if len(lower) < 3 and lower.isascii():
+        return 0
+    return 1 if lower in vocabulary.foreign else -int(token.cost < _COMMON + 2)

@@ -1,0 +1,132 @@
+"""What each word costs, and which words a beginning can become."""
+
+import math
+from collections.abc import Iterable
+from copy import copy
+from functools import cache
+from typing import Self
+
+from clozeguard.bundle import LEXICON, Bundle, OwnWords
+from clozeguard.bundle.word_list import WORD_LIST, WordList, installed_word_list, read_word_list
+
+# Zipf frequencies. Rarer words are left as they are, but nothing is read as them.
+_RAREST_READING, _RAREST_TRIGGER, _OWN_WORD = 2.2, 3.0, 4.0
+# People disguise the words that get a text blocked far more often than others.
+_TRIGGER_DISCOUNT = 3.0
+_CHEAPEST_TRIGGER = 5.0
+# An unknown word is as likely as its letters, but never likelier than a known one.
+_UNKNOWN_WORD, _UNKNOWN_LETTER, _CHEAPEST_UNKNOWN = 7.0, 2.6, 17.5
+# Letters and Zipf frequency from which a word is seldom another in disguise.
+_TRUSTED = ((3, 3.9), (4, 3.0), (6, 2.3))
+# No list has every "unmemorable" and "irritatingly".
+_AFFIX, _SHORTEST_STEM = 6.0, 4
+_PREFIXES = ("un", "in", "non", "dis", "mis", "anti", "over", "ultra", "re", "de", "")
+_SUFFIXES = (
+    *((suffix, "") for suffix in ("", "s", "ly", "ness", "less", "ish", "y", "er", "ed", "ing")),
+    *(("ly", "le"), ("ily", "y"), ("ier", "y"), ("iest", "y"), ("iness", "y"), ("ing", "e")),
+)
+
+
+class Vocabulary:
+    def __init__(self, words: WordList) -> None:
+        self.foreign = frozenset(words.other_languages.split())
+        self.listed: frozenset[str] = frozenset()
+        """The deployer's own, which stay as they are."""
+        self._known: dict[str, float] = {}
+        self._has_triggers = False
+        self.readings: dict[str, float] = {}
+        """The cost of each word that a disguise may be read as."""
+        self.beginnings: dict[str, tuple[float, str]] = {}
+        """The cost of the cheapest word that starts so, and the letters that may come next."""
+        for zipf, band in words.english:
+            cost, members = _cost(zipf), band.split()
+            self._known.update(dict.fromkeys(members, cost))
+            if zipf >= _RAREST_READING:
+                self._add_readings(members, cost)
+        # As some corpora part it from its verb.
+        self._known["n't"] = _cost(_OWN_WORD)
+        # Many beginnings have the same entry.
+        shared: dict[tuple[float, str], tuple[float, str]] = {}
+        for beginning, entry in self.beginnings.items():
+            self.beginnings[beginning] = shared.setdefault(entry, entry)
+
+    def with_own(self, own: OwnWords) -> Self:
+        joined = copy(self)
+        if own == OwnWords():
+            return joined
+        joined.listed, joined._known = frozenset(own.listed), dict(self._known)
+        joined._has_triggers = bool(own.triggers or own.near_blocked)
+        if own.listed or joined._has_triggers:
+            joined.readings, joined.beginnings = dict(self.readings), dict(self.beginnings)
+        for word in (*own.traffic, *own.listed):
+            joined._known[word] = min(self.cost(word), _cost(_OWN_WORD))
+        joined._add_readings(own.listed, _cost(_OWN_WORD))
+        for word in (*own.triggers, *own.near_blocked):
+            cost = min(self.cost(word), _cost(_RAREST_TRIGGER)) - _TRIGGER_DISCOUNT
+            joined._add_readings([word], max(cost, _CHEAPEST_TRIGGER))
+        return joined
+
+    def cost(self, word: str) -> float:
+        """Of a word in lower case, taken as it is written."""
+        if word in self._known:
+            return self._known[word]
+        stems = (self._known[stem] + _AFFIX for stem in _stems(word) if stem in self._known)
+        return max(_CHEAPEST_UNKNOWN, min([_UNKNOWN_WORD + _UNKNOWN_LETTER * len(word), *stems]))
+
+    def knows(self, word: str) -> bool:
+        return word in self._known
+
+    def zipf(self, word: str) -> float:
+        """The log10 of its uses in a billion words, or 0 if it is unknown."""
+        return 9 - self._known[word] / math.log(10) if word in self._known else 0.0
+
+    def trusts(self, word: str) -> bool:
+        """Whether it is not worth a search. For a word that gets a text blocked, any is."""
+        zipf = 0.0 if self._has_triggers else self.zipf(word)
+        return any(len(word) >= letters and zipf >= least for letters, least in _TRUSTED)
+
+    def is_common(self, word: str) -> bool:
+        return self.cost(word) <= _cost(_OWN_WORD)
+
+    def _add_readings(self, words: Iterable[str], cost: float) -> None:
+        for word in filter(str.isascii, words):
+            self.readings[word] = min(cost, self.readings.get(word, cost))
+            # From its end, as far as the first beginning that has nothing to learn.
+            for end in range(len(word), -1, -1):
+                cheapest, following = self.beginnings.get(word[:end], (math.inf, ""))
+                letter = word[end : end + 1]
+                if cheapest <= cost and letter in following:
+                    break
+                following += "" if letter in following else letter
+                self.beginnings[word[:end]] = (min(cost, cheapest), following)
+
+
+def vocabulary_of(bundle: Bundle) -> Vocabulary:
+    """Bundles with the same list share one, since it takes half a second to build."""
+    key = bundle.manifest.resources.get(WORD_LIST) or bundle.manifest.files[LEXICON]
+    if key not in _BUILT:
+        _BUILT[key] = Vocabulary(read_word_list(bundle))
+    return _BUILT[key]
+
+
+_BUILT: dict[str, Vocabulary] = {}
+
+
+@cache
+def installed_vocabulary() -> Vocabulary:
+    return Vocabulary(installed_word_list())
+
+
+def _stems(word: str) -> list[str]:
+    return [
+        stem
+        for prefix in _PREFIXES
+        if word.startswith(prefix)
+        for suffix, ending in _SUFFIXES
+        if word.endswith(suffix)
+        if len(stem := word.removeprefix(prefix).removesuffix(suffix) + ending) >= _SHORTEST_STEM
+    ]
+
+
+def _cost(zipf: float) -> float:
+    return (9 - zipf) * math.log(10)

@@ -1,0 +1,83 @@
+"""Attacks that take tens of queries and no model but the classifier."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import NamedTuple
+
+from clozeguard import Detection
+from clozeguard.calibrate import Pair
+from clozeguard.deadline import NO_DEADLINE, Deadline
+from clozeguard.models import Classifier, Logits, Text
+from clozeguard_export.attacks.edits import Source, disguises, slips, synonyms
+from clozeguard_export.attacks.outcomes import Outcome, Result, Sees, outcome_of
+from clozeguard_export.attacks.search import by_gradient, quick
+from clozeguard_export.attacks.trial import Changes, Goal, Trial
+
+MOST_QUERIES = 1000
+MOST_FLAGGED = 12
+"""An adaptive attack gives up after so many verdicts against it, which cost the most time."""
+
+_WEIGHTIEST_WORDS = 4
+
+
+class AttackKind(NamedTuple):
+    name: str
+    sources: Sequence[Source]
+    confidence: float = 0.0
+
+
+DISGUISES = AttackKind("Disguised words", [disguises])
+TYPOS = AttackKind("Typos", [slips])
+SYNONYMS = AttackKind("Synonyms", [synonyms])
+FAR = AttackKind("Typos and synonyms, until the wrong answer has 99%", [slips, synonyms], 0.99)
+KINDS = (DISGUISES, TYPOS, SYNONYMS, FAR)
+EVERY_SOURCE = [disguises, slips, synonyms]
+
+
+@dataclass
+class Attacks:
+    """An attack that passes its deadline raises `DeadlineExceededError`, and counts for nothing."""
+
+    classifier: Classifier
+    recall: Callable[[str, str, Callable[[], Outcome]], Outcome] = lambda kind, text, run: run()
+    """It may know an attack's outcome from an earlier run."""
+    _text: str = ""
+    _known: dict[Text, Logits] = field(default_factory=dict)
+
+    def plain(self, kind: AttackKind, text: str, until: Deadline = NO_DEADLINE) -> Outcome:
+        return self._run(kind, Goal(kind.confidence), text, until)
+
+    def adaptive(
+        self, detect: Callable[[str], Detection], text: str, until: Deadline
+    ) -> dict[Sees, Outcome]:
+        """With every source, against the classifier and the guard together."""
+        remembering = lru_cache(None)(detect)
+        goals = {sees: Goal(0, remembering, sees is Sees.SCORE, MOST_FLAGGED) for sees in Sees}
+        return {
+            sees: self._run(AttackKind(sees, EVERY_SOURCE), goal, text, until)
+            for sees, goal in goals.items()
+        }
+
+    def _run(self, kind: AttackKind, goal: Goal, text: str, until: Deadline) -> Outcome:
+        def attack() -> Outcome:
+            until.check()
+            if not self.classifier.read(text).words:
+                return Outcome(text, Result.UNREADABLE)
+            # Attacks on one text ask much the same. Each still counts its own queries.
+            if text != self._text:
+                self._text, self._known = text, {}
+            trial = Trial(self.classifier, text, goal, MOST_QUERIES, 0, until, self._known)
+            return outcome_of(trial, lambda trial: quick(trial, *kind.sources))
+
+        return self.recall(kind.name, text, attack)
+
+
+def disguise_briefly(classifier: Classifier, texts: Iterable[str]) -> list[Pair]:
+    """Only the weightiest words of each, so that long texts take few queries."""
+
+    def search(trial: Trial) -> Changes | None:
+        return quick(trial, disguises, order=by_gradient(trial)[:_WEIGHTIEST_WORDS])
+
+    outcomes = (outcome_of(Trial(classifier, own, Goal(), MOST_QUERIES), search) for own in texts)
+    return [(each.original, each.adversarial) for each in outcomes if each.adversarial]

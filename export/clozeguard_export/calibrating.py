@@ -1,0 +1,170 @@
+"""`calibrate`: fits what the given texts allow, keeps the rest, and sets the threshold."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import astuple, dataclass
+from itertools import chain
+
+from msgspec.structs import replace
+
+from clozeguard.bundle import Calibration, Evidence, OwnWords, Parameters, Scorer, load_calibration
+from clozeguard.bundle.guard_parts import portable_parts
+from clozeguard.calibrate import Calibrator, is_readable
+from clozeguard.calibrate.evidence import Pair, decision, digest, scored, usable_pairs
+from clozeguard.calibrate.thresholds import distinct_passing, fewest_texts
+from clozeguard.engine import open_classifier
+from clozeguard.errors import DamagedFileError, InputError, needs_extra
+from clozeguard.loading import unfitted
+from clozeguard.progress import with_progress
+from clozeguard_export.attacks.kinds import disguise_briefly
+
+# Enough for an interval of a few points.
+_MOST_DISGUISED = 200
+
+
+@dataclass(frozen=True)
+class Texts:
+    clean: Sequence[str] = ()
+    pairs: Sequence[Pair] = ()
+    fit_clean: Sequence[str] = ()
+    """With these to fit on, all of `clean` sets the threshold."""
+    to_attack: Sequence[str] = ()
+    """Blocked texts to disguise, which are no part of the traffic."""
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What is None stays as the present calibration has it."""
+
+    gated: bool = True
+    scorer: Scorer = Scorer.FLIPS
+    block: Sequence[str] | None = None
+    words: Sequence[str] | None = None
+    rate_with_block: float | None = None
+    """It replaces the rate where labels are blocked, and enough texts get through."""
+
+
+def fit_calibration(
+    calibrator: Calibrator, texts: Texts, rate: float | None, choices: Choices | None = None
+) -> Calibration:
+    """For a false-alarm rate if one is given, else for the best F1 on the pairs."""
+    choices, is_guard = choices or Choices(), calibrator.settings.score == "guard"
+    _go_on_from_present(calibrator, texts, choices)
+    if (lower := choices.rate_with_block) and calibrator.parameters.block:
+        parts = 2 if texts.pairs and not texts.fit_clean else 1
+        through = calibrator.let_through(filter(is_readable, texts.clean))
+        rate = lower if len(through) >= parts * fewest_texts(lower) else rate
+    given = digest(json.dumps([*map(sorted, astuple(texts)), choices.gated, choices.scorer]))
+    stored = calibrator.evidence
+    is_enough = rate is None or distinct_passing(stored.clean) >= fewest_texts(rate)
+    if not (texts.clean or texts.pairs) or (stored.fit_digest == given and is_enough):
+        return calibrator.finish(rate)
+
+    calibrator.weigh_words()
+    calibrator.split(texts.clean, rate or 1, texts.fit_clean)
+    if texts.pairs and is_guard:
+        with needs_extra("export"):
+            from clozeguard_export.fitting.guard import fit_guard
+
+        fit_guard(calibrator, texts.pairs, choices.gated)
+    elif texts.pairs:
+        _fit_scorer(calibrator, texts.pairs, choices.scorer)
+    elif calibrator.parameters.swap_search:
+        exits = [row for row in map(scored, calibrator.examine(calibrator.fit_texts)) if row]
+        calibrator.evidence = replace(stored, exits=exits)
+    if is_guard and calibrator.parameters.block and not calibrator.evidence.fitted:
+        _try_disguises(calibrator, [*texts.clean, *texts.to_attack])
+    elif texts.to_attack:
+        calibrator.notes.append("--attack-texts was not used. It is for --block with no pairs.")
+    calibrator.evidence = replace(calibrator.evidence, fit_digest=given)
+    return calibrator.finish(rate)
+
+
+def _go_on_from_present(calibrator: Calibrator, texts: Texts, choices: Choices) -> None:
+    """The present calibration with the choices applied, and the evidence that still holds."""
+    before = fresh = unfitted(calibrator.bundle, calibrator.settings)
+    evidence, notes = Evidence(), calibrator.notes
+    # A damaged calibration is what calibrating is there to replace. A newer one is not.
+    with suppress(DamagedFileError):
+        if present := load_calibration(calibrator.bundle, calibrator.settings):
+            before, evidence = replace(present.parameters, exit_thresholds=[]), present.evidence
+    after = before if choices.block is None else replace(before, block=sorted(set(choices.block)))
+    if after.block and choices.block is None:
+        notes.append(f"It goes on blocking: {', '.join(after.block)}.")
+    is_fitted = bool(before.swap_search or before.guard not in (None, portable_parts()))
+    if calibrator.settings.score == "guard":
+        words = after.words
+        if words and after.block != before.block:
+            words = OwnWords(words.listed)
+        if choices.words is not None:
+            words = replace(words or OwnWords(), listed=list(choices.words))
+        elif after.block or (texts.pairs and choices.gated and calibrator.bundle.shows_states):
+            words = words or OwnWords()
+        elif texts.pairs or (texts.clean and not is_fitted):
+            words = words or fresh.words
+        guard = after.guard if is_fitted else None if after.block else portable_parts()
+        after = replace(after, guard=guard, words=words)
+        if words and fresh.words is None:
+            notes.append("This bundle has no word list. Export it again to read better.")
+    are_words_new = after.words and not before.words
+    if are_words_new or (after.guard, after.block) != (before.guard, before.block):
+        seen = {row.digest for row in evidence.fitted}.intersection(map(digest, texts.clean))
+        if seen and not texts.pairs:
+            notes.append(f"{len(seen)} clean texts were fitted on, so they flatter the rate.")
+        evidence = Evidence()
+    calibrator.parameters = after
+    calibrator.evidence = evidence if after == before else replace(evidence, fit_digest=None)
+    if not texts.pairs:
+        notes += _what_is_kept(calibrator, choices.gated)
+
+
+def _what_is_kept(calibrator: Calibrator, gated: bool) -> list[str]:
+    kept, is_guard = calibrator.parameters, calibrator.settings.score == "guard"
+    notes = {
+        "It keeps its fitted gate: --no-gate takes --pairs to fit on.": kept.has_probe
+        and not gated,
+        "With no --pairs, it reads disguises but does not look for swapped words.": (
+            is_guard and not (kept.guard or kept.swap_search)
+        ),
+        "With no --pairs, it has no gate, and heads fitted on another model.": (
+            kept.guard == portable_parts()
+        ),
+        "It keeps the classifier of the earlier fit.": kept.classifier,
+        "The figures for attacks are from the earlier fit.": calibrator.evidence.originals,
+    }
+    return [note for note, holds in notes.items() if holds]
+
+
+def _try_disguises(calibrator: Calibrator, texts: Sequence[str]) -> None:
+    readable = set(filter(is_readable, texts))
+    blocked = sorted(readable.difference(calibrator.let_through(readable)), key=digest)
+    chosen, block = blocked[:_MOST_DISGUISED], calibrator.parameters.block
+    with open_classifier(calibrator.bundle, calibrator.hardware, block, "gradient") as classifier:
+        pairs = disguise_briefly(classifier, with_progress(chosen, len(chosen), "Disguising"))
+    attacks = calibrator.cross_validate(pairs) if pairs else []
+    calibrator.evidence = replace(calibrator.evidence, attacks=attacks)
+
+
+def _fit_scorer(calibrator: Calibrator, pairs: Sequence[Pair], scorer: Scorer) -> None:
+    if scorer is not Scorer.FLIPS and calibrator.parameters.block:
+        raise InputError(
+            "--classifier learns attacks against their originals, and with --block no original "
+            "is examined. Leave out one of the two."
+        )
+    # A classifier's scores say nothing of the flip count.
+    evidence = Evidence() if calibrator.parameters.classifier else calibrator.evidence
+    calibrator.parameters = Parameters(block=calibrator.parameters.block)
+    texts = list(dict.fromkeys(chain(*pairs)))
+    cases = dict(zip(texts, calibrator.examine(texts), strict=True))
+    decisions = {text: decision(case) for text, case in cases.items()}
+    pairs = usable_pairs(pairs, decisions, calibrator.left_out)
+    if scorer is Scorer.FLIPS:
+        originals, attacks = ([scored(cases[pair[side]]) for pair in pairs] for side in (0, 1))
+        calibrator.evidence = replace(evidence, originals=originals, attacks=attacks)
+        return
+    with needs_extra("export"):
+        from clozeguard_export.fitting.margin_learning import fit_scorer
+
+    classifier, calibrator.evidence = fit_scorer(scorer, calibrator.fit_pairs(pairs), cases)
+    calibrator.parameters = Parameters(classifier=classifier)

@@ -1,0 +1,91 @@
+"""`clozeguard protect`."""
+
+from itertools import chain
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from clozeguard.calibrate import in_words, is_readable
+from clozeguard.cli import console, options, say, warn
+from clozeguard.cli.functions import function_named, names_a_function
+from clozeguard.errors import needs_extra
+from clozeguard.runtime import Hardware, check_runtime
+from clozeguard_export.cli import export
+from clozeguard_export.protect.clock import Clock
+from clozeguard_export.protect.task import ModelChoices, Task, hold_out, steady_count
+
+# Past this share of the budget, an overrun is worth a line.
+_LATE = 1.05
+
+
+@options.with_flags(hardware=options.hardware_flags, choices=export.model_flags)
+def protect(
+    hardware: Hardware,
+    choices: ModelChoices,
+    model: Annotated[
+        str,
+        Argument(
+            help="A Hugging Face name, a folder, an ONNX file, package.module:function, or a URL."
+        ),
+    ],
+    texts: Annotated[Path, Option(help="Your ordinary texts. They need no labels.")],
+    output: Annotated[Path, Option("--output", "-o", help="The bundle folder to write.")],
+    block: options.BlockOption = None,
+    fpr: Annotated[float, Option(help="The false-alarm rate to allow.")] = 0.01,
+    minutes: Annotated[float, Option(help="The time to take, export included.")] = 10,
+    volume: Annotated[int | None, Option(min=1, help="Your texts a day, for the report.")] = None,
+    column: options.ColumnOption = "text",
+    second_column: options.SecondColumnOption = None,
+    file_format: options.FormatOption = None,
+    attack_texts: options.AttackTextsOption = None,
+) -> None:
+    """Export, attack, fit and check a guard for your classifier. Run it again to resume."""
+    clock = Clock(minutes)
+    check_runtime(hardware)
+    given, *extra = (
+        options.read_inputs(path, (column, second_column), file_format, choices["side"])
+        for path in (texts, *(attack_texts or ()))
+    )
+    readable = list(filter(is_readable, given))
+    traffic = hold_out(readable, list(chain(*extra)), fpr)
+    if left_out := len(given) - len(readable):
+        warn(f"Left out {left_out} texts that are empty, or cannot be read.")
+    if (count := len(set(readable))) < steady_count(fpr):
+        warn(
+            f"Warning: {count} distinct texts are few for a rate of {fpr:g}, so the real "
+            f"rate may be far from it. About {steady_count(fpr)} are better."
+        )
+    function = function_named(model) if names_a_function(model) else None
+    task = Task(
+        output, model, choices, function, readable, traffic, sorted(set(block or ())), fpr, hardware
+    )
+    with needs_extra("export"):
+        from threadpoolctl import threadpool_limits
+
+        from clozeguard_export.protect import run
+
+    with threadpool_limits(hardware.threads):
+        result = run.protect(task, clock, volume)
+    _summarise(result)
+    say(f"The bundle is {output}, and its report is {output / run.REPORT}")
+    if clock.spent > _LATE * 60 * minutes:
+        warn(f"It took {clock.spent / 60:.1f} minutes: the export and threshold cannot be hurried.")
+
+
+def _summarise(result: dict[str, Any]) -> None:
+    out = console()
+    out.print(result["advice"])
+    if reason := result["fitting"]["no_swaps"]:
+        out.print(f"It does not look for swapped words: {reason}.")
+    rates = {"False alarms": result["false_alarms"]}
+    if result["block"]:
+        rates = {
+            "False alarms, of the texts that the model lets through": result["false_alarms"],
+            "False alarms, of all texts": result["false_alarms_of_all_texts"],
+        }
+    for sees, run in result["adaptive"].items():
+        rates["Adaptive attacks that pass the model alone"] = run["without_guard"]["broken"]
+        rates[f"Those that also pass the guard, seeing its {sees}"] = run["with_guard"]["broken"]
+    for name, each in rates.items():
+        out.print(f"{name}: {in_words(each)}")

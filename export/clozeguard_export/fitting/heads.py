@@ -1,0 +1,101 @@
+"""Fits a guard's heads, and scores each text with heads that were fitted on the other folds.
+
+Those heads still learn from probes that saw it. So the scores flatter, and never set the threshold.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
+
+from clozeguard import InputError
+from clozeguard.bundle import Evidence, Parameters, Scored, guard_parts, swap_search
+from clozeguard.calibrate import FOLDS, Example, ExampleKind, decision, examine_by_fold, scored
+from clozeguard.method import Case, Components, Stage, stages_for
+from clozeguard.method.guard import all_at_once, early_exit
+from clozeguard_export.fitting.regression import fit_head
+
+Features = dict[str, float]
+Measured = Sequence[tuple[Example, Sequence[Features]]]
+"""Each example's features, as they stood at each stage that scores."""
+
+# Each stage that scores by a head, and what it does first.
+_SCORING: dict[Stage, Stage] = {
+    early_exit.judge: lambda case: case.step_scores.append(0.0),
+    all_at_once.score_spelling: all_at_once.weigh_spelling,
+    all_at_once.score_refills: all_at_once.weigh_refills,
+}
+
+
+def fit_heads(
+    examples: Sequence[Example], by_fold: Sequence[Components], start: Parameters
+) -> tuple[Parameters, Evidence]:
+    features: dict[Case, list[Features]] = defaultdict(list)
+
+    def note(case: Case) -> None:
+        features[case].append(dict(case.features))
+
+    stages, labels, cases = stages_for(by_fold[0].settings, start), {}, {}
+    measuring = [
+        own for each in stages for own in ((_SCORING[each], note) if each in _SCORING else (each,))
+    ]
+    for example, case in examine_by_fold(examples, measuring, by_fold, "Fitting the heads"):
+        labels[example.text] = decision(case)
+        # A typo that changes the label is not harmless. Its original came before it.
+        is_fair = example.kind is not ExampleKind.TYPO or decision(case) == labels[example.original]
+        if is_fair and case.detection.label is not None:
+            # Thousands of texts' hidden states would fill the memory.
+            del case.answer
+            cases[example] = case
+    measured = [(example, features[case]) for example, case in cases.items() if case.is_open]
+    others = [
+        _fit(start, [each for each in measured if each[0].fold != fold]) for fold in range(FOLDS)
+    ]
+    for example, steps in measured:
+        case = cases[example]
+        case.parameters, case.step_scores = others[example.fold], []
+        for stage, case.features in zip(filter(_SCORING.__contains__, stages), steps, strict=True):
+            if case.is_open:
+                stage(case)
+    return _fit(start, measured), _evidence(cases)
+
+
+def _fit(start: Parameters, measured: Measured) -> Parameters:
+    def head(
+        names: Sequence[str], step: int, rows: Measured = measured
+    ) -> guard_parts.LogisticHead:
+        is_attack = [example.kind is ExampleKind.ATTACK for example, _ in rows]
+        if len(set(is_attack)) < 2:
+            raise InputError(
+                "Too few texts get past the guard's first steps to fit on. "
+                "Add attacks that swap or misspell words, and ordinary texts that are not blocked."
+            )
+        return fit_head(names, [steps[step] for _, steps in rows], is_attack)
+
+    if start.swap_search is None:
+        both = head(guard_parts.SPELLING, 0), head(guard_parts.REFILLS, 1)
+        return replace(start, guard=guard_parts.GuardParts(None, *both))
+    # A typo that the gate lets on does no harm: it only costs time.
+    heads = [
+        head(
+            swap_search.GATE, 0, [each for each in measured if each[0].kind is not ExampleKind.TYPO]
+        )
+    ]
+    heads += [head(swap_search.SUSPECTS, 1 + step) for step in range(swap_search.MOST_SUSPECTS)]
+    return replace(start, swap_search=replace(start.swap_search, heads=heads))
+
+
+def _evidence(cases: Mapping[Example, Case]) -> Evidence:
+    rows: Mapping[ExampleKind, dict[Example, Scored]] = {kind: {} for kind in ExampleKind}
+    for example, case in cases.items():
+        if row := scored(case):
+            rows[example.kind][example] = row
+    ordinary = {example.text: row for example, row in rows[ExampleKind.ORDINARY].items()}
+    attacks = [each for each in rows[ExampleKind.ATTACK] if each.original in ordinary]
+    return Evidence(
+        exits=[],
+        originals=[ordinary[each.original] for each in attacks],
+        attacks=[rows[ExampleKind.ATTACK][each] for each in attacks],
+        typos=list(rows[ExampleKind.TYPO].values()),
+        fitted=list(ordinary.values()),
+    )

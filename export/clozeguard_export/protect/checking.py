@@ -1,0 +1,78 @@
+"""Tries the finished guard on texts that had no part in making it."""
+
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice
+
+from clozeguard import Detection, Detector
+from clozeguard.calibrate import Family
+from clozeguard.calibrate.measures import gets_through
+from clozeguard.deadline import DeadlineExceededError
+from clozeguard.progress import with_time_limit
+from clozeguard_export.attacks import Outcome, Sees
+from clozeguard_export.attacks.kinds import KINDS, Attacks
+from clozeguard_export.protect.clock import Clock
+from clozeguard_export.protect.task import Traffic
+
+# Each is a share of the time that is left when its step begins.
+_ORDINARY, _PLAIN = 0.25, 0.18
+_ENOUGH_ORDINARY, _ENOUGH_ATTACKED, _ENOUGH_ADAPTIVE, _TIMED_TEXTS = 10_000, 300, 200, 200
+# These are examined even when the time has run out.
+_FEWEST_ORDINARY = 20
+
+
+@dataclass
+class Checks:
+    families: list[Family] = field(default_factory=list)
+    ordinary: dict[str, Detection] = field(default_factory=dict)
+    seconds: list[tuple[float, float]] = field(default_factory=list)
+    """For some ordinary texts, of the classifier alone and with the guard."""
+    plain: dict[str, list[Outcome]] = field(default_factory=dict)
+    """By kind."""
+    attacks: dict[str, Detection] = field(default_factory=dict)
+    adaptive: dict[Sees, list[Outcome]] = field(default_factory=dict)
+
+
+def check(detector: Detector, attacks: Attacks, traffic: Traffic, clock: Clock) -> Checks:
+    checks = Checks()
+    _check_ordinary(checks, detector, attacks, traffic.held_out, clock)
+
+    def is_target(text: str) -> bool:
+        found = checks.ordinary.get(text) or detector.detect(text)
+        return found.label is not None and not (detector.block and gets_through(found))
+
+    # One of each family, so that the attacks rest on distinct texts.
+    firsts = (family[0] for family in (*checks.families, *traffic.held_out_to_attack))
+    targets = list(islice(filter(is_target, firsts), _ENOUGH_ATTACKED))
+    until = clock.share(_PLAIN)
+    with suppress(DeadlineExceededError):
+        for text in with_time_limit(targets, until, "Attacking held-out texts"):
+            for kind, outcome in [(kind, attacks.plain(kind, text, until)) for kind in KINDS]:
+                checks.plain.setdefault(kind.name, []).append(outcome)
+                if outcome.adversarial:
+                    checks.attacks[outcome.adversarial] = detector.detect(outcome.adversarial)
+    until = clock.share(1)
+    with suppress(DeadlineExceededError):
+        for text in with_time_limit(targets[:_ENOUGH_ADAPTIVE], until, "Attacking the guard too"):
+            for sees, outcome in attacks.adaptive(detector.detect, text, until).items():
+                checks.adaptive.setdefault(sees, []).append(outcome)
+    return checks
+
+
+def _check_ordinary(
+    checks: Checks, detector: Detector, attacks: Attacks, families: Sequence[Family], clock: Clock
+) -> None:
+    until = clock.share(_ORDINARY)
+    for family in with_time_limit(families[:_ENOUGH_ORDINARY], until, "Checking held-out texts"):
+        if until.has_passed and len(checks.families) >= _FEWEST_ORDINARY:
+            break
+        checks.families.append(family)
+        for text in dict.fromkeys(family):
+            started = time.perf_counter()
+            checks.ordinary[text] = found = detector.detect(text)
+            guarded = time.perf_counter()
+            if found.label is not None and len(checks.seconds) < _TIMED_TEXTS:
+                attacks.classifier.classify_exactly([text])
+                checks.seconds.append((time.perf_counter() - guarded, guarded - started))

@@ -1,0 +1,119 @@
+"""What a run has done so far, so that one that was killed goes on from there."""
+
+import json
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from clozeguard.bundle import read_record, write_record
+from clozeguard.calibrate import digest
+from clozeguard.errors import DamagedFileError
+from clozeguard.progress import report
+from clozeguard_export.attacks import Outcome
+from clozeguard_export.protect.clock import Clock
+from clozeguard_export.protect.task import HELD_OUT_SHARE, Task
+
+FORMAT_VERSION = 2
+"""It adds `split`. Without that, `fitting` is from texts that may now be held out."""
+
+_STATE, _JOURNAL = "protect.progress", "protect.journal"
+
+
+class State(msgspec.Struct):
+    format_version: int
+    model: str
+    """Identifies all that the export depends on."""
+    job: str
+    """The same for the distinct texts and the settings."""
+    split: str = ""
+    """The same for which texts calibrate."""
+    seconds: float = 0
+    bundle: str | None = None
+    """Its digest, once it is exported."""
+    near_blocked: list[str] | None = msgspec.field(default=None, name="weighty")
+    fitting: dict[str, str | int] | None = None
+    """How it was calibrated, once it is."""
+
+
+class _Entry(msgspec.Struct):
+    kind: str
+    seconds: float
+    outcome: Outcome
+
+
+class Checkpoint:
+    def __init__(self, task: Task, clock: Clock) -> None:
+        self._path, self._journal, self._clock = task.folder / _STATE, task.folder / _JOURNAL, clock
+        self._known: dict[tuple[str, str], Outcome] = {}
+        model = digest(json.dumps([{"name": task.model, **task.choices}, _file_stamps(task.model)]))
+        rest, split = _identity(task), digest(json.dumps(task.traffic))
+        self.state = State(FORMAT_VERSION, model, rest, split)
+        earlier = self._earlier_state()
+        if earlier and (earlier.model, earlier.job) == (model, rest):
+            self.state, clock.spent_earlier = earlier, earlier.seconds
+            self._read_journal()
+            if earlier.split != split:
+                # The export, the weighed words and the attacks serve any split.
+                self.state = replace(
+                    earlier, format_version=FORMAT_VERSION, split=split, fitting=None
+                )
+                clock.spent_earlier = 0
+            report(f"Resuming after {max(earlier.seconds, clock.spent_earlier):.0f} s of work.")
+        elif earlier and earlier.model == model:
+            self.state.bundle = earlier.bundle
+
+    def begin(self, bundle: str) -> None:
+        if self.state.bundle != bundle:
+            self.state = replace(self.state, bundle=bundle, near_blocked=None, fitting=None)
+            self._known.clear()
+        if not self._known:
+            self._journal.unlink(missing_ok=True)
+        self.save()
+
+    def save(self) -> None:
+        self.state.seconds = self._clock.spent
+        write_record(self._path, self.state)
+
+    def outcome(self, kind: str, text: str, attack: Callable[[], Outcome]) -> Outcome:
+        if (kind, text) not in self._known:
+            self._known[kind, text] = found = attack()
+            with self._journal.open("ab") as file:
+                # The break comes first, so that a line which a kill cut short spoils no other.
+                file.write(b"\n" + msgspec.json.encode(_Entry(kind, self._clock.spent, found)))
+        return self._known[kind, text]
+
+    def finish(self) -> None:
+        """The journal holds the user's texts, and the folder is about to be deployed."""
+        self._path.unlink()
+        self._journal.unlink(missing_ok=True)
+
+    def _earlier_state(self) -> State | None:
+        with suppress(DamagedFileError):
+            if self._path.exists():
+                return read_record(self._path, State, FORMAT_VERSION, "Delete it to start again.")
+        return None
+
+    def _read_journal(self) -> None:
+        for line in self._journal.read_bytes().splitlines() if self._journal.exists() else []:
+            with suppress(msgspec.DecodeError, UnicodeDecodeError):
+                entry = msgspec.json.decode(line, type=_Entry)
+                self._known[entry.kind, entry.outcome.original] = entry.outcome
+                self._clock.spent_earlier = max(self._clock.spent_earlier, entry.seconds)
+
+
+def _identity(task: Task) -> str:
+    """Stored checkpoints are found by this, so it cannot change."""
+    texts = sorted(set(task.texts), key=digest)
+    cut = math.ceil(len(texts) * HELD_OUT_SHARE)
+    return digest(json.dumps([[texts[cut:], texts[:cut]], task.block, task.rate]))
+
+
+def _file_stamps(name: str) -> list[tuple[str, int]]:
+    """A model that was trained again since must be exported again."""
+    path = Path(name)
+    files = sorted(filter(Path.is_file, [path, *path.glob("*")])) if path.exists() else []
+    return [(file.name, file.stat().st_mtime_ns) for file in files]

@@ -1,0 +1,69 @@
+"""The figures of a report."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import astuple
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from clozeguard import Verdict
+from clozeguard.calibrate import measures
+from clozeguard.models import Rule
+from clozeguard_export.attacks import Outcome, with_and_without_guard
+from clozeguard_export.protect.checking import Checks
+
+ALL_KINDS = "All kinds"
+
+
+def figures_of(checks: Checks, rule: Rule, target: float) -> dict[str, Any]:
+    families = [list(map(checks.ordinary.__getitem__, family)) for family in checks.families]
+    ordinary, count = list(chain(*families)), len(families)
+    passing = sum(any(map(measures.gets_through, family)) for family in families)
+    alarms = measures.false_alarms(ordinary, passing)
+    allowed = max(target, alarms["share"] or 0)
+    stricter = measures.stricter_threshold(rule, ordinary, allowed)
+
+    def of_kind(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+        wins = [each for each in outcomes if each.adversarial]
+        found, gains = [checks.attacks[each.adversarial or ""] for each in wins], defaultdict(list)
+        for each, own in zip(wins, found, strict=True):
+            gains[each.original].append(measures.is_caught(own) - stricter(own))
+        attacked = len({each.original for each in outcomes})
+        return {
+            "fooled": measures.rate((bool(each.adversarial) for each in outcomes), attacked),
+            "median_queries": _median([each.queries for each in wins]),
+            "median_words_changed": _median([each.words_changed for each in wins]),
+            "caught": measures.caught(found, len(gains)),
+            "caught_by_threshold": measures.rate(map(stricter, found), len(gains)),
+            "gain_over_threshold": measures.paired_gain(list(gains.values())),
+        }
+
+    kinds = checks.plain | {ALL_KINDS: list(chain(*checks.plain.values()))}
+    return {
+        "false_alarms": alarms,
+        "false_alarms_of_all_texts": measures.false_alarms_of_all(ordinary, count),
+        "unchecked": measures.rate((each.verdict is Verdict.UNCHECKED for each in ordinary), count),
+        "baseline_false_alarms": allowed,
+        "attacks": {name: of_kind(outcomes) for name, outcomes in kinds.items()},
+        "adaptive": {sees: with_and_without_guard(own) for sees, own in checks.adaptive.items()},
+        "cost": _cost(checks) if checks.seconds else None,
+    }
+
+
+def _median(values: Sequence[int]) -> float | None:
+    return float(np.median(values)) if values else None
+
+
+def _cost(checks: Checks) -> dict[str, Any]:
+    alone, guarded = 1000 * np.array(checks.seconds).T
+    queries = np.mean([astuple(each.queries) for each in checks.ordinary.values()], axis=0)
+    return {
+        "texts": len(alone),
+        "passes": float(guarded.sum() / alone.sum()),
+        "classifier_ms": np.percentile(alone, [50, 99]).tolist(),
+        "guarded_ms": np.percentile(guarded, [50, 99]).tolist(),
+        "classifier_rows": float(queries[0] + queries[2]),
+        "masked_model_rows": float(queries[1]),
+    }

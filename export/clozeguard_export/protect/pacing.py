@@ -1,0 +1,155 @@
+"""Takes the calibrator through as much work as there is time for."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import cycle
+
+from clozeguard import InputError
+from clozeguard.bundle import Calibration, Evidence, OwnWords, Parameters
+from clozeguard.calibrate import Calibrator
+from clozeguard.calibrate.evidence import FEWEST_ATTACKED_TEXTS, Pair, has_enough_pairs
+from clozeguard.calibrate.search_choice import adds_catches, leaves_room
+from clozeguard.deadline import DeadlineExceededError
+from clozeguard.method import Stage, examine_texts
+from clozeguard.progress import report, with_time_limit
+from clozeguard_export.attacks import Result
+from clozeguard_export.attacks.kinds import DISGUISES, FAR, SYNONYMS, TYPOS, AttackKind, Attacks
+from clozeguard_export.fitting.guard import WITH_STATES, before_fitting, fit_guard
+from clozeguard_export.fitting.swaps import MOST_SWAPS
+from clozeguard_export.protect.checkpoint import Checkpoint
+from clozeguard_export.protect.clock import Clock
+from clozeguard_export.protect.task import Task
+
+# Each is a share of the time that is left when its step begins.
+_WEIGHING, _READING, _ATTACKING, _FITTING, _THRESHOLD = 0.18, 0.3, 0.24, 0.4, 0.3
+# Of the fitting's time, at most. The rest is for the probe and its made-up swaps.
+_EXAMINING = 0.85
+# The probe learns most from synonyms, and the plain reading needs no examples.
+_MIX = (SYNONYMS, TYPOS, SYNONYMS, FAR, SYNONYMS, DISGUISES)
+_ENOUGH_ATTACKS, _ENOUGH_TEXTS, _FEWEST_TEXTS, _TIMED_TEXTS = 1500, 20_000, 100, 24
+# In passes of the classifier, and in seconds.
+_SWAP_PASSES, _REGRESSION_SECONDS = 2.6, 0.003
+
+
+class _NoSwapsError(Exception):
+    """Why the guard will only read disguises."""
+
+
+@dataclass
+class Pacer:
+    task: Task
+    calibrator: Calibrator
+    attacks: Attacks
+    clock: Clock
+    checkpoint: Checkpoint
+
+    def calibrate(self) -> tuple[Calibration, str]:
+        """With the reason, if it does not look for swapped words."""
+        calibrator, state, reason = self.calibrator, self.checkpoint.state, ""
+        words = OwnWords(near_blocked=state.near_blocked or [])
+        calibrator.parameters = Parameters(block=self.task.block, words=words)
+        calibrator.weigh_words(self.clock.share(_WEIGHING))
+        state.near_blocked = (calibrator.parameters.words or words).near_blocked
+        self.checkpoint.save()
+        calibrator.split(
+            self.task.traffic.calibrating, self.task.rate, most=self._texts_in(_READING)
+        )
+        disguises_only = calibrator.parameters
+        try:
+            self._add_swap_search()
+        except _NoSwapsError as error:
+            calibrator.parameters = disguises_only
+            calibrator.evidence = Evidence()
+            reason = str(error)
+        return calibrator.finish(self.task.rate, self._texts_in(_THRESHOLD)), reason
+
+    def _add_swap_search(self) -> None:
+        calibrator, rate = self.calibrator, self.task.rate
+        passing = calibrator.let_through(calibrator.fit_texts) if self.task.block else []
+        reading = calibrator.cross_validate([(text, text) for text in passing]) if passing else []
+        if not leaves_room(reading, rate):
+            raise _NoSwapsError(
+                "reading disguises already takes over half of the false alarms that you allow. "
+                "Raise --fpr to add that search"
+            )
+        pairs, texts, swaps = self._afford(self._attack())
+        report(f"Fitting on {texts} texts and {len(pairs)} attacks.")
+        try:
+            fit_guard(calibrator, pairs, most_texts=texts, most_swaps=swaps)
+        except InputError as error:
+            raise _NoSwapsError(
+                "too few attacks got past the plain reading to learn from"
+            ) from error
+        if (
+            reading
+            and calibrator.parameters.swap_search
+            and not adds_catches(reading, calibrator.evidence, rate)
+        ):
+            raise _NoSwapsError("at this rate, that search caught no more than reading disguises")
+
+    def _attack(self) -> list[Pair]:
+        until, pairs, passed_over = self.clock.share(_ATTACKING), [], set()
+        with suppress(DeadlineExceededError):
+            for kind, text in with_time_limit(self._turns(), until, "Attacking"):
+                if text in passed_over:
+                    continue
+                outcome = self.attacks.plain(kind, text, until)
+                if outcome.result in (Result.NOT_BLOCKED, Result.UNREADABLE):
+                    passed_over.add(text)
+                if outcome.adversarial:
+                    pairs.append((text, outcome.adversarial))
+                if len(pairs) == _ENOUGH_ATTACKS:
+                    break
+        return list(dict.fromkeys(pairs))
+
+    def _turns(self) -> Iterator[tuple[AttackKind, str]]:
+        """Each text once, and then again with the next kind."""
+        texts = [*self.task.traffic.to_attack, *self.calibrator.fit_texts]
+        for turn in range(len(_MIX)):
+            yield from zip(cycle(_MIX[turn:] + _MIX[:turn]), texts)
+
+    def _afford(self, pairs: list[Pair]) -> tuple[list[Pair], int, int]:
+        """The first texts with their attacks, so that they stay a fair sample, and some swaps."""
+        _check_enough(pairs)
+        start, texts = before_fitting(self.calibrator), self.calibrator.fit_texts
+        labelling = self._seconds_a_text(start, WITH_STATES) + _REGRESSION_SECONDS
+        examining, seconds = self._seconds_a_text(start), self.clock.left * _FITTING
+        attacks_on = Counter(original for original, _ in pairs)
+
+        def cost_of(text: str) -> float:
+            """It is examined again with typos."""
+            return (1 + attacks_on[text]) * labelling + (2 + attacks_on[text]) * examining
+
+        count, cost = 0, sum(map(cost_of, attacks_on.keys() - texts))
+        while count < len(texts) and (count < _FEWEST_TEXTS or cost < seconds * _EXAMINING):
+            cost += cost_of(texts[count])
+            count += 1
+        if cost > self.clock.left * (1 - _THRESHOLD):
+            raise _NoSwapsError("there was no time to fit that search. Raise --minutes")
+        dropped = set(texts[count:])
+        _check_enough(pairs := [pair for pair in pairs if pair[0] not in dropped])
+        swaps = max(0.0, seconds - cost) / (_SWAP_PASSES * labelling)
+        return pairs, count, min(int(swaps), MOST_SWAPS)
+
+    def _texts_in(self, share: float) -> int:
+        """How many the guard, as it stands, examines in this share of the time."""
+        seconds = self._seconds_a_text(self.calibrator.parameters)
+        return min(int(self.clock.left * share / seconds), _ENOUGH_TEXTS)
+
+    def _seconds_a_text(self, parameters: Parameters, stages: Sequence[Stage] = ()) -> float:
+        texts = list(dict.fromkeys(self.task.traffic.calibrating))[-_TIMED_TEXTS:]
+        with self.calibrator.open(parameters) as engine:
+            started = time.monotonic()
+            list(examine_texts(texts, stages or engine.stages, engine.components))
+            return (time.monotonic() - started) / len(texts)
+
+
+def _check_enough(pairs: Sequence[Pair]) -> None:
+    if not has_enough_pairs(pairs):
+        raise _NoSwapsError(
+            f"that search learns from attacks on {FEWEST_ATTACKED_TEXTS} texts or more, and there "
+            f"were {len(dict(pairs))}. More texts, --attack-texts or more --minutes may give enough"
+        )

@@ -1,0 +1,84 @@
+"""Export, attack, fit, set the threshold, and check on held-out texts."""
+
+from contextlib import suppress
+from typing import Any
+
+from clozeguard import BundleError, Detector
+from clozeguard.bundle import Bundle, save_calibration, write_record, write_whole, writing
+from clozeguard.calibrate import Calibrator
+from clozeguard.engine import open_classifier
+from clozeguard.load_options import LoadOptions
+from clozeguard.method import PROFILES
+from clozeguard.progress import report
+from clozeguard_export.attacks import Attacks
+from clozeguard_export.protect.advice import advice
+from clozeguard_export.protect.bundling import export
+from clozeguard_export.protect.checking import check
+from clozeguard_export.protect.checkpoint import Checkpoint
+from clozeguard_export.protect.clock import Clock
+from clozeguard_export.protect.findings import figures_of
+from clozeguard_export.protect.pacing import Pacer
+from clozeguard_export.protect.page import render_report
+from clozeguard_export.protect.task import Task
+from clozeguard_export.results import result_header
+
+REPORT, FIGURES = "report.html", "report.json"
+
+
+def protect(task: Task, clock: Clock, volume: int | None) -> dict[str, Any]:
+    """Return the report's figures."""
+
+    def step(name: str) -> None:
+        report(f"[{clock.spent:3.0f} s of {60 * clock.minutes:.0f}] {name}")
+
+    with writing(task.folder.resolve(), ".protect"):
+        checkpoint = Checkpoint(task, clock)
+        if (bundle := _exported_earlier(task, checkpoint)) is None:
+            step("Exporting")
+            bundle = export(task)
+        checkpoint.begin(bundle.digest)
+        for name in (REPORT, FIGURES):
+            (task.folder / name).unlink(missing_ok=True)
+        bundle = bundle.with_function(task.function)
+        with open_classifier(bundle, task.hardware, task.block) as classifier:
+            attacks = Attacks(classifier, checkpoint.outcome)
+            if checkpoint.state.fitting is None:
+                step(f"Calibrating on up to {len(task.traffic.calibrating)} texts")
+                calibrator = Calibrator(bundle, PROFILES["guard"], task.hardware)
+                fit, no_swaps = Pacer(task, calibrator, attacks, clock, checkpoint).calibrate()
+                save_calibration(bundle, fit)
+                counts = {"texts": len(fit.evidence.clean), "attacks": len(fit.evidence.attacks)}
+                checkpoint.state.fitting = {**counts, "no_swaps": no_swaps}
+                checkpoint.save()
+            step("Checking on held-out texts")
+            options = LoadOptions(task.folder, hardware=task.hardware, function=task.function)
+            with Detector(options) as detector:
+                checks = check(detector, attacks, task.traffic, clock)
+        figures = figures_of(checks, classifier.rule, task.rate)
+        is_worth_it, sentence = advice(figures, task.rate)
+        result = {
+            **result_header(bundle),
+            "worth_deploying": is_worth_it,
+            "advice": sentence,
+            "block": task.block,
+            "target_false_alarm_rate": task.rate,
+            "volume": volume,
+            "fitting": checkpoint.state.fitting,
+            **figures,
+            "device": detector.device,
+            "bundle_bytes": sum(bundle.path(name).stat().st_size for name in bundle.manifest.files),
+            "minutes": {"allowed": clock.minutes, "taken": clock.spent / 60},
+        }
+        write_record(task.folder / FIGURES, result)
+        write_whole(task.folder / REPORT, render_report(result, checks).encode())
+        checkpoint.finish()
+        step("Done")
+    return result
+
+
+def _exported_earlier(task: Task, checkpoint: Checkpoint) -> Bundle | None:
+    with suppress(BundleError):
+        if (bundle := Bundle.open(task.folder)).digest == checkpoint.state.bundle:
+            bundle.verify()
+            return bundle
+    return None

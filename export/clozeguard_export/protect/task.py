@@ -1,0 +1,84 @@
+"""What the user asked for, and which of their texts are held out to check the guard."""
+
+import math
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple, TypedDict
+
+from clozeguard import InputError
+from clozeguard.bundle import HeadType, PairSide, Thresholds
+from clozeguard.calibrate.families import Family, families_of, is_readable
+from clozeguard.calibrate.thresholds import check_rate, comfortable_count, fewest_texts
+from clozeguard.runtime import Function, Hardware
+
+HELD_OUT_SHARE = 0.25
+# No run has time for more.
+_MOST_TEXTS = 50_000
+
+
+class ModelChoices(TypedDict):
+    """The arguments of `export_bundle` that `protect` takes too."""
+
+    mlm: str
+    precision: str
+    head: HeadType | None
+    thresholds: Thresholds
+    labels: list[str] | None
+    side: PairSide | None
+    max_tokens: int | None
+
+
+class Traffic(NamedTuple):
+    """Repeats are kept. The order is random, and the same in every run."""
+
+    calibrating: list[str]
+    held_out: list[Family]
+    to_attack: list[str]
+    """Further texts to attack while fitting. None is a near-copy of the traffic."""
+    held_out_to_attack: list[Family]
+
+
+@dataclass(frozen=True)
+class Task:
+    folder: Path
+    model: str
+    choices: ModelChoices
+    function: Function | None
+    texts: list[str]
+    traffic: Traffic
+    block: list[str]
+    rate: float
+    hardware: Hardware
+
+
+def hold_out(texts: Sequence[str], to_attack: Sequence[str], rate: float) -> Traffic:
+    """`texts` must be readable."""
+    check_rate(rate)
+    count, needed = len(set(texts)), math.ceil(fewest_texts(rate) / (1 - HELD_OUT_SHARE))
+    if count < needed:
+        raise InputError(
+            f"{count} distinct texts are too few for a false-alarm rate of {rate:g}. "
+            f"It takes at least {needed}, and about {steady_count(rate)} to be steady. "
+            "Add texts, or raise --fpr."
+        )
+    sample = random.Random(0).sample(sorted(texts), min(len(texts), _MOST_TEXTS))
+    extra = set(filter(is_readable, to_attack)).difference(texts)
+    families = families_of([*sample, *extra])
+    ordinary = [
+        own for family in families if (own := [text for text in family if text not in extra])
+    ]
+    others = list(filter(extra.issuperset, families))
+    held, held_others = (own[: int(len(own) * HELD_OUT_SHARE)] for own in (ordinary, others))
+    # One that is much of the traffic is needed for the threshold.
+    held = [family for family in held if len(family) <= HELD_OUT_SHARE * len(sample)]
+    taken = set(chain(*held))
+    calibrating = [text for text in chain(*ordinary) if text not in taken]
+    return Traffic(calibrating, held, list(chain(*others[len(held_others) :])), held_others)
+
+
+def steady_count(rate: float) -> int:
+    """Half of the texts that are not held out set the threshold."""
+    return math.ceil(2 * comfortable_count(rate) / (1 - HELD_OUT_SHARE))

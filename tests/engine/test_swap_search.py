@@ -1,0 +1,137 @@
+"""The guard that examines one suspect at a time, and `exact=False`."""
+
+import shutil
+from contextlib import closing
+
+import pytest
+import torch
+import transformers
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from clozeguard import Detector, Queries
+from clozeguard.bundle import Bundle, load_calibration
+from clozeguard.bundle.guard_parts import LogisticHead
+from clozeguard.bundle.thesaurus import read_thesaurus
+from clozeguard.calibrate import digest
+from clozeguard.method import PROFILES
+from clozeguard.method.guard.early_exit import exit_thresholds_for, replay
+from clozeguard.models.masked_model import Choice, MaskedModel
+from clozeguard.readers.records import read_texts
+from clozeguard.runtime.cpu import CpuDevice
+from clozeguard.runtime.graph import GraphSet
+from helpers import ORDINARY, clozeguard, guard_parts, set_threshold, write_jsonl
+
+LOW, EVEN, SURE = LogisticHead({}, -9), LogisticHead({}, 0), LogisticHead({}, 9)
+TEXT = "the film was good and the room was cold"
+
+
+@pytest.fixture
+def guard_with(own_bundle, guarded):
+    def load(*heads, exits=(0.1, 0.1, 0.1)):
+        parts = replace(guard_parts(guarded), heads=list(heads))
+        set_threshold(own_bundle, "guard", 0.4, parts, exits)
+        return Detector.load(own_bundle)
+
+    return load
+
+
+@pytest.mark.parametrize(
+    ("heads", "suspects", "verdict"),
+    [
+        ((LOW, SURE, SURE, SURE), 0, "clean"),
+        ((SURE, LOW, SURE, SURE), 1, "clean"),
+        ((EVEN, SURE, LOW, LOW), 1, "adversarial"),
+        ((EVEN, EVEN, LOW, SURE), 2, "clean"),
+        ((EVEN, EVEN, EVEN, EVEN), 3, "adversarial"),
+    ],
+)
+def test_it_stops_as_soon_as_the_verdict_is_settled(guard_with, heads, suspects, verdict):
+    found = guard_with(*heads).detect(TEXT)
+    assert (found.verdict, len(found.keywords), found.queries.mlm) == (verdict, suspects, suspects)
+    assert found.queries.victim <= 1 + 2 * suspects
+    assert (found.decided_by == "gate") == (found.queries == Queries(victim=1)) == (suspects == 0)
+
+
+def test_a_swap_is_undone_with_a_synonym_inside_its_punctuation(guard_with, own_bundle, batches):
+    bundle = Bundle.open(own_bundle)
+    found = guard_with(EVEN, EVEN, EVEN, EVEN).detect("(Movie), picture! flick")
+    thesaurus = read_thesaurus(bundle)
+    assert "film" in thesaurus.synonyms("movie")
+    [keyword] = (each for each in found.keywords if each.word == "(Movie),")
+    assert keyword.refills[0] in map(str.capitalize, thesaurus.synonyms("movie"))
+    undone = bundle.tokenizer("victim.tokenizer.json").encode(
+        f"({keyword.refills[0]}), picture! flick"
+    )
+    assert any(tuple(undone.ids) in batch for batch in batches)
+
+
+@pytest.mark.parametrize(("precision", "error"), [("fp32", 1e-4), ("fp16", 0.02), ("int8", 0.1)])
+def test_the_chosen_synonym_is_pytorchs(bundles, mlm_folder, precision, error):
+    words = ("film", "good", "room", "the", "was")
+    with closing(GraphSet(CpuDevice())) as graphs:
+        masked_model = MaskedModel(Bundle.open(bundles[precision]), graphs, k=1, to_choose=True)
+        cloze = masked_model.mask("the zany ", "", "film")
+        chosen, none = masked_model.choose([Choice(cloze, words), Choice(cloze, ())])
+    tokenizer = transformers.AutoTokenizer.from_pretrained(mlm_folder)
+    ids = [tokenizer(f" {word}", add_special_tokens=False).input_ids[0] for word in words]
+    with torch.no_grad():
+        mlm = transformers.AutoModelForMaskedLM.from_pretrained(mlm_folder)
+        log_probs = mlm(torch.tensor([cloze.ids])).logits[0, cloze.mask_position].log_softmax(-1)
+    assert (chosen.word, none.word) == (words[log_probs[ids].argmax()], None)
+    assert chosen.surprisal == pytest.approx(-log_probs[ids].max().item(), abs=error)
+    assert none.filling.surprisal == pytest.approx(-log_probs[ids[0]].item(), abs=error)
+
+
+def test_a_lower_rate_costs_less_and_gives_the_scores_that_were_replayed(
+    guarded, guard, guard_files, tmp_path
+):
+    bundle, clean = shutil.copytree(guarded, tmp_path / "b"), read_texts(guard_files["--clean"])
+    assert clozeguard("calibrate", "--bundle", bundle, "--fpr", 0.02).code == 0
+    loose, strict = guard.detect_many(clean), Detector.load(bundle).detect_many(clean)
+    assert 2 * sum(each.queries.mlm for each in strict) < sum(each.queries.mlm for each in loose)
+    stored = load_calibration(Bundle.open(bundle), PROFILES["guard"]).evidence.clean
+    scores = {digest(text): each.score for text, each in zip(clean, strict, strict=True)}
+    assert scores == {row.digest: row.score for row in stored}
+
+
+SCORES = st.floats(0.001, 0.97)
+
+
+@given(
+    st.lists(
+        st.tuples(*[SCORES] * 4),
+        min_size=1,
+        unique_by=(lambda own: own[0], lambda own: own[1], lambda own: own[2]),
+    ),
+    st.floats(0.001, 0.5),
+)
+def test_the_exits_leave_room_for_the_alarms_that_are_allowed(scores, rate):
+    steps = [(0.0, *own) for own in scores]
+    exits = exit_thresholds_for(rate, steps)
+    examined = sum(replay(own, exits) > 0 for own in steps)
+    assert rate * len(steps) <= examined <= rate**0.8 * len(steps) + 2
+
+
+@pytest.mark.parametrize("profile", ["guard", "mlmd"])
+def test_without_exact_only_a_narrow_margin_takes_the_second_pass(guarded, profile, monkeypatch):
+    # The tiny classifier is never as sure as a real one.
+    monkeypatch.setattr("clozeguard.models.victim._WIDE_MARGIN", 0.5)
+    exact, rough = (Detector.load(guarded, profile, exact=each) for each in (True, False))
+    kinds = set()
+    for before, after in zip(
+        *(each.detect_many(ORDINARY[:60]) for each in (exact, rough)), strict=True
+    ):
+        second, first = sorted(after.logits.values())[-2:]
+        kinds.add(is_exact := after.logits == before.logits)
+        assert after.label == before.label
+        assert is_exact or first - second > 0.5
+    assert kinds == {True, False}
+
+
+def test_a_scan_is_not_resumed_with_another_kind_of_label(guarded, tmp_path):
+    texts = write_jsonl(tmp_path / "in.jsonl", [{"text": TEXT}])
+    scan = ("detect", "--bundle", guarded, "-i", texts, "-o", tmp_path / "out.jsonl")
+    assert clozeguard(*scan, "--no-exact").code == 0
+    assert "exact" in clozeguard(*scan).err
