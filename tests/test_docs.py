@@ -1,4 +1,4 @@
-"""Runs the code in docs/embedding.md."""
+"""Runs the code in the manual, and follows its links."""
 
 import re
 import shlex
@@ -13,12 +13,13 @@ from clozeguard import Detector
 from helpers import ORDINARY, clozeguard
 from serving import serving
 
-PAGE = (Path(__file__).parent.parent / "docs/embedding.md").read_text()
+ROOT = Path(__file__).parent.parent
+PAGES = {path: path.read_text() for path in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]}
 TEXTS = ORDINARY[:20]
 
 
 def code_under(heading):
-    return re.search(rf"## {heading}\n.*?```\w+\n(.*?)```", PAGE, re.DOTALL)[1]
+    return re.search(rf"## {heading}\n.*?```\w+\n(.*?)```", "\n".join(PAGES.values()), re.DOTALL)[1]
 
 
 @pytest.fixture
@@ -72,13 +73,24 @@ def test_in_shadow_mode(recipe, guard):
     assert tally["skipped"] == 110 - tally["another label"] >= 9
 
 
-def test_after_a_model_update(victim_folder, mlm_folder, tmp_path):
+def test_fitting_on_attacks(victim_folder, mlm_folder, tmp_path):
     (tmp_path / "other-texts.txt").write_text("\n".join(ORDINARY[:100]))
     (tmp_path / "ordinary-texts.txt").write_text("\n".join(ORDINARY[100:200]))
     tiny = shlex.join([str(victim_folder), "--mlm", str(mlm_folder)])
-    for line in code_under("After a model update").splitlines():
+    for line in code_under("Fitting on attacks").splitlines():
         arguments = shlex.split(line.replace("my-org/my-classifier", tiny))[1:]
         done = clozeguard(*arguments, cwd=tmp_path)
         assert done.code == 0, done.err
     with Detector.load(tmp_path / "my-bundle-2") as detector:
         assert (detector.false_alarm_rate, detector.detect(TEXTS[0]).reason) == (0.05, None)
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    for page, content in PAGES.items():
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", content):
+            target = (page.parent / name).resolve() if name else page
+            assert target.exists(), (page, name)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", PAGES[target.resolve()].lower(), re.MULTILINE)
+                slugs = [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
+                assert anchor in slugs, (page, name, anchor)
