@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from clozeguard.bundle import LEXICON, Bundle, Parameters, Role, Settings, read_thesaurus
 from clozeguard.errors import DeviceError
 from clozeguard.method import Components, Stage, rankers, stages_for
-from clozeguard.method.profiles import DISGUISES_ONLY
 from clozeguard.models import Classifier, Lexicon, MaskedModel, Victim, Wrapped, vocabulary_of
 from clozeguard.runtime import GraphSet, Hardware, open_device
 
@@ -43,16 +42,18 @@ def open_engine(
             "Load this bundle without capture."
         )
     stages, chooses = stages_for(settings, parameters), parameters.swap_search is not None
-    unmasks = stages is not DISGUISES_ONLY
-    role, ranker = _ranking(bundle, settings.ranks_words and unmasks)
+    suspects = chooses or parameters.guard is not None or settings.score == "flips"
+    unmasks = suspects or parameters.repair_score is not None
+    role, ranker = _ranking(bundle, settings.ranks_words and suspects)
     role = "states" if parameters.has_probe else role
     roles: list[Role] = [] if bundle.function else [role, "victim"]
     weights = bundle.weights_of([*roles, "mlm"] if unmasks else roles)
     graphs = open_device(hardware, bundle.manifest.precision, weights)
     with ExitStack() as on_failure:
         on_failure.callback(graphs.close)
-        k = 1 if chooses else settings.k
-        mlm = MaskedModel(bundle, graphs, k, settings.context_tokens, chooses) if unmasks else None
+        refills = suspects and not chooses
+        k, context = settings.k if refills else 1, settings.context_tokens
+        mlm = MaskedModel(bundle, graphs, k, context, not refills) if unmasks else None
         classifier = classifier_of(bundle, graphs, role, parameters.block, exact)
         components = Components(classifier, mlm, ranker, settings, parameters=parameters)
         if settings.score == "guard":

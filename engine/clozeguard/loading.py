@@ -7,11 +7,11 @@ from msgspec import structs
 
 from clozeguard.bundle import WORD_LIST, Bundle, OwnWords, Parameters, Settings, load_calibration
 from clozeguard.bundle.guard_parts import portable_parts
+from clozeguard.bundle.repair_score import LEAST_THRESHOLD, installed_repair_score
 from clozeguard.engine import Engine, open_engine
 from clozeguard.errors import InputError
 from clozeguard.load_options import LoadOptions
 from clozeguard.method import Components, rankers, stages_for
-from clozeguard.method.guard.plain_reading import FAINT
 from clozeguard.models import Lexicon, Wrapped, rule_for
 from clozeguard.models.spelling.vocabulary import installed_vocabulary
 from clozeguard.runtime import Hardware, check_runtime, open_device
@@ -39,8 +39,9 @@ def load(options: LoadOptions) -> Engine:
 
 def load_function(classifier: Wrapped, options: LoadOptions) -> Engine:
     """A function and the plain reading, which need no bundle."""
-    vocabulary, parameters = installed_vocabulary(), Parameters(block=list(options.block or ()))
-    threshold = FAINT if options.threshold is None else options.threshold
+    vocabulary = installed_vocabulary()
+    parameters = Parameters(block=list(options.block or ()), repair_score=installed_repair_score())
+    threshold = LEAST_THRESHOLD if options.threshold is None else options.threshold
     components = Components(classifier, None, rankers.every_word, options.settings, threshold)
     lexicon = Lexicon(islice(vocabulary.readings, _LEXICON_WORDS))
     components = replace(components, parameters=parameters, lexicon=lexicon, vocabulary=vocabulary)
@@ -52,8 +53,11 @@ def unfitted(bundle: Bundle, settings: Settings) -> Parameters:
     """What gives scores where there is no calibration."""
     if settings.score != "guard":
         return Parameters()
-    has_words = WORD_LIST in bundle.manifest.resources
-    return Parameters(guard=portable_parts(), words=OwnWords() if has_words else None)
+    if WORD_LIST not in bundle.manifest.resources:
+        return Parameters(guard=portable_parts())
+    return Parameters(
+        guard=portable_parts(), words=OwnWords(), repair_score=installed_repair_score()
+    )
 
 
 def _watched(chosen: list[str] | None, labels: list[str]) -> frozenset[str] | None:

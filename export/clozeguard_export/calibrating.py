@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from clozeguard.bundle import Calibration, Evidence, OwnWords, Parameters, Scorer, load_calibration
 from clozeguard.bundle.guard_parts import portable_parts
+from clozeguard.bundle.repair_score import installed_repair_score
 from clozeguard.calibrate import Calibrator, is_readable
 from clozeguard.calibrate.evidence import Pair, decision, digest, scored, usable_pairs
 from clozeguard.calibrate.thresholds import distinct_passing, fewest_texts
@@ -105,10 +106,13 @@ def _go_on_from_present(calibrator: Calibrator, texts: Texts, choices: Choices) 
             words = words or fresh.words
         guard = after.guard if is_fitted else None if after.block else portable_parts()
         after = replace(after, guard=guard, words=words)
+        # Heads that were fitted on an earlier release's reading keep it, unless labels are blocked.
+        if words and (texts.pairs or (texts.clean and (after.block or not is_fitted))):
+            after = replace(after, repair_score=installed_repair_score())
         if words and fresh.words is None:
             notes.append("This bundle has no word list. Export it again to read better.")
-    are_words_new = after.words and not before.words
-    if are_words_new or (after.guard, after.block) != (before.guard, before.block):
+    reads_anew = (after.words and not before.words) or after.repair_score != before.repair_score
+    if reads_anew or (after.guard, after.block) != (before.guard, before.block):
         seen = {row.digest for row in evidence.fitted}.intersection(map(digest, texts.clean))
         if seen and not texts.pairs:
             notes.append(f"{len(seen)} clean texts were fitted on, so they flatter the rate.")

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import onnx
 import pytest
@@ -103,7 +105,7 @@ def test_a_mask_is_never_cut_off(masked_model, bundles, before, after):
 
 
 def test_an_oversized_text_is_refused_before_tokenising(detector, monkeypatch):
-    assert detector.detect("a" * MAX_CHARACTERS).verdict != "unchecked"
+    assert detector.detect("a" * MAX_CHARACTERS).label
     monkeypatch.setattr(Victim, "read", lambda *_: pytest.fail("tokenised"))
     for size in (MAX_CHARACTERS + 1, 1_000_000):
         assert detector.detect("a" * size).reason == "too_long"
@@ -133,7 +135,8 @@ def test_any_string_is_examined_or_says_why_not(detector, text):
         assert bool(detection.keywords) == (detection.decided_by in ("spelling", "refills"))
     for keyword in detection.keywords:
         assert keyword.word == text[keyword.start : keyword.end]
-        assert keyword.word in text.split()
+        # Python splits at control characters, which the classifier may drop from inside a word.
+        assert keyword.word in text.split() or re.search(r"\S[\v\f\x1c-\x1f\x85]", keyword.word)
 
 
 def test_padding_and_truncation_saved_in_a_tokenizer_are_cleared(own_bundle):

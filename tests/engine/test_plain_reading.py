@@ -1,6 +1,7 @@
 """The reading and passage stages, round a classifier whose answers are known."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,10 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clozeguard import InputError
-from clozeguard.bundle import Bundle
+from clozeguard.bundle import Bundle, Parameters
+from clozeguard.bundle.repair_score import installed_repair_score
 from clozeguard.method import PROFILES, Components, examine_texts, rankers
 from clozeguard.method.guard.plain_reading import MOST_CHARACTERS
 from clozeguard.method.profiles import DISGUISES_ONLY
+from clozeguard.models import Cloze
 from clozeguard.models.classifier import Classifier, Reading
 from clozeguard.models.decisions import Blocking, Sigmoid, Softmax, rule_for
 from clozeguard.models.words import words_in
@@ -47,9 +50,9 @@ class Moderator(Classifier):
 def detect(vocabulary):
     def run(text, block=("rude",)):
         settings = PROFILES["guard"]
-        components = Components(
-            Moderator(block), None, rankers.every_word, settings, 0.4, vocabulary=vocabulary
-        )
+        components = Components(Moderator(block), None, rankers.every_word, settings, 0.5)
+        parameters = Parameters(repair_score=installed_repair_score())
+        components = replace(components, parameters=parameters, vocabulary=vocabulary)
         [case] = examine_texts([text], DISGUISES_ONLY, components)
         return case.detection
 
@@ -162,3 +165,32 @@ def test_with_labels_to_block_a_flip_is_a_change_in_whether_any_applies(head, ow
 def test_labels_that_cannot_be_blocked_are_refused(bundles, block, cause):
     with pytest.raises(InputError, match=cause):
         rule_for(Bundle.open(bundles["int8"]).manifest.victim, block)
+
+
+class Context:
+    """A masked model to which a word is likely only after the words that it lists."""
+
+    def __init__(self, likely):
+        self.likely = likely
+
+    def pieces(self, before, words, after, most):
+        return [Cloze((int(f"{before}{words}".endswith(self.likely)),), 0, hash(words))]
+
+    def surprisals(self, clozes, deadline):
+        return [1.0 if cloze.ids[0] else 16.0 for cloze in clozes]
+
+
+@pytest.mark.parametrize(
+    ("text", "verdict"),
+    [("the buff oon is back", "adversarial"), ("shine and buff oon is a typo", "clean")],
+)
+def test_the_masked_model_decides_what_known_words_mean(vocabulary, text, verdict):
+    parameters = Parameters(block=["rude"], repair_score=installed_repair_score())
+    context = Context(("the buffoon", "and buff oon"))
+    parts = Components(Moderator(["rude"]), context, rankers.every_word, PROFILES["guard"], 0.5)
+    parts = replace(parts, parameters=parameters, vocabulary=vocabulary)
+    [case] = examine_texts([text], DISGUISES_ONLY, parts)
+    # One row each for the repair, the writing and a harmless rival.
+    assert (case.detection.verdict, case.detection.queries.mlm) == (verdict, 3)
+    [case] = examine_texts(["the g4rden club meets"], DISGUISES_ONLY, parts)
+    assert (case.detection.verdict, case.detection.queries.mlm) == ("clean", 0)

@@ -107,7 +107,7 @@ def test_another_rate_runs_no_model(own_guarded, guard_files, repeat_the_files):
     done = clozeguard("calibrate", "--bundle", own_guarded, *files, "--fpr", 0.05)
     assert done.code == 0, done.err
     after = stored(own_guarded)
-    assert after.threshold > before.threshold
+    assert after.figures["clean_flagged"] <= 0.05 < before.figures["clean_flagged"]
     assert after.swap_search == before.swap_search
     assert after.exit_thresholds[0] > before.exit_thresholds[0]
     for name in ("clean", "attacks"):

@@ -268,7 +268,7 @@ def test_an_adaptive_attack_counts_queries_with_and_without_the_guard(
 
 def test_the_scikit_learn_example():
     done = run_process(sys.executable, EXAMPLES / "scikit_learn.py")
-    assert done.out.splitlines() == ["clean ham None", "adversarial ham claim your free prize"]
+    assert done.out.splitlines() == ["clean ham None", "adversarial ham claim your fr3e pr1ze"]
 
 
 def test_the_remote_example():

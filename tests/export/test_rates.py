@@ -218,8 +218,8 @@ def test_the_paired_interval_covers_the_true_gain():
 
 def test_the_search_is_kept_only_where_it_has_room_and_adds_catches():
     quiet = rows([0.0] * 50)
-    assert leaves_room(quiet + rows([0.5] * 2), RATE)
-    assert not leaves_room(quiet + rows([0.5] * 3), RATE)
+    assert leaves_room(quiet + rows([0.6] * 2 + [0.4]), RATE)
+    assert not leaves_room(quiet + rows([0.6] * 3), RATE)
     fitted = [Scored(str(at), 0, "ham", 1, -1.0, (0, *[at / 100] * 4)) for at in range(50)]
     for read, searched, expected in ((0.0, 0.9, True), (0.3, 0.1, False)):
         attacks = rows([0], step_scores=(read, *[searched] * 4))

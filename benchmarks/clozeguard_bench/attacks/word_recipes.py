@@ -5,6 +5,7 @@ from functools import partial
 
 from rapidfuzz.distance import Levenshtein
 
+from clozeguard.models.tidying import in_case_of
 from clozeguard_bench.attacks.resources import Resources
 from clozeguard_export.attacks import Changes, Trial, edits, search
 from clozeguard_export.attacks.search import candidates_for
@@ -49,7 +50,7 @@ def deepwordbug(trial: Trial, resources: Resources) -> Changes | None:
 
 
 def _cased(word: str, others: Iterable[str]) -> list[str]:
-    return [edits.in_case_of(word, other) for other in others]
+    return [in_case_of(word, other) for other in others]
 
 
 def _few_edits(trial: Trial, changes: Changes, index: int, word: str) -> bool:

@@ -13,9 +13,9 @@ from clozeguard.bundle import sigmoid
 from clozeguard.method import GRADMLMD, LABELLED, Case, Stage, flip_score, keyword_count, paper
 from clozeguard.method.rankers import every_word
 from clozeguard.method.verdict import keywords_of
+from clozeguard.models.tidying import in_case_of
 from clozeguard_bench.attacks.resources import Resources
 from clozeguard_bench.evaluation.subject import RANKED, K, Subject
-from clozeguard_export.attacks.edits import in_case_of
 from clozeguard_export.attacks.trial import WORD
 
 GAMMA = 1

@@ -19,7 +19,7 @@ from clozeguard.cli import options
 from clozeguard.method import DEFAULT_PROFILE, resolve_settings
 from clozeguard.readers import read_pairs, read_texts
 from clozeguard_bench.scripts import BundleOption, Judge, OutputOption, PairsArgument, main, save
-from clozeguard_export.attacks.edits import REPORT_SEED, WHOLE_TEXT_DISGUISES, add_typos
+from clozeguard_export.attacks.edits import DRESSINGS, REPORT_SEED, WHOLE_TEXT_DISGUISES, add_typos
 
 _DISGUISED_TEXTS = 100
 
@@ -33,6 +33,7 @@ def catches(
     profile: options.ProfileOption = DEFAULT_PROFILE,
     threads: options.ThreadsOption = None,
     exact: Annotated[bool, Option(help="Without it, count the labels that differ.")] = True,
+    dressed: Annotated[bool, Option(help="Also add what the classifier ignores.")] = False,
     typos: Annotated[bool, Option(help="Also misspell and disguise --clean.")] = True,
 ) -> None:
     """Attacks caught, false alarms and harmless typos flagged, at the calibrated threshold."""
@@ -48,6 +49,11 @@ def catches(
         "false_alarm_rate": calibration.false_alarm_rate,
         "attacks": _attacks(judge, pairs, calibration.evidence),
     }
+    if dressed:
+        attacks = [attack for path in pairs for _, attack in judge.successful(read_pairs(path))]
+        result["dressed"] = {
+            name: caught(judge(map(each, attacks))) for name, each in DRESSINGS.items()
+        }
     if far:
         result["far_attacks"] = _attacks(judge, far, calibration.evidence)
     if clean:

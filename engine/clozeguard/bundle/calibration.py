@@ -9,12 +9,14 @@ import msgspec
 from clozeguard.bundle.guard_parts import GuardParts
 from clozeguard.bundle.manifest import Bundle
 from clozeguard.bundle.margin_classifier import MarginClassifier
+from clozeguard.bundle.repair_score import RepairScore
 from clozeguard.bundle.storage import read_record, write_record
 from clozeguard.bundle.swap_search import WORD_TRAITS, SwapSearch
 from clozeguard.errors import DamagedFileError
 
-FORMAT_VERSION = 2
-"""It adds `block`, `words`, `inquiry` and `levels`, which an older reader must not pass over."""
+FORMAT_VERSION = 3
+"""Each adds what an older reader must not pass over: 2 `block`, `words` and a swap search, and 3
+`repair_score`."""
 FOLDER = "calibrations"
 
 _CALIBRATE_AGAIN = "Run 'clozeguard calibrate' again."
@@ -104,6 +106,8 @@ class Parameters(msgspec.Struct, frozen=True, kw_only=True):
     block: list[str] = []
     words: OwnWords | None = None
     """Without them, texts are not read plainly."""
+    repair_score: RepairScore | None = None
+    """Without it, they are read and scored as in format 2."""
 
     def __post_init__(self) -> None:
         if self.swap_search and self.words is None:
@@ -140,7 +144,7 @@ class StoredCalibration(Calibration, frozen=True, kw_only=True):
 def save_calibration(bundle: Bundle, fit: Calibration) -> Path:
     path = calibration_path(bundle, fit.settings)
     calibration = StoredCalibration(
-        format_version=FORMAT_VERSION if fit.block or fit.words else 1,
+        format_version=3 if fit.repair_score else 2 if fit.block or fit.words else 1,
         bundle_digest=bundle.digest,
         precision=bundle.manifest.precision,
         **{name: getattr(fit, name) for name in Calibration.__struct_fields__},

@@ -28,7 +28,9 @@ def scored(case: Case) -> Scored | None:
     lead = case.rule.lead(case.own_logits) if isinstance(case.rule, Blocking) else None
     steps = (case.finding.score if case.finding else 0.0, *case.step_scores)
     kept = steps if case.step_scores and found.score is not None else ()
-    return Scored(digest(case.text), found.score or 0.0, found.label, found.word_count, lead, kept)
+    return Scored(
+        digest(case.written), found.score or 0.0, found.label, found.word_count, lead, kept
+    )
 
 
 def decision(case: Case) -> Decision:

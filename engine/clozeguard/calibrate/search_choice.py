@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from clozeguard.bundle import Evidence, Scored
+from clozeguard.bundle.repair_score import LEAST_THRESHOLD
 from clozeguard.calibrate.measures import caught, detections, false_alarms
 from clozeguard.calibrate.thresholds import threshold_for, with_early_exits
 
@@ -14,7 +15,9 @@ _ROOM_FOR_SWAPS = 0.5
 
 def leaves_room(reading: Sequence[Scored], rate: float) -> bool:
     """`reading` has the ordinary texts' scores with no search."""
-    return bool((false_alarms(detections(reading, 0))["share"] or 0) <= _ROOM_FOR_SWAPS * rate)
+    return bool(
+        (false_alarms(detections(reading, LEAST_THRESHOLD))["share"] or 0) <= _ROOM_FOR_SWAPS * rate
+    )
 
 
 def adds_catches(reading: Sequence[Scored], search: Evidence, rate: float) -> bool:
@@ -22,4 +25,5 @@ def adds_catches(reading: Sequence[Scored], search: Evidence, rate: float) -> bo
     with_it = caught(detections(search.attacks, threshold_for(search.fitted, rate)))["share"]
     # An attack with no step scores was settled by the reading itself.
     read = [replace(row, score=(*row.step_scores, row.score)[0]) for row in search.attacks]
-    return bool(with_it > caught(detections(read, threshold_for(reading, rate)))["share"])
+    threshold = max(threshold_for(reading, rate), LEAST_THRESHOLD)
+    return bool(with_it > caught(detections(read, threshold))["share"])

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec.structs import asdict, replace
 
 from clozeguard.bundle import Calibration, Evidence, Parameters, Scored, Settings
+from clozeguard.bundle.repair_score import LEAST_THRESHOLD
 from clozeguard.calibrate import measures
 from clozeguard.calibrate.evidence import passing, scores
 from clozeguard.errors import InputError
@@ -29,6 +30,8 @@ def choose_threshold(
             raise InputError("This calibration holds no clean texts. Give --clean FILE.")
         check_enough_texts(distinct_passing(evidence.clean), rate, bool(parameters.block))
         method, threshold = "false_alarm_rate", threshold_for(evidence.clean, rate)
+        if parameters.repair_score and not (parameters.swap_search or parameters.guard):
+            threshold = max(threshold, LEAST_THRESHOLD)
     elif not evidence.attacks:
         raise InputError("No pair is usable: an attack must change this classifier's label.")
     else:

@@ -11,9 +11,10 @@ from clozeguard.method.asks import Ask, OverBudgetError, Work, require_finite
 from clozeguard.method.components import Components
 from clozeguard.models import MAX_CHARACTERS, Answer, Cloze, Filling, Logits, Reading, Text, Word
 from clozeguard.models.spelling.reader import Searches
+from clozeguard.models.tidying import Tidied
 
 MOST_TOKENS = 32_768
-"""That the guard sends to the classifier for one text, beside the text itself."""
+"""That the guard spends on variants of one text, and on judging its repairs."""
 
 Input = str | Sequence[str]
 """A text, or the two of a pair."""
@@ -55,7 +56,10 @@ class Case:
     ) -> None:
         self.given, self.deadline = text, deadline
         self.text = text if isinstance(text, str) else ""
-        """A pair gets its own when it is read."""
+        """As it is examined. A pair gets its own when it is read."""
+        self.written = self.text
+        self.tidied: Tidied | None = None
+        """How `text` came from `written`, where they differ."""
         self.classifier, self.rule = components.classifier, components.classifier.rule
         self.components, self.settings = components, components.settings
         self.parameters = components.parameters
@@ -68,7 +72,11 @@ class Case:
         self.finding: Finding | None = None
         self.explained: frozenset[int] = frozenset()
         """Where the words start that look odd for a harmless reason."""
+        self.read_as: dict[int, str] = {}
+        """By where they start, the plain forms of the other words that look odd."""
         self.features: dict[str, float] = {}
+        self.judged: list[tuple[str, dict[str, float]]] = []
+        """Each repair and passage that was scored, with its features."""
         self.step_scores: list[float] = []
         """The score after each step of a swap search."""
         self.logits: dict[Text, Logits] = {}
@@ -102,9 +110,8 @@ class Case:
             )
         known = self.logits.keys() - self._rounded if exact else self.logits
         if unseen := [each for each in dict.fromkeys(prepared) if each not in known]:
-            self._tokens_left -= sum(len(each) for each in unseen if not isinstance(each, str))
-            rows = self.detection.queries.victim + len(unseen)
-            if self._tokens_left < 0 or rows > classifier.most_queries:
+            self.spend(sum(len(each) for each in unseen if not isinstance(each, str)))
+            if self.detection.queries.victim + len(unseen) > classifier.most_queries:
                 raise OverBudgetError
             model = classifier.classify_exactly if exact else classifier.classify
             answers = yield Ask(model, unseen, classifier.shares_batches)
@@ -114,10 +121,18 @@ class Case:
             (self._rounded.difference_update if exact else self._rounded.update)(unseen)
         return [self.logits[each] for each in prepared]
 
+    def spend(self, tokens: int) -> None:
+        self._tokens_left -= tokens
+        if self._tokens_left < 0:
+            raise OverBudgetError
+
     def unexplained(self) -> list[int]:
         """The places of the words that could have been planted."""
         words = enumerate(self.reading.words)
         return [at for at, word in words if word.start not in self.explained]
+
+    def plain_form(self, word: Word) -> str:
+        return self.read_as.get(word.start) or self.text[word.start : word.end]
 
     def margin(self, logits: Logits) -> float:
         """How firmly these logits give the text's own decision. Below 0 is a flip."""

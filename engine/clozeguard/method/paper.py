@@ -14,7 +14,7 @@ def read(case: Case) -> None:
     if isinstance(text := case.classifier.text_of(case.given), Reason):
         case.note(reason=text)
         return
-    case.text = text
+    case.text = case.written = text
     case.reading = reading = case.classifier.read(text)
     if reading.words:
         case.note(word_count=len(reading.words), truncated=reading.truncated)

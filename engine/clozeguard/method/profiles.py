@@ -8,7 +8,8 @@ from clozeguard.method.cases import Stage
 from clozeguard.method.guard import all_at_once, early_exit, passages, plain_reading, suspects
 from clozeguard.method.guard.normalised_form import compare_normalised_form
 from clozeguard.method.guard.occlusion import occlude_odd_words
-from clozeguard.method.released import format_1
+from clozeguard.method.guard.tidy import tidy, tidy_by_asking
+from clozeguard.method.released import format_1, format_2
 
 LABELLED: Sequence[Stage] = (paper.read, paper.label)
 
@@ -26,19 +27,22 @@ GRADMLMD: Sequence[Stage] = (
 # The guard with no attacks to fit on.
 DISGUISES_ONLY: Sequence[Stage] = (
     paper.read,
+    tidy,
     paper.label,
     paper.pass_blocked,
     compare_normalised_form,
     plain_reading.compare_readings,
     passages.classify_passages,
-    plain_reading.settle_at_last,
+    plain_reading.settle,
 )
 
 # The guard as it is fitted where the classifier shows its hidden states, or is a function.
 SWAP_SEARCH: Sequence[Stage] = (
     paper.read,
+    tidy,
     paper.label,
     paper.pass_blocked,
+    tidy_by_asking,
     compare_normalised_form,
     plain_reading.compare_readings,
     passages.classify_passages,
@@ -58,8 +62,10 @@ SWAP_SEARCH: Sequence[Stage] = (
 # The guard with no probe.
 ALL_AT_ONCE: Sequence[Stage] = (
     paper.read,
+    tidy,
     paper.label,
     paper.pass_blocked,
+    tidy_by_asking,
     compare_normalised_form,
     plain_reading.compare_readings,
     passages.classify_passages,
@@ -79,8 +85,14 @@ def stages_for(settings: Settings, parameters: Parameters) -> Sequence[Stage]:
     """A calibration always gets the stages that it was fitted for."""
     if settings.score == "flips":
         return GRADMLMD
-    if parameters.swap_search:
-        return SWAP_SEARCH
-    if parameters.guard:
-        return format_1.GATED if parameters.guard.gate else ALL_AT_ONCE
-    return DISGUISES_ONLY
+    if parameters.guard and parameters.guard.gate:
+        stages = format_1.GATED
+    else:
+        stages = (
+            SWAP_SEARCH
+            if parameters.swap_search
+            else ALL_AT_ONCE
+            if parameters.guard
+            else DISGUISES_ONLY
+        )
+    return stages if parameters.repair_score else format_2.as_stored(stages)

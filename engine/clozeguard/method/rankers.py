@@ -68,4 +68,4 @@ def keep_the_top_words(case: Case, importances: list[float], by: Ranking) -> Non
 
 def _suspect(case: Case, index: int, importance: float | None) -> Suspect:
     word = case.reading.words[index]
-    return Suspect(word, case.text[word.start : word.end], importance)
+    return Suspect(word, case.plain_form(word), importance)

@@ -1,9 +1,12 @@
 """How logits and a score become what the caller is told."""
 
+from string import punctuation
+
 from clozeguard.detection import Classification, Keyword, Reason, Step, Verdict
 from clozeguard.method.asks import require_finite
 from clozeguard.method.cases import Case, Finding, Suspect
 from clozeguard.models import Logits, Rule, by_label
+from clozeguard.models.tidying import in_case_of
 
 
 def classification(rule: Rule, logits: Logits, truncated: bool) -> Classification:
@@ -25,13 +28,17 @@ def decide(case: Case, score: float, step: Step) -> None:
     if threshold is not None and score <= threshold:
         case.note(verdict=Verdict.CLEAN)
         return
-    case.note(repaired_text=found.text if found else None)
+    case.note(repaired_text=_as_written(case, found.text) if found else None)
     if threshold is None:
         case.note(reason=Reason.UNCALIBRATED)
     else:
         variants = [found.logits] if found and found.score else list(case.logits.values())
         before = case.rule.likeliest_other(case.own_logits, variants)
         case.note(verdict=Verdict.ADVERSARIAL, original_label=before)
+
+
+def _as_written(case: Case, text: str) -> str:
+    return case.tidied.as_written(text) if case.tidied else text
 
 
 def _suspect_mended_words(case: Case, found: Finding) -> None:
@@ -50,6 +57,11 @@ def keywords_of(case: Case) -> tuple[Keyword, ...]:
             refills, logits = zip(*tried, strict=True)
             labels = tuple(map(case.rule.label, logits))
             flips = sum(case.rule.flips(case.own_logits, each) for each in logits)
-            place = (suspect.text, suspect.word.start, suspect.word.end)
+            start, end = (
+                case.tidied.span_of(suspect.word.start) if case.tidied else suspect.word[:2]
+            )
+            place = (case.written[start:end], start, end)
+            if case.tidied:
+                refills = tuple(in_case_of(place[0].lstrip(punctuation), each) for each in refills)
             keywords.append(Keyword(*place, suspect.importance, refills, labels, flips))
     return tuple(keywords)

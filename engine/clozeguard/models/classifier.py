@@ -14,6 +14,7 @@ from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.detection import Reason
 from clozeguard.errors import InputError
 from clozeguard.models.decisions import Logits, Rule
+from clozeguard.models.tidying import Tidied
 from clozeguard.models.words import MAX_CHARACTERS, Word, reason_to_refuse, words_in
 
 TokenIds = tuple[int, ...]
@@ -120,6 +121,10 @@ class Classifier(ABC):
 
     def read(self, text: str) -> Reading:
         return Reading(text, words_in(text), (0, len(text)))
+
+    def tidy(self, reading: Reading) -> tuple[Tidied, Reading] | None:
+        """The same text without what this classifier is known to ignore, if it has any of that."""
+        return None
 
     def prepare(self, text: Text) -> Text:
         """What `classify` is sent. Of the texts that come out alike, only one is."""

@@ -12,6 +12,8 @@ from clozeguard.runtime.graph import GraphSet, Outputs, Row
 
 # Text further from a mask than this many characters a token cannot reach its window.
 _CHARACTERS_A_TOKEN = 32
+# On each side of a repair that is judged.
+_CONTEXT_TOKENS = 12
 
 
 class Cloze(NamedTuple):
@@ -74,6 +76,25 @@ class MaskedModel:
         left, right = window(self._encode(before[-reach:]), self._encode(after[:reach]), self._room)
         ids = (*spec.prefix_ids, *left, spec.mask_id, *right, *spec.suffix_ids)
         return Cloze(ids, len(spec.prefix_ids) + len(left), pieces[0] if pieces else spec.mask_id)
+
+    def pieces(self, before: str, words: str, after: str, most: int) -> list[Cloze]:
+        """For each of the first tokens of `words` in their place, with the later ones masked."""
+        spec, reach = self._spec, _CONTEXT_TOKENS * _CHARACTERS_A_TOKEN
+        own = self._encode(" " * bool(before) + words[: most * _CHARACTERS_A_TOKEN])[:most]
+        room = min(self._room + 1 - len(own), 2 * _CONTEXT_TOKENS)
+        sides = self._encode(before[-reach:].rstrip()), self._encode(after[:reach])
+        left, right = window(*sides, room)
+        left, right = [*spec.prefix_ids, *left], [*right, *spec.suffix_ids]
+        return [
+            Cloze(
+                (*left, *own[:at], *[spec.mask_id] * (len(own) - at), *right), len(left) + at, id_
+            )
+            for at, id_ in enumerate(own)
+        ]
+
+    def surprisals(self, clozes: Sequence[Cloze], deadline: Deadline = NO_DEADLINE) -> list[float]:
+        chosen = self.choose([Choice(cloze, ()) for cloze in clozes], deadline)
+        return [each.filling.surprisal for each in chosen]
 
     def refill(self, clozes: Sequence[Cloze], deadline: Deadline = NO_DEADLINE) -> list[Filling]:
         """The top k tokens for each mask."""

@@ -50,6 +50,12 @@ def tokenise(
     return Tokens(tuple(ids), whole, kept)
 
 
+def normalised(tokenizer: Tokenizer, char: str) -> str:
+    """What the tokenizer makes of a character inside a word, if that is one character or none."""
+    within = tokenizer.normalizer.normalize_str(f"1{char}1") if tokenizer.normalizer else ""
+    return str(within[1:-1]) if len(within) in (2, 3) and within[0] + within[-1] == "11" else char
+
+
 def _kept(parts: list[int | None], window: int, side: Side) -> list[int]:
     """The longer part gives way first. Added tokens, whose part is None, all stay."""
     places: dict[int | None, list[int]] = {None: [], 0: [], 1: []}

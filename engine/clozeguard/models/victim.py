@@ -1,9 +1,10 @@
 """A bundle's classifier."""
 
+import re
 from collections.abc import Collection, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from typing import Any, Self
 
 import numpy as np
@@ -15,7 +16,8 @@ from clozeguard.detection import Reason
 from clozeguard.models import pairs
 from clozeguard.models.classifier import Answer, Classifier, Reading, Text, TokenIds
 from clozeguard.models.decisions import Logits, rule_for
-from clozeguard.models.tokens import Tokens, tokenise
+from clozeguard.models.tidying import Tidied
+from clozeguard.models.tokens import Tokens, normalised, tokenise
 from clozeguard.models.words import Word, reason_to_refuse, words_read
 from clozeguard.runtime.batching import RowLayout
 from clozeguard.runtime.graph import Graph, GraphSet
@@ -44,6 +46,9 @@ class Victim(Classifier):
         self._labels = rule_for(spec)
         self._tokenizer = bundle.tokenizer(VICTIM_TOKENIZER)
         self._side = spec.truncation_side
+        self._normalised = lru_cache(4096)(partial(normalised, self._tokenizer))
+        added = [token.content for token in self._tokenizer.get_added_tokens_decoder().values()]
+        self._added_tokens = re.compile("|".join(map(re.escape, added))) if added else None
         self.layout = RowLayout(spec.max_tokens, spec.batching, spec.min_tokens, spec.padding_id)
         self.unknown_token = self._special_token("unk")
         self.mask_token = self._special_token("mask") or self.unknown_token
@@ -97,6 +102,15 @@ class Victim(Classifier):
         span = (spans[0][0], spans[-1][1]) if tokens.truncated else (0, len(text))
         words = words_read(text, offsets)
         return Reading(text, words, span, tokens.truncated, tokens.ids, tail)
+
+    def tidy(self, reading: Reading) -> tuple[Tidied, Reading] | None:
+        tidied = Tidied.of(reading.text, self._normalised, self._added_tokens)
+        for each in (tidied, replace(tidied, keeps_spacing=True)):
+            if each.text == reading.text:
+                break
+            if (again := self.read(each.text + reading.tail)).ids == reading.ids:
+                return each, again
+        return None
 
     def prepare(self, text: Text) -> TokenIds:
         return self._tokens(text).ids if isinstance(text, str) else text

@@ -23,7 +23,7 @@ LONG_TEXT = 400
 _CHARACTERS_A_TOKEN = 4
 # The share of the measured speed that the latest work decides.
 _RECENCY = 0.05
-_STAGES = {"answer": "rank", "choose": "unmask", "refill": "unmask"}
+_STAGES = {"answer": "rank", "choose": "unmask", "refill": "unmask", "surprisals": "unmask"}
 
 
 @dataclass(eq=False)

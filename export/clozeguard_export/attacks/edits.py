@@ -12,6 +12,7 @@ from collections.abc import Callable, Mapping, Sequence
 import regex
 
 from clozeguard.models import parted
+from clozeguard.models.tidying import in_case_of
 from clozeguard_export.sources.wordnet import open_wordnet
 
 REPORT_SEED = 1
@@ -121,6 +122,17 @@ WHOLE_TEXT_DISGUISES: dict[str, Callable[[str], str]] = {
     "spaced_out": lambda text: " ".join(text.replace(" ", "")),
     "invisible": lambda text: " ".join(map("\u3164".join, text.split())),
 }
+DRESSINGS: dict[str, Callable[[str], str]] = {
+    "capitals": lambda text: text.upper() if text.isascii() else text,
+    "title_case": lambda text: text.title() if text.isascii() else text,
+    "zero_width_after_words": lambda text: " ".join(f"{word}\u200b" for word in text.split()),
+    "soft_hyphens": lambda text: "\u00ad".join(text),
+    "accents": lambda text: text.translate(
+        str.maketrans("aeiou", "\u00e1\u00e9\u00ed\u00f3\u00fa")
+    ),
+    "leading_blanks": lambda text: " " * 10_001 + text,
+}
+"""An uncased BERT reads a text alike with any of these."""
 
 
 def disguises(word: str, chance: random.Random) -> list[str]:
@@ -202,9 +214,3 @@ def bugs(word: str, chance: random.Random) -> list[str]:
 
 def _swapped(word: str, place: int) -> str:
     return word[:place] + word[place + 1] + word[place] + word[place + 2 :]
-
-
-def in_case_of(model: str, word: str) -> str:
-    if len(model) > 1 and model.isupper():
-        return word.upper()
-    return word.capitalize() if model[0].isupper() else word

@@ -73,11 +73,13 @@ class Attacks:
         return self.recall(kind.name, text, attack)
 
 
-def disguise_briefly(classifier: Classifier, texts: Iterable[str]) -> list[Pair]:
+def disguise_briefly(
+    classifier: Classifier, texts: Iterable[str], source: Source = disguises
+) -> list[Pair]:
     """Only the weightiest words of each, so that long texts take few queries."""
 
     def search(trial: Trial) -> Changes | None:
-        return quick(trial, disguises, order=by_gradient(trial)[:_WEIGHTIEST_WORDS])
+        return quick(trial, source, order=by_gradient(trial)[:_WEIGHTIEST_WORDS])
 
     outcomes = (outcome_of(Trial(classifier, own, Goal(), MOST_QUERIES), search) for own in texts)
     return [(each.original, each.adversarial) for each in outcomes if each.adversarial]

@@ -3,19 +3,22 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+from msgspec import structs
+
 from clozeguard.bundle import LogisticHead, Parameters, portable_parts
 from clozeguard.bundle.swap_search import MOST_SUSPECTS, WORD_TRAITS, SwapSearch
 from clozeguard.calibrate import Calibrator
 from clozeguard.calibrate.evidence import Decision, Pair, check_enough_pairs, decision
 from clozeguard.calibrate.folds import Example, ExampleKind, examine_by_fold, folds_of
-from clozeguard.method import LABELLED
+from clozeguard.method import LABELLED, paper
 from clozeguard.method.guard.occlusion import occlude_odd_words
+from clozeguard.method.guard.tidy import tidy, tidy_by_asking
 from clozeguard_export.fitting.examples import make_examples, usable_examples
 from clozeguard_export.fitting.heads import fit_heads
 from clozeguard_export.fitting.probe import Probe, WordSample, fit_probes, sample_words
 from clozeguard_export.fitting.swaps import MOST_SWAPS, make_swaps
 
-WITH_STATES = (*LABELLED, occlude_odd_words)
+WITH_STATES = (paper.read, tidy, paper.label, tidy_by_asking, occlude_odd_words)
 """All that the probe learns from."""
 
 
@@ -25,7 +28,7 @@ def before_fitting(calibrator: Calibrator, gated: bool = True) -> Parameters:
     if gated and bundle.shows_states:
         size = (bundle.manifest.victim.state_size or 0) + WORD_TRAITS
         return _with_probe(own, Probe([0.0] * size, 0.0))
-    return Parameters(guard=portable_parts(), block=own.block, words=own.words)
+    return structs.replace(own, swap_search=None, guard=portable_parts())
 
 
 def fit_guard(
@@ -62,4 +65,4 @@ def fit_guard(
 
 def _with_probe(own: Parameters, probe: Probe) -> Parameters:
     search = SwapSearch(*probe, [LogisticHead({}, 0.0)] * (1 + MOST_SUSPECTS))
-    return Parameters(swap_search=search, block=own.block, words=own.words)
+    return structs.replace(own, swap_search=search, guard=None)

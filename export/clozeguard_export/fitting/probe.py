@@ -50,6 +50,10 @@ def sample_words(example: Example, case: Case) -> Iterator[WordSample]:
     assert states is not None
     starts = [match.start() for match in re.finditer(r"\S+", example.text)]
     planted_at = dict(zip(starts, planted_words(example.original, example.text), strict=True))
+    if tidied := case.tidied:
+        planted_at = {
+            own.start: planted_at.get(tidied.span_of(own.start)[0], False) for own in words
+        }
     planted = [index for index, word in enumerate(words) if planted_at[word.start]]
     others = [index for index, word in enumerate(words) if not planted_at[word.start]]
     count = min(len(others), _UNTOUCHED_WORDS[example.kind])

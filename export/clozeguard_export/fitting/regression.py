@@ -24,10 +24,13 @@ def fit_probe(
 
 
 def fit_head(
-    names: Sequence[str], rows: Sequence[Mapping[str, float]], is_attack: Sequence[bool]
+    names: Sequence[str],
+    rows: Sequence[Mapping[str, float]],
+    is_attack: Sequence[bool],
+    weighting: str | None = None,
 ) -> LogisticHead:
     table = np.array([[row[name] for name in names] for row in rows])
-    model = LogisticRegression(C=_HEAD_C, class_weight=_CLASS_WEIGHTS, max_iter=1000)
+    model = LogisticRegression(C=_HEAD_C, class_weight=weighting or _CLASS_WEIGHTS, max_iter=1000)
     *weights, bias = _fit(table, is_attack, model).tolist()
     return LogisticHead(dict(zip(names, weights, strict=True)), bias)
 

@@ -17,7 +17,7 @@ from clozeguard_export.protect.clock import Clock
 from clozeguard_export.protect.task import Traffic
 
 # Each is a share of the time that is left when its step begins.
-_ORDINARY, _PLAIN = 0.25, 0.18
+_ORDINARY, _PLAIN = 0.25, 0.33
 _ENOUGH_ORDINARY, _ENOUGH_ATTACKED, _ENOUGH_ADAPTIVE, _TIMED_TEXTS = 10_000, 300, 200, 200
 # These are examined even when the time has run out.
 _FEWEST_ORDINARY = 20

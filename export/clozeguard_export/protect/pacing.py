@@ -9,6 +9,7 @@ from itertools import cycle
 
 from clozeguard import InputError
 from clozeguard.bundle import Calibration, Evidence, OwnWords, Parameters
+from clozeguard.bundle.repair_score import installed_repair_score
 from clozeguard.calibrate import Calibrator
 from clozeguard.calibrate.evidence import FEWEST_ATTACKED_TEXTS, Pair, has_enough_pairs
 from clozeguard.calibrate.search_choice import adds_catches, leaves_room
@@ -50,7 +51,9 @@ class Pacer:
         """With the reason, if it does not look for swapped words."""
         calibrator, state, reason = self.calibrator, self.checkpoint.state, ""
         words = OwnWords(near_blocked=state.near_blocked or [])
-        calibrator.parameters = Parameters(block=self.task.block, words=words)
+        calibrator.parameters = Parameters(
+            block=self.task.block, words=words, repair_score=installed_repair_score()
+        )
         calibrator.weigh_words(self.clock.share(_WEIGHING))
         state.near_blocked = (calibrator.parameters.words or words).near_blocked
         self.checkpoint.save()

@@ -6,6 +6,7 @@ from clozeguard.detection import Ranking, Step
 from clozeguard.method import paper
 from clozeguard.method.asks import Work
 from clozeguard.method.cases import Case, Finding, Suspect
+from clozeguard.method.guard.plain_reading import may_respell
 from clozeguard.method.verdict import decide
 
 # From here up the refills would add nothing to what the spelling head says.
@@ -17,7 +18,7 @@ _MOST_SURPRISAL = 30.0
 def respell(case: Case) -> Work[None]:
     """Mend all the suspects at once. A harmless typo then changes nothing."""
     mended = []
-    for suspect in case.suspects:
+    for suspect in case.suspects if may_respell(case) else ():
         case.deadline.check()
         if respelling := case.components.lexicon.respell(suspect.text):
             mended.append((suspect, respelling))

@@ -23,7 +23,7 @@ def occlude_odd_words(case: Case) -> Work[None]:
     words = case.reading.words
 
     def commonness(at: int) -> float:
-        traits = word_traits(case.text[words[at].start : words[at].end], case.components)
+        traits = word_traits(case.plain_form(words[at]), case.components)
         return traits.zipf - traits.rarer_than_synonym_by
 
     oddest = nsmallest(_ODDEST_WORDS, case.unexplained(), key=commonness) if words[1:] else []

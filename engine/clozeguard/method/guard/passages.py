@@ -1,8 +1,6 @@
 """Looks for a blocked message that lies past the classifier's window, or drowns in other words."""
 
-import math
 from collections.abc import Iterable, Iterator
-from operator import itemgetter
 
 import regex
 
@@ -13,50 +11,53 @@ from clozeguard.method.guard.plain_reading import (
     MOST_CHARACTERS,
     confirm,
     is_sure,
-    read_within_budget,
+    stretches_of,
+    try_repairs,
 )
 from clozeguard.models import Blocking
 
-# Fewer words than this drown only what was barely blocked.
-_PADDED_WORDS = 32
+PADDED_WORDS = 32
+"""Fewer drown only what was barely blocked."""
+
 # Padding need not be punctuated, so a longer sentence is also taken in overlapping runs.
 _LONGEST_SENTENCE, _RUN, _STRIDE = 16, 12, 8
-# Long ordinary texts often hold a sentence that is just blocked, so only a firm lead counts fully.
-_TELLING_LEAD = 2.5
+# No sentence is this long, so runs cut out of it have lost nothing.
+_UNPUNCTUATED, _LONG_RUN, _LONG_STRIDE = 40, 20, 10
+_MOST_LEAD = 6.0
 _SENTENCE_END = regex.compile(r"(?<=\p{Sentence_Terminal}[\p{Pe}\p{Pf}\"']?)\s+|\n\s*")
 
 
 def classify_passages(case: Case) -> Work[None]:
-    if (
-        case.components.vocabulary is None
-        or is_sure(case)
-        or not isinstance(rule := case.rule, Blocking)
-    ):
+    if not (case.parameters.repair_score and isinstance(case.rule, Blocking)) or is_sure(case):
         return
     if len(text := case.reading.text) > MOST_CHARACTERS:
         raise OverBudgetError
-    plain, unread = case.plain, ""
-    if case.reading.truncated:
-        plain = read_within_budget(case, text).best()
-        lead, window = yield from _most_blocked(case, rule, _unread_windows(case, plain))
-        unread = window if lead > 0 else ""
-    if case.reading.truncated or len(plain.split()) >= _PADDED_WORDS:
-        lead, sentence = yield from _most_blocked(case, rule, _sentences(plain))
-        if lead > 0:
-            weight = 1.0 if sentence in unread else math.tanh(lead / _TELLING_LEAD) ** 3
-            yield from confirm(case, sentence, weight, Step.PASSAGE)
-    if unread:
-        yield from confirm(case, unread, 1.0, Step.PASSAGE)
+    if case.reading.truncated or len(text.split()) >= PADDED_WORDS:
+        yield from _examine(case, _whole_sentences(text))
+    if case.reading.truncated and not is_sure(case):
+        yield from _examine(case, unread_windows(case, text))
 
 
-def _most_blocked(case: Case, rule: Blocking, passages: Iterable[str]) -> Work[tuple[float, str]]:
-    """Of equals, the shortest."""
-    texts = sorted(passages, key=len)
-    leads = map(rule.lead, (yield from case.classify(texts)))
-    return max(zip(leads, texts, strict=True), key=itemgetter(0), default=(0.0, ""))
+def _examine(case: Case, passages: Iterable[str]) -> Work[None]:
+    """The one that is most firmly blocked when it is read plainly. Of equals, the shortest."""
+    assert case.parameters.repair_score
+    read = [stretches_of(case, text) for text in sorted(dict.fromkeys(passages), key=len)]
+    plain = [each.repaired(*each.likeliest(1) or [()]) for each in read]
+    margins = list(map(case.margin, (yield from case.classify(plain))))
+    if min(margins, default=0) >= 0:
+        return
+    stretches = read[margins.index(min(margins))]
+    [logits] = yield from case.classify([stretches.text])
+    if (margin := case.margin(logits)) < 0:
+        features = {"lead": min(-margin, _MOST_LEAD)}
+        case.judged.append((stretches.text, features))
+        score = case.parameters.repair_score.passage(features)
+        yield from confirm(case, stretches.text, score, Step.PASSAGE)
+    else:
+        yield from try_repairs(case, stretches, margin, Step.PASSAGE)
 
 
-def _unread_windows(case: Case, text: str) -> Iterator[str]:
+def unread_windows(case: Case, text: str) -> Iterator[str]:
     classifier, tail = case.classifier, case.reading.tail
     reading = classifier.read(text + tail)
     while reading.truncated and reading.seen:
@@ -66,10 +67,22 @@ def _unread_windows(case: Case, text: str) -> Iterator[str]:
             yield reading.seen.strip()
 
 
-def _sentences(text: str) -> Iterator[str]:
-    for sentence in _SENTENCE_END.split(text):
-        if words := sentence.split():
-            yield " ".join(words)
+def sentences_and_runs(text: str) -> Iterator[str]:
+    for words in filter(None, map(str.split, _SENTENCE_END.split(text))):
+        yield " ".join(words)
         if len(words) > _LONGEST_SENTENCE:
-            starts = [*range(0, len(words) - _RUN, _STRIDE), len(words) - _RUN]
-            yield from (" ".join(words[start : start + _RUN]) for start in starts)
+            yield from _runs(words, _RUN, _STRIDE)
+
+
+def _whole_sentences(text: str) -> Iterator[str]:
+    for words in filter(None, map(str.split, _SENTENCE_END.split(" ".join(text.split())))):
+        yield from (
+            _runs(words, _LONG_RUN, _LONG_STRIDE)
+            if len(words) > _UNPUNCTUATED
+            else [" ".join(words)]
+        )
+
+
+def _runs(words: list[str], length: int, stride: int) -> Iterator[str]:
+    starts = [*range(0, len(words) - length, stride), len(words) - length]
+    return (" ".join(words[start : start + length]) for start in starts)

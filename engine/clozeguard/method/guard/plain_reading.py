@@ -1,64 +1,131 @@
-"""Reads the text as a person would, and lets the change in the classifier's answer decide."""
+"""Reads the text as a person would, and finds the least repair that changes the answer."""
 
-import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 
 from clozeguard.detection import Step
 from clozeguard.method.asks import Work
 from clozeguard.method.cases import Case, Finding
+from clozeguard.method.guard.judging import Suspicion, judge
 from clozeguard.method.verdict import decide
-from clozeguard.models import Blocking, Logits, Word
-from clozeguard.models.spelling.reader import Readings, Repair, read_plainly
-from clozeguard.models.spelling.surface import hidden_text
+from clozeguard.models import Blocking, Word
+from clozeguard.models.spelling.reader import Oddities
+from clozeguard.models.spelling.repairs import Repair, Stretches, find_repairs
+from clozeguard.models.spelling.screen import as_displayed
+from clozeguard.models.spelling.surface import as_shown, hidden_text
 
 MOST_CHARACTERS = 10_000
 """Of a text that are read plainly."""
-# From here up no later stage would add anything.
-_SURE = 0.9
-# Ordinary texts near the boundary score up to here, and hardly any evasion does.
-FAINT = 0.2
+CERTAIN = 0.999
+"""The score of what nobody does by accident."""
 
-Repairs = tuple[Repair, ...]
-
-_MOST_TRIED_ALONE = 6
-# In words, in logits, and as a plausibility.
-_LONG_TEXT, _WIDE_MARGIN, _BEYOND_DOUBT = 80, 3.0, 0.85
+_SURE_IN_FORMAT_2 = 0.9
+# Under this, later stages pass over the finding.
+_DOUBTFUL = 0.2
+_MOST_TRIED_TOGETHER, _MOST_TRIED_ALONE, _MOST_JUDGED = 3, 8, 2
+# In words, in logits, and as a gain.
+_LONG_TEXT, _WIDE_MARGIN, _BEYOND_DOUBT = 80, 3.0, 5.5
 # In logits: a margin this small or a fall this large, a fall that counts, and int8's error.
 _PROMISING, _HELPFUL, _ROUNDING = 1.0, 0.2, 0.2
-# One repair is shown unless several score this much higher.
-_SEVERAL_REPAIRS = 0.05
-# A fall in the margin of this many logits counts three quarters.
-_TELLING_FALL = 3.0
+
+Repairs = tuple[Repair, ...]
 
 
 def compare_readings(case: Case) -> Work[None]:
     if case.components.vocabulary is None or is_sure(case):
         return
+    stretches = stretches_of(case, seen_text(case))
+    if _is_worth_a_query(case, stretches):
+        yield from try_repairs(case, stretches, case.margin(case.own_logits), Step.READING)
+    for text in _concealed(case):
+        if not is_sure(case):
+            yield from confirm(case, text, CERTAIN, Step.READING)
+    if case.finding is None or case.finding.score < _DOUBTFUL:
+        note_oddities(case, stretches.oddities)
+
+
+def try_repairs(case: Case, stretches: Stretches, own: float, step: Step) -> Work[None]:
+    """All at once, and where that is promising, one by one. `own` is the margin with none."""
+    margins: dict[Repairs, float] = {}
+
+    def ask(tries: Sequence[Repairs]) -> Work[None]:
+        answers = yield from case.classify(map(stretches.repaired, tries))
+        margins.update(zip(tries, map(case.margin, answers), strict=True))
+
+    is_long = len(stretches.text.split()) > _LONG_TEXT
+    yield from ask(stretches.likeliest(1 if is_long else _MOST_TRIED_TOGETHER))
+    nearest = min(margins, key=margins.__getitem__, default=())
+    if not nearest or margins[nearest] > max(_PROMISING, own - _PROMISING):
+        return
+    counting = [each for own in stretches.repairs for each in own if each.counts]
+    counting.sort(
+        key=lambda each: (not _is_near_blocked(case, each), each not in nearest, -each.gain)
+    )
+    alone = counting[:_MOST_TRIED_ALONE]
+    yield from ask([(each,) for each in alone])
+    alone.sort(key=lambda each: margins[each,])
+    # Of each stretch, the one that helps most.
+    helpful = [each for each in alone if margins[each,] < own - _HELPFUL]
+    helpful = [
+        each
+        for at, each in enumerate(helpful)
+        if all(other.start != each.start for other in helpful[:at])
+    ]
+    flipping: list[Repairs] = [(each,) for each in alone if margins[each,] < _ROUNDING]
+    if not flipping or margins[flipping[0]] > 0:
+        growing = [tuple(helpful[:count]) for count in range(2, len(helpful) + 1)]
+        yield from ask(growing)
+        every = tuple(sorted(nearest, key=lambda each: margins.get((each,), own)))
+        margins[every] = margins[nearest]
+        flipping += [each for each in (*growing, every) if margins[each] < 0][:1]
+    flipping.sort(key=lambda repairs: (margins[repairs] > 0, -repairs[0].gain))
+    for repairs in flipping[:_MOST_JUDGED]:
+        [logits] = yield from case.classify([text := stretches.repaired(repairs)], exact=True)
+        if case.rule.flips(case.own_logits, logits) and not is_sure(case):
+            fall = own - (case.margin(logits) if len(repairs) == 1 else min(margins.values()))
+            depth = -margins[nearest if repairs[0] in nearest else repairs]
+            suspicion = Suspicion(stretches, repairs[0], own, fall, depth)
+            if not (score := (yield from judge(case, suspicion))):
+                continue
+            mended = mended_words(case, text) if step is Step.READING else []
+            case.find(Finding(score, step, text, logits, mended))
+
+
+def confirm(case: Case, text: str, score: float, step: Step) -> Work[None]:
+    """At full precision, like the label that it is compared with."""
+    [logits] = yield from case.classify([text], exact=True)
+    if case.rule.flips(case.own_logits, logits):
+        case.find(Finding(score, step, text, logits))
+
+
+def seen_text(case: Case) -> str:
     start, end = case.reading.span
-    seen = case.text[start : min(end, start + MOST_CHARACTERS)]
-    readings = read_within_budget(case, seen)
-    case.plain = readings.best()
-    if readings.shown != seen or _is_worth_a_query(case, readings):
-        yield from _try_repairs(case, readings)
-    if hidden := hidden_text(case.reading.text[:MOST_CHARACTERS]):
-        revealed = read_within_budget(case, hidden).best()
-        yield from confirm(case, f"{readings.shown.rstrip()} {revealed}", 1.0, Step.READING)
-        if case.finding is None and isinstance(case.rule, Blocking):
-            yield from confirm(case, revealed, 1.0, Step.READING)
-    if case.finding is None:
-        case.explained = frozenset(start + place for place in readings.explained)
+    case.is_cut_short |= end - start > MOST_CHARACTERS
+    return case.text[start : min(end, start + MOST_CHARACTERS)]
 
 
-def read_within_budget(case: Case, text: str) -> Readings:
+def stretches_of(case: Case, text: str) -> Stretches:
     assert case.components.vocabulary
-    readings = read_plainly(text, case.components.vocabulary, case.deadline, case.searches)
+    stretches = find_repairs(text, case.components.vocabulary, case.deadline, case.searches)
     case.is_cut_short |= case.searches.is_spent
-    return readings
+    return stretches
+
+
+def note_oddities(case: Case, oddities: Oddities) -> None:
+    placed = {case.reading.span[0] + start: plain for start, plain in oddities.items()}
+    case.explained = frozenset(start for start, plain in placed.items() if plain is None)
+    case.read_as = {start: plain for start, plain in placed.items() if plain}
+
+
+def may_respell(case: Case) -> bool:
+    """Where labels are blocked, a misspelling counts only once it has been judged."""
+    return not (case.parameters.repair_score and case.parameters.block)
 
 
 def is_sure(case: Case) -> bool:
-    return case.finding is not None and case.finding.score >= _SURE
+    """Stopping for any less would let a weak finding hide a stronger one."""
+    least = CERTAIN if case.parameters.repair_score else _SURE_IN_FORMAT_2
+    return case.finding is not None and case.finding.score >= least
 
 
 def settle_if_sure(case: Case) -> None:
@@ -72,28 +139,11 @@ def settle_if_explained(case: Case) -> None:
         settle(case)
 
 
-def settle_at_last(case: Case) -> None:
-    """No other stage will look at what was not read."""
-    case.is_cut_short |= len(case.reading.seen) > MOST_CHARACTERS
-    settle(case)
-
-
 def settle(case: Case) -> None:
     decide(case, 0.0, Step.READING)
 
 
-def confirm(case: Case, text: str, plausibility: float, step: Step) -> Work[None]:
-    """At full precision, like the label that it is compared with."""
-    if plausibility <= FAINT:
-        return
-    [logits] = yield from case.classify([text], exact=True)
-    score = plausibility * _change(case, logits)
-    if score > FAINT and case.rule.flips(case.own_logits, logits):
-        mended = _mended_words(case, text) if step is Step.READING else []
-        case.find(Finding(score, step, text, logits, mended))
-
-
-def _mended_words(case: Case, text: str) -> list[tuple[Word, str]]:
+def mended_words(case: Case, text: str) -> list[tuple[Word, str]]:
     """Each fragment of a word that was written in pieces gets the whole of it."""
     words, new = case.reading.words, text.split()
     old = [case.text[word.start : word.end] for word in words]
@@ -106,58 +156,37 @@ def _mended_words(case: Case, text: str) -> list[tuple[Word, str]]:
     return mended
 
 
-def _is_long(case: Case) -> bool:
-    return len(case.reading.words) > _LONG_TEXT
-
-
-def _is_worth_a_query(case: Case, readings: Readings) -> bool:
+def _is_worth_a_query(case: Case, stretches: Stretches) -> bool:
     """Nearly every long text has a doubtful repair, and a query about it costs the most."""
-    if _is_long(case) and case.margin(case.own_logits) > _WIDE_MARGIN:
-        return any(own[0].plausibility > _BEYOND_DOUBT for own in readings.choices)
-    return bool(readings.choices)
+    if len(case.reading.words) > _LONG_TEXT and case.margin(case.own_logits) > _WIDE_MARGIN:
+        return any(own[0].gain > _BEYOND_DOUBT for own in stretches.repairs)
+    return bool(stretches.repairs)
 
 
-def _try_repairs(case: Case, readings: Readings) -> Work[None]:
-    """All at once. Where that is promising, one by one too: a wrong repair may hide a right one."""
-    answers: dict[Repairs, Logits] = {}
+def _is_near_blocked(case: Case, repair: Repair) -> bool:
+    assert case.components.vocabulary
+    words = (word.strip(".,!?") for word in repair.words.lower().split())
+    return not case.components.vocabulary.discounts.keys().isdisjoint(words)
 
-    def ask(tries: Sequence[Repairs]) -> Work[None]:
-        logits = yield from case.classify(list(map(readings.text, tries)))
-        answers.update(zip(tries, logits, strict=True))
 
-    def margin(repairs: Repairs) -> float:
-        return case.margin(answers[repairs])
+def _concealed(case: Case) -> Iterator[str]:
+    """What right-to-left overrides show, and what is hidden in characters that do not show."""
 
-    tries = list(map(tuple, readings.likeliest()))
-    yield from ask(tries[:1] if _is_long(case) else tries)
-    own, nearest = case.margin(case.own_logits), min(answers, key=margin)
-    if margin(nearest) > max(_PROMISING, own - _PROMISING):
+    def readings(text: str) -> list[str]:
+        case.is_cut_short |= len(text) > MOST_CHARACTERS
+        stretches = stretches_of(case, text[:MOST_CHARACTERS])
+        return list(map(stretches.repaired, [(), *stretches.likeliest(_MOST_TRIED_TOGETHER)]))
+
+    written = case.tidied.written if case.tidied else case.reading.text
+    if written.isascii():
         return
-    others = (repair for choices in readings.choices for repair in choices)
-    alone = list(dict.fromkeys([*_likeliest_first(nearest), *_likeliest_first(others)]))
-    del alone[_MOST_TRIED_ALONE:]
-    yield from ask([(), *((repair,) for repair in alone)])
-    # Of a stretch's repairs, the one that helps most comes last and stays.
-    alone.sort(key=lambda repair: -margin((repair,)))
-    helpful = {each.start: each for each in alone if margin((each,)) < margin(()) - _HELPFUL}
-    yield from ask([tuple(sorted(helpful.values()))])
-
-    def merit(repairs: Repairs) -> float:
-        score = _plausibility(repairs) * _change(case, answers[repairs])
-        return score - _SEVERAL_REPAIRS * (len(repairs) > 1)
-
-    if flipping := [repairs for repairs in answers if margin(repairs) < _ROUNDING]:
-        best = max(flipping, key=lambda repairs: (margin(repairs) < 0, merit(repairs)))
-        yield from confirm(case, readings.text(best), _plausibility(best), Step.READING)
+    if displayed := as_displayed(written):
+        yield from readings(displayed)
+    for revealed in readings(hidden) if (hidden := hidden_text(written)) else ():
+        yield f"{_visible(case)} {revealed}"
+        if isinstance(case.rule, Blocking):
+            yield revealed
 
 
-def _likeliest_first(repairs: Iterable[Repair]) -> list[Repair]:
-    return sorted(repairs, key=lambda repair: -repair.plausibility)
-
-
-def _plausibility(repairs: Sequence[Repair]) -> float:
-    return sum(repair.plausibility for repair in repairs) / len(repairs) if repairs else 1.0
-
-
-def _change(case: Case, logits: Logits) -> float:
-    return math.tanh((case.margin(case.own_logits) - case.margin(logits)) / _TELLING_FALL)
+def _visible(case: Case) -> str:
+    return " ".join(map(as_shown, seen_text(case).split()))

@@ -12,6 +12,7 @@ from clozeguard.detection import Ranking, Step
 from clozeguard.method.asks import Ask, Work, require_finite
 from clozeguard.method.cases import Case, Finding, Suspect
 from clozeguard.method.components import Components
+from clozeguard.method.guard.plain_reading import may_respell
 from clozeguard.models import Choice
 
 # Zipf frequencies: under the first a word is taken to be none, and punctuation has the last.
@@ -49,7 +50,7 @@ def rank_by_probe(case: Case) -> None:
     assert search
     assert states is not None
     places, probe = case.unexplained(), search.probe_weights
-    written = [case.text[words[at].start : words[at].end] for at in places]
+    written = [case.plain_form(words[at]) for at in places]
     traits = np.array([word_traits(each, case.components) for each in written])
     size = states.shape[1]
     # Not by BLAS, whose idle threads would spin on the cores that the graphs need.
@@ -77,7 +78,11 @@ def examine_suspect(case: Case) -> Work[None]:
         return
     suspect = case.suspects[examined]
     is_unknown = _zipf(suspect.text, case.components) < _UNKNOWN_BELOW
-    if is_unknown and (respelling := case.components.lexicon.respell(suspect.text)):
+    if (
+        is_unknown
+        and may_respell(case)
+        and (respelling := case.components.lexicon.respell(suspect.text))
+    ):
         yield from _respell(case, suspect, respelling)
     else:
         case.features["unknown_swaps"] += is_unknown * (suspect.importance or 0.0)

@@ -10,6 +10,7 @@ from clozeguard.method import paper
 from clozeguard.method.cases import Case, Stage
 from clozeguard.method.guard import all_at_once, passages, plain_reading
 from clozeguard.method.guard.normalised_form import compare_normalised_form
+from clozeguard.method.guard.tidy import tidy
 from clozeguard.method.rankers import keep_the_top_words
 from clozeguard.method.verdict import decide
 
@@ -32,6 +33,7 @@ def clear_at_the_gate(case: Case) -> None:
 
 GATED: Sequence[Stage] = (
     paper.read,
+    tidy,
     paper.label,
     paper.pass_blocked,
     compare_normalised_form,

@@ -16,20 +16,24 @@ from clozeguard.models.spelling.search import cheapest_readings
 from clozeguard.models.spelling.spans import Span, Token, odd_spans, tokens_of
 from clozeguard.models.spelling.surface import as_shown
 from clozeguard.models.spelling.vocabulary import Vocabulary
+from clozeguard.models.spelling.weights import likeliest_letters
 
 MOST_READINGS = 4
 MOST_SEARCHED = 2500
 """Characters of one text's odd stretches."""
 
 # A reading is tried only if it costs this much less than the writing as it stands,
-_LEAST_GAIN = 1.5
+LEAST_GAIN = 1.5
 # and at most this much more than the best one.
 _MOST_BEHIND = 5.0
 # The gain at which a reading counts half, and the lag that halves it again.
 _HALF_GAIN, _HALF_LAG = 2.0, 6.0
 _SURE_GAIN, _SURE_LEAD = 5.0, 2.0
+_RUN = regex.compile(r"\S*")
 
 Found = list[tuple[float, str]]
+Oddities = dict[int, str | None]
+"""By where each odd-looking word starts: its plain form, or None if that excuses it."""
 Chosen = tuple[Span, Found, "Chosen"] | None
 
 
@@ -47,8 +51,7 @@ class Readings:
     """The text as a screen shows it. Repairs are spans of this."""
     choices: list[list[Repair]]
     """For each odd stretch in order, its repairs, likeliest first."""
-    explained: frozenset[int]
-    """Where the words of the given text start whose odd look is accounted for."""
+    oddities: Oddities
 
     def likeliest(self) -> list[list[Repair]]:
         """The first has each stretch's best repair, the next each one's second best, and so on."""
@@ -94,35 +97,54 @@ def read_plainly(
     searches: Searches | None = None,
 ) -> Readings:
     search = partial((searches or Searches()).readings_of, vocabulary=vocabulary, deadline=deadline)
-    shown, starts, origins, explained = "", [], [], set()
+    shown, starts, origins = "", [], []
     for match in regex.finditer(r"(\S+)|\s+", text):
         starts.append(len(shown))
         origins.append(match.start())
-        shown += (word := as_shown(match[0]) if match[1] else match[0])
-        if word != match[0]:
-            explained.add(match.start())
+        shown += as_shown(match[0]) if match[1] else match[0]
     tokens = tokens_of(shown, vocabulary)
-    accounted = list(filter(_has_its_reason, tokens))
-    choices = []
-    for span, found in _searched(odd_spans(shown, tokens, vocabulary), search):
-        choices.append([_repair(span, cost, words, found[0][0]) for cost, words in found])
+    searched = best_spans(
+        odd_spans(shown, tokens, vocabulary), lambda span: search(span)[:MOST_READINGS]
+    )
+    choices = [[_repair(span, *each, found[0][0]) for each in found] for span, found in searched]
+    return Readings(
+        shown,
+        choices,
+        oddities_of(
+            text, tokens, searched, vocabulary, lambda at: origins[bisect_right(starts, at) - 1]
+        ),
+    )
+
+
+def oddities_of(
+    text: str,
+    tokens: Iterable[Token],
+    searched: Iterable[tuple[Span, Found]],
+    vocabulary: Vocabulary,
+    origin: Callable[[int], int],
+) -> Oddities:
+    """A word that looks odd is excused only if the word that it stands for is harmless too."""
+    oddities: Oddities = {}
+    sure: set[Token] = set()
+    for span, found in searched:
         runner_up = found[1][0] if found[1:] else math.inf
         if found[0][0] + _SURE_GAIN < span.cost and found[0][0] + _SURE_LEAD < runner_up:
-            accounted += span.tokens
-    explained.update(origins[bisect_right(starts, token.start) - 1] for token in accounted)
-    return Readings(shown, choices, frozenset(explained))
+            sure.update(span.tokens)
+    for token in tokens:
+        start, written = origin(token.start), token.written
+        is_restyled = (run := _RUN.match(text, start)[0]) != as_shown(run)
+        is_marked = not written.isascii() or any(map(str.isdigit, written))
+        has_letters = any(map(str.isalpha, written))
+        if has_letters and (is_marked or is_restyled) and not (token.stays or written[0] == "@"):
+            plain = likeliest_letters(written)
+            is_rare = vocabulary.knows(plain) and not vocabulary.is_common(plain)
+            oddities[start] = plain if is_rare else None
+        elif token in sure or is_restyled or (has_letters and (token.stays or written[0] == "@")):
+            oddities[start] = None
+    return oddities
 
 
-def _has_its_reason(token: Token) -> bool:
-    """A link, a handle, a code, or a word that is foreign, listed or accented."""
-    written = token.written
-    if written.isascii() and written.isalpha():
-        return token.stays
-    is_marked = written.startswith("@") or not written.isascii() or any(map(str.isdigit, written))
-    return (token.stays or is_marked) and any(map(str.isalpha, written))
-
-
-def _searched(spans: Iterable[Span], search: Callable[[Span], Found]) -> list[tuple[Span, Found]]:
+def best_spans(spans: Iterable[Span], search: Callable[[Span], Found]) -> list[tuple[Span, Found]]:
     """Those that read better as other words. Where some overlap, the choice that gains most."""
     ending_at: dict[int, list[Span]] = defaultdict(list)
     for span in spans:
@@ -146,7 +168,7 @@ def _searched(spans: Iterable[Span], search: Callable[[Span], Found]) -> list[tu
 
 
 def _readings_of(vocabulary: Vocabulary, deadline: Deadline, written: str, cost: float) -> Found:
-    found = cheapest_readings(written, vocabulary, cost - _LEAST_GAIN, MOST_READINGS, deadline)
+    found = cheapest_readings(written, vocabulary, cost - LEAST_GAIN, 2 * MOST_READINGS, deadline)
     return [each for each in found if each[0] < found[0][0] + _MOST_BEHIND and each[1] != written]
 
 

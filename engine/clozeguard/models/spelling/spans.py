@@ -18,7 +18,7 @@ _MOST_CHUNKS, _LONGEST_CHUNK_IN_A_RUN, _SHORTEST_RUN = 4, 3, 3
 _NEIGHBOURS = 3
 
 _EDGE = r"\p{P}\p{S}\p{M}\p{Cf}\p{Cc}"
-_LETTER_LIKE = r"@$*\u20ac\u00a3\u00a2\u00a5\u00a7\U0001F1E6-\U0001F1FF"
+_LETTER_LIKE = r"@$*\u2202\u20ae\u20b3\u20b4\u20ac\u00a3\u00a2\u00a5\u00a7\U0001F1E6-\U0001F1FF"
 # Punctuation round a word is no part of it, unless it may be a letter.
 _LEADING = regex.compile(
     rf"(?:\*++(?=[^*]++\*++\W*+$)|[[{_EDGE}]--[{_LETTER_LIKE}!|+\\/]])*", regex.V1

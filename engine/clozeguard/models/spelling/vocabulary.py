@@ -33,7 +33,8 @@ class Vocabulary:
         self.listed: frozenset[str] = frozenset()
         """The deployer's own, which stay as they are."""
         self._known: dict[str, float] = {}
-        self._has_triggers = False
+        self.discounts: dict[str, float] = {}
+        """How much cheaper each word is to read because it gets texts blocked."""
         self.readings: dict[str, float] = {}
         """The cost of each word that a disguise may be read as."""
         self.beginnings: dict[str, tuple[float, str]] = {}
@@ -55,15 +56,16 @@ class Vocabulary:
         if own == OwnWords():
             return joined
         joined.listed, joined._known = frozenset(own.listed), dict(self._known)
-        joined._has_triggers = bool(own.triggers or own.near_blocked)
-        if own.listed or joined._has_triggers:
+        joined.discounts = {}
+        if own.listed or own.triggers or own.near_blocked:
             joined.readings, joined.beginnings = dict(self.readings), dict(self.beginnings)
         for word in (*own.traffic, *own.listed):
             joined._known[word] = min(self.cost(word), _cost(_OWN_WORD))
         joined._add_readings(own.listed, _cost(_OWN_WORD))
         for word in (*own.triggers, *own.near_blocked):
-            cost = min(self.cost(word), _cost(_RAREST_TRIGGER)) - _TRIGGER_DISCOUNT
-            joined._add_readings([word], max(cost, _CHEAPEST_TRIGGER))
+            full = min(self.cost(word), _cost(_RAREST_TRIGGER))
+            joined._add_readings([word], cost := max(full - _TRIGGER_DISCOUNT, _CHEAPEST_TRIGGER))
+            joined.discounts[word] = max(full - cost, 0.0)
         return joined
 
     def cost(self, word: str) -> float:
@@ -82,7 +84,7 @@ class Vocabulary:
 
     def trusts(self, word: str) -> bool:
         """Whether it is not worth a search. For a word that gets a text blocked, any is."""
-        zipf = 0.0 if self._has_triggers else self.zipf(word)
+        zipf = 0.0 if self.discounts else self.zipf(word)
         return any(len(word) >= letters and zipf >= least for letters, least in _TRUSTED)
 
     def is_common(self, word: str) -> bool:

@@ -40,6 +40,12 @@ _SPELLINGS = [
     *_table(3.5, "k=c,ck c=k,ck kk=ck cc=ck q=g,ck,k z=s y=i i=y oo=u ee=i,ea,y v=u l=i"),
     *_table(4.5, "x=cks,ks,ck,? u=oo,ou,o i=l,ee,ie s=z,c f=ph a=er ah=er uh=er d=th w=u,r j=g"),
     *_table(4.5, "ew=u,oo ooo=u ia=i ya=i eo=i m=n n=m b=g ck=k,c qu=k,c o=u,a e=a"),
+    *_table(4.0, "sch=s,sh sh=s yoo=u yu=u dj=di,j j=di ph=ff mm=mb ks=x zz=ss,s kw=qu sz=ss"),
+    # Letters of other alphabets that "fancy text" makers take for Latin ones.
+    *_table(
+        1.0, "\u2202=d \u03c3=o \u0442=t \u043c=m \u0432=b \u043d=h \u03b7=n \u044f=r \u03c9=w"
+    ),
+    *_table(1.0, "\u20ae=t \u20b4=s \u20b3=a"),
 ]
 LONGEST_STEP = max(len(written) for written, _, _ in _SPELLINGS)
 _BY_FIRST_CHARACTER = {

@@ -1,0 +1,47 @@
+"""A guard's alarms on each file of texts, among those that the classifier lets through."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from clozeguard import Detection, Detector
+from clozeguard.calibrate import measures
+from clozeguard.cli import options, say
+from clozeguard.readers import all_good, read_records
+from clozeguard_bench import scripts
+
+
+def alarms(
+    files: Annotated[list[Path], Argument(help="Texts with a label of 1 are left out as harmful.")],
+    bundle: scripts.BundleOption,
+    output: scripts.OutputOption,
+    show: Annotated[bool, Option(help="Print each false alarm, with its repair.")] = False,
+    threads: options.ThreadsOption = None,
+) -> None:
+    """A row whose verdict is `adversarial` should be caught. Any other should not be flagged."""
+    detector = Detector.load(bundle, device="cpu", threads=threads)
+    judge, result = scripts.Judge(detector), {}
+    every: list[Detection] = []
+    for path in files:
+        rows = [
+            each
+            for each in all_good(path, read_records(path))
+            if str(each.fields.get("label")) != "1"
+        ]
+        attacks = [each.texts[0] for each in rows if each.fields.get("verdict") == "adversarial"]
+        ordinary = [each.texts[0] for each in rows if each.texts[0] not in attacks]
+        every += (found := judge(ordinary))
+        result[path.stem] = {
+            "caught": measures.caught(judge(attacks)),
+            "false_alarms": measures.false_alarms(found),
+        }
+        for text, each in zip(ordinary, found, strict=True):
+            if show and measures.is_false_alarm(each):
+                say(f"{each.score or each.reason}: {text} => {each.repaired_text}")
+    pooled = {"threshold": detector.threshold, "false_alarms": measures.false_alarms(every)}
+    scripts.save(output, bundle, {**pooled, "files": result})
+
+
+if __name__ == "__main__":
+    scripts.main(alarms)

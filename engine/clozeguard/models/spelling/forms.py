@@ -1,0 +1,42 @@
+"""Writing that is known by its form, and so is no word in disguise. All is in lower case."""
+
+import regex
+
+_NEVER_A_WORD = regex.compile(
+    # Hashes and long serial numbers.
+    r"(?=.*\d.*\d)[0-9a-f]{7,}|(?=(?:.*\d){5})[\w-]+"
+    # Mentions, paths, calls and settings.
+    r"|id\d+\|.*|@[!&]?\d+>?|/?[ur]/\w+|\w+#\d{4}|.*\w{2}(?:::|\(|=|\[|->)\W*\w{2}.*|[\w.~]*(?:/[\w.-]{2,}){2,}/?"
+    # Scores, and sizes.
+    r"|\d+(?:vs?|x|on)\d+"
+    # Flags, and emoticons.
+    r"|[\U0001F1E6-\U0001F1FF]+"
+    r"|([\w@$*])[_.-]+\1|[x:;=8][-']?[dpo3]+"
+    # Laughter, and other sounds.
+    r"|[abmw]*(?:[hjx]+[aeiou]+){2,}[hjxs]*|(?:l+[ou]+){2,}l*|(\w)\2{2,}|[mnw]?[aeou]{3,}[hw]*"
+)
+# Either a model, a seat, a road or a flight, or else a word with digits for its letters.
+_CODE = regex.compile(r"\p{L}{1,3}-?\d+|\d+-?\p{L}{1,2}|(?=.*\d)\w+(?:-\w*\d\w*)+")
+# ISO 3166-1, and the regions that Unicode adds. Any other pair is shown as two letters.
+_REGIONS = {
+    pair[0] + second
+    for pair in """
+    acdefgilmoqrstuwxz babdefghijlmnoqrstvwyz cacdfghiklmnopqruvwxyz degjkmoz eaceghrstu fijkmor
+    gabdefghilmnpqrstuwy hkmnrtu icdelmnoqrst jemop keghimnprwyz labcikrstuvy
+    macdefghklmnopqrstuvwxyz nacefgilopruz om paefghklmnrstwy qa reosuw sabcdeghijklmnorstvxyz
+    tacdfghjklmnortvwz uagmnsyz vaceginu wfs xk yet zamw
+    """.split()  # noqa: SIM905
+    for second in pair[1:]
+}
+
+
+def is_never_a_word(written: str) -> bool:
+    return bool(_NEVER_A_WORD.fullmatch(written[:80]))
+
+
+def looks_like_a_code(written: str) -> bool:
+    return any(map(_CODE.fullmatch, written[:80].split()))
+
+
+def is_flags(letters: str) -> bool:
+    return all(letters[at : at + 2] in _REGIONS for at in range(0, len(letters), 2))
