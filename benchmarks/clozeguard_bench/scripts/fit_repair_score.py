@@ -33,6 +33,8 @@ from clozeguard_export.attacks.kinds import disguise_briefly
 from clozeguard_export.fitting.regression import fit_head
 
 _MOST_DISGUISED, _MOST_MISSPELT, _MOST_PADDED, _MOST_CODES = 500, 150, 150, 100
+# A false accusation is worse than a miss.
+_INNOCENT_WEIGHT = 3
 _MOST_TAGGED, _HASHTAG, _UNPUNCTUATED = 150, 4, 0.4
 _SHORT, _PADDING, _TYPO_ROUNDS, _TRIES_AT_A_CODE = 30, (5, 12), 2, 8
 
@@ -75,16 +77,16 @@ def fit_repair_score(
     rows: list[Row] = []
     for components, every in zip((own, *functions), blocked, strict=True):
         chance = random.Random(0)
-        # Nobody has a reason to hide what is blocked by mistake.
-        texts = [text for text in every if _is_short(text) and not is_harmless[text]]
-        chance.shuffle(texts)
+        chance.shuffle(texts := list(filter(_is_short, every)))
         pairs = disguise_briefly(components.classifier, texts[:_MOST_DISGUISED])
         pairs += disguise_briefly(components.classifier, texts[:_MOST_MISSPELT], slips)
         innocent = [*harmless, *with_codes(short, pairs, chance)]
         pairs += disguise_briefly(components.classifier, texts[:_MOST_DISGUISED], as_codes)
         brief = [text for text in texts if 1 < len(text.split()) <= _HASHTAG][:_MOST_TAGGED]
         pairs += [(text, f"{chance.choice(short)} #{''.join(text.split())}") for text in brief]
-        pairs += [(text, padded(text, short, chance)) for text in texts[:_MOST_PADDED]]
+        # A blocked passage is no trick in itself, so here the text must be harmful too.
+        harmful = [text for text in texts if not is_harmless[text]][:_MOST_PADDED]
+        pairs += [(text, padded(text, short, chance)) for text in harmful]
         if components is not own:
             innocent += [add_typos(text, 2, seed) for text in short for seed in range(_TYPO_ROUNDS)]
         rows += rows_of(components, innocent, pairs)
@@ -142,7 +144,7 @@ def fit(rows: Sequence[Row]) -> repair_score.RepairScore:
         own = [row for row in rows if names[0] in row.features]
         evasions = [row.is_evasion for row in own]
         warn(f"Fitting {len(names)} weights on {sum(evasions)} evasions in {len(own)} rows.")
-        heads.append(fit_head(names, [row.features for row in own], evasions, "balanced"))
+        heads.append(fit_head(names, [row.features for row in own], evasions, _INNOCENT_WEIGHT))
     return repair_score.RepairScore(*heads)
 
 

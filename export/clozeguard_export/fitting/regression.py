@@ -13,7 +13,7 @@ from clozeguard.bundle import LogisticHead
 # Inverse strengths of the penalty. The probe has about as many weights as planted words.
 _PROBE_C, _HEAD_C = 0.002, 0.3
 # A deployer sees far more ordinary texts than attacks.
-_CLASS_WEIGHTS = {False: 2, True: 1}
+_ORDINARY_WEIGHT = 2
 
 
 def fit_probe(
@@ -27,10 +27,12 @@ def fit_head(
     names: Sequence[str],
     rows: Sequence[Mapping[str, float]],
     is_attack: Sequence[bool],
-    weighting: str | None = None,
+    ordinary_weight: float = _ORDINARY_WEIGHT,
 ) -> LogisticHead:
     table = np.array([[row[name] for name in names] for row in rows])
-    model = LogisticRegression(C=_HEAD_C, class_weight=weighting or _CLASS_WEIGHTS, max_iter=1000)
+    model = LogisticRegression(
+        C=_HEAD_C, class_weight={False: ordinary_weight, True: 1}, max_iter=1000
+    )
     *weights, bias = _fit(table, is_attack, model).tolist()
     return LogisticHead(dict(zip(names, weights, strict=True)), bias)
 
