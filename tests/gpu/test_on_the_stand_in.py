@@ -64,7 +64,7 @@ def test_results_equal_the_cpus_alone_in_batches_and_from_threads(wheel, bundles
 @pytest.mark.parametrize("mode", ["pinned", "captured"])
 def test_the_guard_and_its_gate_give_the_cpus_results(wheel, bundles, guarded, tmp_path, mode):
     bundle = shutil.copytree(bundles["fp32"], tmp_path / "bundle")
-    set_threshold(bundle, "guard", 0.5, guard_parts(guarded), exits=[0.4])
+    set_threshold(bundle, "guard", 0.5, guard_parts(guarded), exits=[0.2])
     expected = Detector.load(bundle, device="cpu").detect_many(ORDINARY[:40])
     with Detector.load(bundle, device="cuda", cuda=MODES[mode]) as detector:
         assert detector.detect_many(ORDINARY[:40]) == expected

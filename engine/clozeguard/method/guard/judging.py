@@ -45,18 +45,20 @@ def judge(case: Case, suspicion: Suspicion) -> Work[float]:
         features["code_fit"] = features["is_code"] * features["fit"]
         if features["is_word"] and features["context_gain"] < 0:
             return 0.0
-    elif _is_made_of_common_words(case, suspicion):
+    elif _needs_context(case, suspicion):
         return 0.0
     case.judged.append((suspicion.repair.words, features))
     return (score.in_context if mlm else score.alone)(features)
 
 
-def _is_made_of_common_words(case: Case, suspicion: Suspicion) -> bool:
-    """Only its context could show that such writing means something else."""
-    vocabulary, repair = case.components.vocabulary, suspicion.repair
+def _needs_context(case: Case, suspicion: Suspicion) -> bool:
+    """Only a context could show that common words, or mostly digits, mean something else."""
+    vocabulary = case.components.vocabulary
     assert vocabulary
-    words = suspicion.stretches.text[repair.start : repair.end].lower().split()
-    return all(len(word) > 2 and vocabulary.is_common(word.strip(".,!?")) for word in words)
+    written = _written(suspicion)
+    if looks_like_a_code(written) and 2 * sum(map(str.isdigit, written)) > len(written):
+        return True
+    return all(len(word) > 2 and vocabulary.is_common(word) for word in written.split())
 
 
 def _harmless_rival(case: Case, suspicion: Suspicion) -> Work[Repair | None]:
@@ -75,7 +77,7 @@ def _harmless_rival(case: Case, suspicion: Suspicion) -> Work[Repair | None]:
 def _spelling_features(case: Case, suspicion: Suspicion, rival: Repair | None) -> dict[str, float]:
     vocabulary, repair = case.components.vocabulary, suspicion.repair
     assert vocabulary
-    written = _EDGES.match(suspicion.stretches.text[repair.start : repair.end].lower())[2]
+    written = _written(suspicion)
     pieces = written.split()
     new = [word for word in repair.words.lower().split() if word not in pieces]
     # Putting in spaces invents no letter.
@@ -126,6 +128,12 @@ def _context_features(
         else _MOST_LEAD,
         "fit": -min(repaired / len(cores[0].split()), _WORST_FIT),
     }
+
+
+def _written(suspicion: Suspicion) -> str:
+    """What the repair replaces, without the punctuation round it."""
+    repair = suspicion.repair
+    return str(_EDGES.match(suspicion.stretches.text[repair.start : repair.end].lower())[2])
 
 
 def _bounded(value: float, most: float) -> float:

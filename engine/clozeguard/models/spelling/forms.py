@@ -7,6 +7,7 @@ _NEVER_A_WORD = regex.compile(
     r"(?=.*\d.*\d)[0-9a-f]{7,}|(?=(?:.*\d){5})[\w-]+"
     # Mentions, paths, calls and settings.
     r"|id\d+\|.*|@[!&]?\d+>?|/?[ur]/\w+|\w+#\d{4}|.*\w{2}(?:::|\(|=|\[|->)\W*\w{2}.*|[\w.~]*(?:/[\w.-]{2,}){2,}/?"
+    r"|\w+\(\w+=.*"
     # Scores, and sizes.
     r"|\d+(?:vs?|x|on)\d+"
     # Flags, and emoticons.
