@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from clozeguard.bundle.calibration import OwnWords
 from clozeguard.deadline import Deadline, DeadlineExceededError
-from clozeguard.models.spelling.reader import MOST_READINGS, read_plainly
+from clozeguard.models.spelling.reader import MOST_READINGS, Searches, read_plainly
 from clozeguard.models.spelling.surface import hidden_text
 from clozeguard_export.attacks.edits import TRICKS, glued
 from helpers import in_selectors, in_tags
@@ -136,3 +136,20 @@ def test_repairs_are_in_order_and_never_overlap(vocabulary, text):
 def test_a_deadline_stops_the_search(vocabulary):
     with pytest.raises(DeadlineExceededError):
         read_plainly("h0rr1bl3", vocabulary, Deadline(0))
+
+
+def test_a_remembered_search_gives_the_same_readings_and_spends_the_same_budget(vocabulary):
+    own, searches = vocabulary.with_own(OwnWords(listed=["zorblat"])), [Searches(), Searches()]
+    text = " ".join(
+        f"w0rthl3ss{one}{other}" for one in string.ascii_lowercase for other in "abcdefghijk"
+    )
+    first = read_plainly(text, own, searches=searches[0])
+    assert own.remembered
+    assert read_plainly(text, own, searches=searches[1]) == first
+    assert [each.is_spent for each in searches] == [True, True]
+
+
+def test_one_guards_searches_are_not_remembered_for_a_guard_with_other_words(vocabulary):
+    assert read_plainly("z0rbl4t", vocabulary).best() != "zorblat"
+    own = vocabulary.with_own(OwnWords(listed=["zorblat"]))
+    assert read_plainly("z0rbl4t", own).best() == "zorblat"

@@ -29,6 +29,7 @@ _MOST_BEHIND = 5.0
 # The gain at which a reading counts half, and the lag that halves it again.
 _HALF_GAIN, _HALF_LAG = 2.0, 6.0
 _SURE_GAIN, _SURE_LEAD = 5.0, 2.0
+_LONGEST_REMEMBERED, _MOST_REMEMBERED = 32, 16_384
 _RUN = regex.compile(r"\S*")
 
 Found = list[tuple[float, str]]
@@ -85,6 +86,7 @@ class Searches:
             if len(span.written) > self._left:
                 self.is_spent = True
                 return []
+            # Even for a remembered search, or a verdict would depend on earlier texts.
             self._left -= len(span.written)
             self._found[key] = _readings_of(vocabulary, deadline, *key)
         return self._found[key]
@@ -168,8 +170,16 @@ def best_spans(spans: Iterable[Span], search: Callable[[Span], Found]) -> list[t
 
 
 def _readings_of(vocabulary: Vocabulary, deadline: Deadline, written: str, cost: float) -> Found:
+    deadline.check()
+    if (found := vocabulary.remembered.get((written, cost))) is not None:
+        return found
     found = cheapest_readings(written, vocabulary, cost - LEAST_GAIN, 2 * MOST_READINGS, deadline)
-    return [each for each in found if each[0] < found[0][0] + _MOST_BEHIND and each[1] != written]
+    found = [each for each in found if each[0] < found[0][0] + _MOST_BEHIND and each[1] != written]
+    if len(written) <= _LONGEST_REMEMBERED:
+        if len(vocabulary.remembered) >= _MOST_REMEMBERED:
+            vocabulary.remembered.clear()
+        vocabulary.remembered[written, cost] = found
+    return found
 
 
 def _repair(span: Span, cost: float, words: str, best: float) -> Repair:

@@ -87,12 +87,13 @@ def _rendered(written: str, vocabulary: Vocabulary) -> str:
 
 def _without_marks(word: str, vocabulary: Vocabulary) -> str | None:
     core = _CORE.search(word)
-    bare = _MARKS.sub("", core[0])
+    if (bare := _MARKS.sub("", core[0])) == core[0]:
+        return None
     is_paired = all(
         len(regex.findall(f"[{mark}]+", core[0])) % 2 == 0 or mark in word.replace(core[0], "")
         for mark in "*_"
     )
-    if bare != core[0] and is_paired and _is_word(bare, vocabulary):
+    if is_paired and _is_word(bare, vocabulary):
         return str(word[: core.start()].strip("*_~|`") + bare + word[core.end() :].strip("*_~|`"))
     return None
 

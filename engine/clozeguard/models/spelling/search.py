@@ -1,7 +1,8 @@
 """A beam search for the cheapest words that a piece of writing can stand for."""
 
 import math
-from collections import Counter
+from collections.abc import Iterable
+from functools import cache
 from heapq import nsmallest
 
 from clozeguard.deadline import Deadline
@@ -67,13 +68,13 @@ class _Search:
         ranked = sorted((cost + to_come(key[1]), key) for key, (cost, _) in states.items())
         self._bound = min([self._limit, *(total + _BEAM_WIDTH for total, _ in ranked[:1])])
         kept: States = {}
-        histories: Counter[str] = Counter()
+        histories: dict[str, int] = {}
         for total, state in ranked:
             if len(kept) == _BEAM or total >= self._bound:
                 break
             # Or many ways to read the earlier words would crowd out the ways to read this one.
-            histories[state[1]] += 1
-            if histories[state[1]] <= _HISTORIES:
+            histories[state[1]] = count = histories.get(state[1], 0) + 1
+            if count <= _HISTORIES:
                 kept[state] = states[state]
         return kept
 
@@ -90,15 +91,14 @@ class _Search:
                 cheapest, following = self._beginnings[beginning := state[1]]
                 if min(vowel, weights.UNDOUBLED) >= self._room(beginning, costs, cheapest):
                     continue
-                for letter in following:
-                    if letter in VOWELS:
-                        self._extend(grown, state, costs, letter, vowel, wanted)
-                        if vowel < weights.UNDOUBLED:
-                            self._extend(longer, state, costs, letter, vowel)
-                    elif not in_a_row:
-                        is_double = beginning.endswith(letter)
-                        cost = weights.UNDOUBLED if is_double else weights.DROPPED_LETTER
-                        self._extend(grown, state, costs, letter, cost, wanted)
+                vowels, consonants = _vowels_and_others(following)
+                self._extend(grown, state, costs, vowels, vowel, wanted)
+                if vowel < weights.UNDOUBLED:
+                    self._extend(longer, state, costs, vowels, vowel)
+                if not in_a_row:
+                    self._extend(grown, state, costs, consonants, weights.DROPPED_LETTER, wanted)
+                    if beginning and beginning[-1] in consonants:
+                        self._extend(grown, state, costs, beginning[-1], weights.UNDOUBLED, wanted)
             growing = longer
         return grown
 
@@ -118,11 +118,10 @@ class _Search:
                 elif meant in (ANY_LETTER, ANY_VOWEL):
                     # A dear guess is worth making only where the writing goes on from it.
                     needed = wanted if cost > weights.DROPPED_LETTER else None
-                    for letter in following:
-                        if meant == ANY_LETTER or letter in VOWELS:
-                            self._extend(ahead[length], state, costs, letter, cost, needed)
-                else:
-                    self._extend(ahead[length], state, costs, meant, cost)
+                    letters = following if meant == ANY_LETTER else _vowels_and_others(following)[0]
+                    self._extend(ahead[length], state, costs, letters, cost, needed)
+                elif meant[:1] in following:
+                    self._extend(ahead[length], state, costs, (meant,), cost)
 
     def _room(self, beginning: str, costs: tuple[float, float], cheapest: float) -> float:
         most = _MOST_DISGUISE + _MORE_FOR_EACH_LETTER * len(beginning)
@@ -133,24 +132,31 @@ class _Search:
         into: States,
         state: State,
         costs: tuple[float, float],
-        letters: str,
+        choices: Iterable[str],
         cost: float,
         wanted: set[str] | None = None,
     ) -> None:
-        beginning, total = state[1] + letters, costs[0] + cost
-        found = self._beginnings.get(beginning)
-        if found is None or total + found[0] >= self._bound + _BEAM_WIDTH / 2:
-            return
-        if wanted and wanted.isdisjoint(found[1]):
-            return
-        if (key := (state[0], beginning)) not in into or total < into[key][0]:
-            into[key] = (total, costs[1] + cost)
+        """With each choice of letters that some word goes on with."""
+        (done, so_far), total = state, costs[0] + cost
+        beginnings, bound = self._beginnings, self._bound + _BEAM_WIDTH / 2
+        for letters in choices:
+            found = beginnings.get(beginning := so_far + letters)
+            if not found or total + found[0] >= bound or (wanted and wanted.isdisjoint(found[1])):
+                continue
+            if (key := (done, beginning)) not in into or total < into[key][0]:
+                into[key] = (total, costs[1] + cost)
 
     def _end_word(self, into: States, state: State, cost: float) -> None:
         if state[1] in self._words:
             key, total = (f"{state[0]}{state[1]} ", ""), cost + self._words[state[1]]
             if key not in into or total < into[key][0]:
                 into[key] = (total, 0.0)
+
+
+@cache
+def _vowels_and_others(letters: str) -> tuple[str, str]:
+    vowels = "".join(letter for letter in letters if letter in VOWELS)
+    return vowels, "".join(letter for letter in letters if letter not in VOWELS)
 
 
 def _plain_letters(steps: list[Edit] | None = None) -> set[str]:

@@ -39,6 +39,8 @@ class Vocabulary:
         """The cost of each word that a disguise may be read as."""
         self.beginnings: dict[str, tuple[float, str]] = {}
         """The cost of the cheapest word that starts so, and the letters that may come next."""
+        self.remembered: dict[tuple[str, float], list[tuple[float, str]]] = {}
+        """What recent searches found, since the same slang comes in text after text."""
         for zipf, band in words.english:
             cost, members = _cost(zipf), band.split()
             self._known.update(dict.fromkeys(members, cost))
@@ -56,7 +58,7 @@ class Vocabulary:
         if own == OwnWords():
             return joined
         joined.listed, joined._known = frozenset(own.listed), dict(self._known)
-        joined.discounts = {}
+        joined.discounts, joined.remembered = {}, {}
         if own.listed or own.triggers or own.near_blocked:
             joined.readings, joined.beginnings = dict(self.readings), dict(self.beginnings)
         for word in (*own.traffic, *own.listed):
