@@ -24,12 +24,15 @@ def test_every_arm_runs_on_the_same_texts(bundles, texts, tmp_path):
     assert list(arms) == [
         *(f"{runtime}-mlmd" for runtime in ("torch", "fp32", "int8")),
         *(f"{runtime}-gradmlmd" for runtime in ("torch", "fp32", "int8")),
-        *("int8-gradmlmd-k1", "int8-guard", "int8-guard-no-exact", "int8-confidence"),
+        *("int8-gradmlmd-k1", "int8-guard", "int8-guard-no-exact"),
+        *("torch-pipeline", "int8-confidence"),
     ]
     assert all(name in done.out for name in arms)
     assert (result["format_version"], result["input"]["texts"]) == (1, len(SENTENCES))
     for method in ("mlmd", "gradmlmd"):
         assert arms[f"torch-{method}"]["scores"] == arms[f"fp32-{method}"]["scores"]
+    alone = pytest.approx(arms["int8-confidence"]["scores"], abs=1e-4)
+    assert arms["torch-pipeline"]["scores"] == alone
     assert arms["int8-gradmlmd-k1"]["queries_saved"] > arms["int8-gradmlmd"]["queries_saved"] > 0.5
     assert arms["int8-gradmlmd"]["peak_memory_mb"] > 10
 

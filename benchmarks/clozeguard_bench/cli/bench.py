@@ -22,7 +22,7 @@ from clozeguard.readers import read_texts
 from clozeguard.runtime import Hardware
 from clozeguard.runtime.choice import check_runtime, require_cuda_precision
 from clozeguard.runtime.cuda.requirements import require_cuda
-from clozeguard_bench.speed.arms import Arm, cpu_arms, cuda_arms, optimum_arm, rival_arm
+from clozeguard_bench.speed.arms import PIPELINE, Arm, cpu_arms, cuda_arms, optimum_arm, rival_arm
 from clozeguard_bench.speed.latency import time_arms
 from clozeguard_export.results import result_header
 
@@ -77,8 +77,9 @@ def bench(
     if victim.head != "softmax" or not (
         victim.source.revision or Path(victim.source.name).is_dir()
     ):
-        warn("Only the engine is timed: the reference takes a softmax model from transformers.")
-        offered = [arm for arm in offered if arm.runtime == precision]
+        warn("PyTorch's MLMD is not timed: it takes a softmax model from transformers.")
+        named = [arm for arm in offered if arm.method == PIPELINE and arm.name in (arm_names or ())]
+        offered = [arm for arm in offered if arm.runtime == precision] + named
     arms = _choose_arms(offered, arm_names, precision)
     if rival:
         arms.append(rival_arm(Bundle.open(rival)))

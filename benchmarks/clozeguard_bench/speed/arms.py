@@ -18,7 +18,7 @@ from clozeguard.models import Victim
 from clozeguard.runtime import CpuDevice, GraphSet, Hardware
 
 TORCH = "torch"
-CONFIDENCE = "confidence"
+CONFIDENCE, PIPELINE = "confidence", "pipeline"
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,8 @@ def cpu_arms(precision: str) -> list[Arm]:
     if precision == "int8":
         arms.append(Arm(precision, "guard-no-exact", PROFILES["guard"], exact=False))
     # The classifier alone, which masks nothing.
-    return [*arms, Arm(precision, CONFIDENCE, Settings(r=0, k=0))]
+    alone = Settings(r=0, k=0)
+    return [*arms, Arm(TORCH, PIPELINE, alone), Arm(precision, CONFIDENCE, alone)]
 
 
 def rival_arm(bundle: Bundle) -> Arm:
@@ -126,6 +127,8 @@ def _load(arm: Arm, bundle: Path, threads: int | None) -> None:
     global _run
     if arm.method == CONFIDENCE:
         _run = _load_classifier(bundle, threads)
+    elif arm.method == PIPELINE:
+        _run = _load_pipeline(bundle, threads)
     else:
         _run = (_load_reference if arm.runtime == TORCH else _load_engine)(arm, bundle, threads)
 
@@ -160,6 +163,29 @@ def _load_classifier(folder: Path, threads: int | None) -> Callable[[str], Call]
         [answer] = victim.answer([victim.read(text)])
         doubt = 1 - victim.rule.confidence(answer.logits)
         return Call(time.perf_counter() - started, doubt, Queries(victim=1))
+
+    return run
+
+
+def _load_pipeline(folder: Path, threads: int | None) -> Callable[[str], Call]:
+    """The unguarded classifier as most people run it, with transformers' own defaults."""
+    import torch
+    from transformers import pipeline
+
+    if threads:
+        torch.set_num_threads(threads)
+    victim = Bundle.open(folder).manifest.victim
+    try:
+        classify = pipeline(
+            "text-classification", victim.source.name, revision=victim.source.revision, device="cpu"
+        )
+    except (OSError, ValueError) as error:
+        raise InputError(f"The pipeline arm needs the bundle's source model: {error}") from error
+
+    def run(text: str) -> Call:
+        started = time.perf_counter()
+        [top] = classify(text, truncation=True, max_length=victim.max_tokens)
+        return Call(time.perf_counter() - started, 1 - top["score"], Queries(victim=1))
 
     return run
 
