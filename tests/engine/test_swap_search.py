@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from clozeguard import Detector, Queries
-from clozeguard.bundle import Bundle, load_calibration
+from clozeguard.bundle import Bundle, load_calibration, write_record
 from clozeguard.bundle.guard_parts import LogisticHead
 from clozeguard.bundle.thesaurus import read_thesaurus
 from clozeguard.calibrate import digest
@@ -114,11 +114,17 @@ def test_the_exits_leave_room_for_the_alarms_that_are_allowed(scores, rate):
     assert rate * len(steps) <= examined <= rate**0.8 * len(steps) + 2
 
 
+def with_rounding_error(source, folder, error):
+    manifest = Bundle.open(copy := shutil.copytree(source, folder / "bundle")).manifest
+    victim = replace(manifest.victim, rounding_error=error)
+    write_record(copy / "manifest.json", replace(manifest, victim=victim))
+    return copy
+
+
 @pytest.mark.parametrize("profile", ["guard", "mlmd"])
-def test_without_exact_only_a_narrow_margin_takes_the_second_pass(guarded, profile, monkeypatch):
-    # The tiny classifier is never as sure as a real one.
-    monkeypatch.setattr("clozeguard.models.victim._WIDE_MARGIN", 0.5)
-    exact, rough = (Detector.load(guarded, profile, exact=each) for each in (True, False))
+def test_without_exact_only_a_narrow_margin_takes_the_second_pass(guarded, profile, tmp_path):
+    bundle = with_rounding_error(guarded, tmp_path, 0.5 / 6)
+    exact, rough = (Detector.load(bundle, profile, exact=each) for each in (True, False))
     kinds = set()
     for before, after in zip(
         *(each.detect_many(ORDINARY[:60]) for each in (exact, rough)), strict=True
@@ -128,6 +134,22 @@ def test_without_exact_only_a_narrow_margin_takes_the_second_pass(guarded, profi
         assert after.label == before.label
         assert is_exact or first - second > 0.5
     assert kinds == {True, False}
+
+
+def test_the_error_measured_at_export_keeps_every_label_of_other_texts(guarded):
+    exact, rough = (
+        Detector.load(guarded, exact=each).detect_many(ORDINARY) for each in (True, False)
+    )
+    assert [each.label for each in rough] == [each.label for each in exact]
+    rounded = [one.logits != other.logits for one, other in zip(exact, rough, strict=True)]
+    assert sum(rounded) > len(ORDINARY) / 2
+
+
+def test_a_bundle_with_no_measured_error_keeps_its_wide_band(guarded, tmp_path):
+    bundle = with_rounding_error(guarded, tmp_path, None)
+    exact, rough = (Detector.load(bundle, exact=each).detect(TEXT) for each in (True, False))
+    assert max(exact.logits.values()) - min(exact.logits.values()) < 1.4
+    assert rough.logits == exact.logits
 
 
 def test_a_scan_is_not_resumed_with_another_kind_of_label(guarded, tmp_path):

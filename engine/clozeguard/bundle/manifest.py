@@ -62,6 +62,8 @@ class VictimSpec(msgspec.Struct, frozen=True):
     """For a classifier of pairs, the text that is examined."""
     keeps_rows_apart: bool = False
     """Export saw that no bit of a row's outputs depends on its batch. Fused graphs are built so."""
+    rounding_error: Annotated[float, msgspec.Meta(ge=0)] | None = None
+    """The most that int8 moved a margin at export, in logits."""
 
     def __post_init__(self) -> None:
         if len(self.thresholds) != (len(self.labels) if self.head == "sigmoid" else 0):

@@ -24,8 +24,9 @@ from clozeguard.runtime.graph import Graph, GraphSet
 
 # The backward pass keeps every layer's activations, so its batches are smaller.
 _ANSWER_BATCH_SHARE = 1 / 3
-# In logits. Nearer the boundary than this, int8 is not trusted with the label.
-_WIDE_MARGIN = 1.5
+# int8 is trusted with a decision only this many of its errors from the boundary. Export measures
+# them on a few texts, and the worst among hundreds is several times theirs.
+_SAFE_ERRORS, _UNMEASURED_ERROR = 6, 0.25
 
 
 class Victim(Classifier):
@@ -43,7 +44,8 @@ class Victim(Classifier):
         self.spec = spec = bundle.manifest.victim
         self.rule = rule_for(spec, block)
         self.shares_batches = spec.route == "fused" or spec.keeps_rows_apart
-        self._labels = rule_for(spec)
+        error = _UNMEASURED_ERROR if spec.rounding_error is None else spec.rounding_error
+        self._safe_margin = _SAFE_ERRORS * error
         self._tokenizer = bundle.tokenizer(VICTIM_TOKENIZER)
         self._side = spec.truncation_side
         self._normalised = lru_cache(4096)(partial(normalised, self._tokenizer))
@@ -147,8 +149,7 @@ class Victim(Classifier):
         return tokenise(self._tokenizer, self.spec, self._side, *parts)
 
     def _is_clear(self, logits: Logits) -> bool:
-        """Of every label, and not only of those that are blocked."""
-        return self._labels.margin(logits, logits) > _WIDE_MARGIN
+        return self.rule.margin(logits, logits) > self._safe_margin
 
     def _logits(self, rows: list[TokenIds], deadline: Deadline, exact: bool) -> list[Logits]:
         graph = self.answer_graph if exact else self.refill_graph

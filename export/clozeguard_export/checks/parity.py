@@ -106,6 +106,16 @@ def _measure_classifier(
     return figures, readings, importances
 
 
+def measure_rounding(bundle: Bundle) -> float | None:
+    """The most that int8 moves any label's margin, where it may stand in for fp32."""
+    if not bundle.has_graph("rough"):
+        return None
+    engine = Victim(bundle, GraphSet(CpuDevice()))
+    errors = np.subtract(engine.classify(PARITY_TEXTS), engine.classify_exactly(PARITY_TEXTS))
+    is_softmax = engine.spec.head == "softmax"
+    return float((np.ptp(errors, axis=1) if is_softmax else np.abs(errors)).max())
+
+
 def check_parity(figures: dict[str, float], precision: str) -> None:
     failures = [
         f"{name} is {figures[name]:.3g} and must be {limit.describe(precision)}"

@@ -44,7 +44,7 @@ Le café était fermé, so we walked back to the hotel 😀
 Great.
 """.splitlines()
 
-# Parity is measured on these, which set nothing.
+# Parity and int8's error are measured on these, which set no weight.
 PARITY_TEXTS = """\
 a tender , funny film about growing old in a town that has stopped noticing .
 the director mistakes volume for excitement , and the cast looks embarrassed .
