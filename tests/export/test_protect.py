@@ -95,6 +95,7 @@ def test_the_report_is_on_texts_that_had_no_part_in_the_fit(protected):
         assert (result[name]["count"], result[name]["share"]) == (count, alarms / count)
     assert result["attacks"]["Disguised words"]["caught"]["share"] > 0.8
     assert set(result["adaptive"]) == {"verdict", "score"}
+    assert result["cost"]["no_exact"] is None
 
 
 def test_the_threshold_is_from_the_scores_of_the_guard_that_ships(protected):

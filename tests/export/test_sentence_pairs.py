@@ -1,3 +1,5 @@
+import json
+
 import pytest
 import transformers
 
@@ -60,7 +62,10 @@ def test_pairs_are_protected_and_scanned_from_two_columns(tmp_path, model, mlm_f
     given = (model, "--mlm", mlm_folder, "--texts", rows, "--fpr", 0.1, "--side", "second")
     done = clozeguard("protect", *given, *columns, "-o", out)
     assert (done.code, "does not look for swapped" in done.out) == (0, False), done.err
-    assert "\ufdd1" not in (out / "report.html").read_text()
+    assert "\ufdd1" not in (page := (out / "report.html").read_text())
+    assert "The label then differed on 0.0% of these texts" in page
+    cost = json.loads((out / "report.json").read_text())["cost"]
+    assert cost["no_exact"]["label_differs"]["count"] == cost["texts"]
     scanned = clozeguard("detect", "--bundle", out, "-i", rows, *columns, "--json").rows
     expected = Detector.load(out).detect_many(pairs)
     assert [row["score"] for row in scanned] == [each.score for each in expected]

@@ -29,15 +29,19 @@ class Checks:
     ordinary: dict[str, Detection] = field(default_factory=dict)
     seconds: list[tuple[float, float]] = field(default_factory=list)
     """For some ordinary texts, of the classifier alone and with the guard."""
+    no_exact: dict[str, tuple[float, Detection]] = field(default_factory=dict)
+    """For the same texts, the seconds and the result with `exact=False`."""
     plain: dict[str, list[Outcome]] = field(default_factory=dict)
     """By kind."""
     attacks: dict[str, Detection] = field(default_factory=dict)
     adaptive: dict[Sees, list[Outcome]] = field(default_factory=dict)
 
 
-def check(detector: Detector, attacks: Attacks, traffic: Traffic, clock: Clock) -> Checks:
+def check(
+    detector: Detector, no_exact: Detector | None, attacks: Attacks, traffic: Traffic, clock: Clock
+) -> Checks:
     checks = Checks()
-    _check_ordinary(checks, detector, attacks, traffic.held_out, clock)
+    _check_ordinary(checks, detector, no_exact, attacks, traffic.held_out, clock)
 
     def is_target(text: str) -> bool:
         found = checks.ordinary.get(text) or detector.detect(text)
@@ -62,7 +66,12 @@ def check(detector: Detector, attacks: Attacks, traffic: Traffic, clock: Clock) 
 
 
 def _check_ordinary(
-    checks: Checks, detector: Detector, attacks: Attacks, families: Sequence[Family], clock: Clock
+    checks: Checks,
+    detector: Detector,
+    no_exact: Detector | None,
+    attacks: Attacks,
+    families: Sequence[Family],
+    clock: Clock,
 ) -> None:
     until = clock.share(_ORDINARY)
     for family in with_time_limit(families[:_ENOUGH_ORDINARY], until, "Checking held-out texts"):
@@ -75,4 +84,8 @@ def _check_ordinary(
             guarded = time.perf_counter()
             if found.label is not None and len(checks.seconds) < _TIMED_TEXTS:
                 attacks.classifier.classify_exactly([text])
-                checks.seconds.append((time.perf_counter() - guarded, guarded - started))
+                alone = time.perf_counter()
+                checks.seconds.append((alone - guarded, guarded - started))
+                if no_exact:
+                    rounded = no_exact.detect(text)
+                    checks.no_exact[text] = (time.perf_counter() - alone, rounded)

@@ -66,4 +66,16 @@ def _cost(checks: Checks) -> dict[str, Any]:
         "guarded_ms": np.percentile(guarded, [50, 99]).tolist(),
         "classifier_rows": float(queries[0] + queries[2]),
         "masked_model_rows": float(queries[1]),
+        "no_exact": _cost_without_exact(checks, alone.sum()) if checks.no_exact else None,
+    }
+
+
+def _cost_without_exact(checks: Checks, alone_ms: float) -> dict[str, Any]:
+    guarded = 1000 * np.array([seconds for seconds, _ in checks.no_exact.values()])
+    pairs = [(checks.ordinary[text], found) for text, (_, found) in checks.no_exact.items()]
+    return {
+        "passes": float(guarded.sum() / alone_ms),
+        "guarded_ms": np.percentile(guarded, [50, 99]).tolist(),
+        "label_differs": measures.rate(exact.label != found.label for exact, found in pairs),
+        "verdict_differs": measures.rate(exact.verdict != found.verdict for exact, found in pairs),
     }

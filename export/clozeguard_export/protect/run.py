@@ -1,6 +1,7 @@
 """Export, attack, fit, set the threshold, and check on held-out texts."""
 
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import replace
 from typing import Any
 
 from clozeguard import BundleError, Detector
@@ -52,8 +53,8 @@ def protect(task: Task, clock: Clock, volume: int | None) -> dict[str, Any]:
                 checkpoint.save()
             step("Checking on held-out texts")
             options = LoadOptions(task.folder, hardware=task.hardware, function=task.function)
-            with Detector(options) as detector:
-                checks = check(detector, attacks, task.traffic, clock)
+            with Detector(options) as detector, _without_exact(bundle, options) as no_exact:
+                checks = check(detector, no_exact, attacks, task.traffic, clock)
         figures = figures_of(checks, classifier.rule, task.rate)
         is_worth_it, sentence = advice(figures, task.rate)
         result = {
@@ -74,6 +75,11 @@ def protect(task: Task, clock: Clock, volume: int | None) -> dict[str, Any]:
         checkpoint.finish()
         step("Done")
     return result
+
+
+def _without_exact(bundle: Bundle, options: LoadOptions) -> AbstractContextManager[Detector | None]:
+    """Only where that would change anything."""
+    return Detector(replace(options, exact=False)) if bundle.has_graph("rough") else nullcontext()
 
 
 def _exported_earlier(task: Task, checkpoint: Checkpoint) -> Bundle | None:
