@@ -13,10 +13,12 @@ from clozeguard.bundle.calibration import load_calibration
 from clozeguard.calibrate import rate
 from clozeguard.calibrate.evidence import digest
 from clozeguard.calibrate.measures import paired_gain
+from clozeguard.deadline import Deadline
 from clozeguard.method import PROFILES
 from clozeguard_export.attacks import kinds
-from clozeguard_export.protect import pacing, run
+from clozeguard_export.protect import checking, pacing, run
 from clozeguard_export.protect.advice import advice
+from clozeguard_export.protect.clock import Clock
 from clozeguard_export.protect.findings import ALL_KINDS
 from clozeguard_export.protect.task import hold_out
 from helpers import ORDINARY, clozeguard
@@ -139,6 +141,19 @@ def test_texts_to_attack_are_no_part_of_the_traffic(tmp_path, protect):
         == len(hold_out(passing, blocked, 0.1).held_out_to_attack)
         > 15
     )
+
+
+def test_plain_attacks_overrun_their_share_until_there_are_enough_for_advice(tmp_path, protect):
+    (blocked := tmp_path / "blocked.txt").write_text("\n".join(traffic(160)[::2]))
+
+    def share(self, share):
+        return Deadline(0 if share == checking._PLAIN else 1e7)
+
+    with patch.object(Clock, "share", share), patch.object(checking, "_FEWEST_FOOLED", 7):
+        protect_on(
+            traffic(160)[1::2], tmp_path, protect, "--attack-texts", tmp_path / "blocked.txt"
+        )
+    assert figures(tmp_path / "out")["attacks"][ALL_KINDS]["gain_over_threshold"]["count"] == 7
 
 
 def test_the_page_stands_alone_and_keeps_markup_as_text(protected):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from clozeguard import Detection, Detector
-from clozeguard.calibrate import Family
+from clozeguard.calibrate import FEWEST_ATTACKED_TEXTS, Family
 from clozeguard.calibrate.measures import gets_through
 from clozeguard.deadline import DeadlineExceededError
 from clozeguard.progress import with_time_limit
@@ -17,7 +17,9 @@ from clozeguard_export.protect.clock import Clock
 from clozeguard_export.protect.task import Traffic
 
 # Each is a share of the time that is left when its step begins.
-_ORDINARY, _PLAIN = 0.25, 0.33
+_ORDINARY, _PLAIN, _PLAIN_AT_MOST = 0.25, 0.33, 0.8
+# The advice rests on the plain attacks, so they overrun their share to fool this many texts.
+_FEWEST_FOOLED = 2 * FEWEST_ATTACKED_TEXTS
 _ENOUGH_ORDINARY, _ENOUGH_ATTACKED, _ENOUGH_ADAPTIVE, _TIMED_TEXTS = 10_000, 300, 200, 200
 # These are examined even when the time has run out.
 _FEWEST_ORDINARY = 20
@@ -50,13 +52,7 @@ def check(
     # One of each family, so that the attacks rest on distinct texts.
     firsts = (family[0] for family in (*checks.families, *traffic.held_out_to_attack))
     targets = list(islice(filter(is_target, firsts), _ENOUGH_ATTACKED))
-    until = clock.share(_PLAIN)
-    with suppress(DeadlineExceededError):
-        for text in with_time_limit(targets, until, "Attacking held-out texts"):
-            for kind, outcome in [(kind, attacks.plain(kind, text, until)) for kind in KINDS]:
-                checks.plain.setdefault(kind.name, []).append(outcome)
-                if outcome.adversarial:
-                    checks.attacks[outcome.adversarial] = detector.detect(outcome.adversarial)
+    _check_plain_attacks(checks, detector, attacks, targets, clock)
     until = clock.share(1)
     with suppress(DeadlineExceededError):
         for text in with_time_limit(targets[:_ENOUGH_ADAPTIVE], until, "Attacking the guard too"):
@@ -89,3 +85,18 @@ def _check_ordinary(
                 if no_exact:
                     rounded = no_exact.detect(text)
                     checks.no_exact[text] = (time.perf_counter() - alone, rounded)
+
+
+def _check_plain_attacks(
+    checks: Checks, detector: Detector, attacks: Attacks, targets: Sequence[str], clock: Clock
+) -> None:
+    planned, until, fooled = clock.share(_PLAIN), clock.share(_PLAIN_AT_MOST), set[str]()
+    with suppress(DeadlineExceededError):
+        for text in with_time_limit(targets, until, "Attacking held-out texts"):
+            if planned.has_passed and len(fooled) >= _FEWEST_FOOLED:
+                break
+            for kind, outcome in [(kind, attacks.plain(kind, text, until)) for kind in KINDS]:
+                checks.plain.setdefault(kind.name, []).append(outcome)
+                if outcome.adversarial:
+                    fooled.add(text)
+                    checks.attacks[outcome.adversarial] = detector.detect(outcome.adversarial)
