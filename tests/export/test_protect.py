@@ -150,9 +150,7 @@ def test_plain_attacks_overrun_their_share_until_there_are_enough_for_advice(tmp
         return Deadline(0 if share == checking._PLAIN else 1e7)
 
     with patch.object(Clock, "share", share), patch.object(checking, "_FEWEST_FOOLED", 7):
-        protect_on(
-            traffic(160)[1::2], tmp_path, protect, "--attack-texts", tmp_path / "blocked.txt"
-        )
+        protect_on(traffic(160)[1::2], tmp_path, protect, "--attack-texts", blocked)
     assert figures(tmp_path / "out")["attacks"][ALL_KINDS]["gain_over_threshold"]["count"] == 7
 
 
