@@ -20,7 +20,7 @@ from clozeguard.errors import InputError
 from clozeguard.models import MAX_CHARACTERS
 from clozeguard.runtime.session import import_onnxruntime
 from clozeguard_export.checks.batch_safety import with_safe_batching
-from clozeguard_export.checks.parity import check_parity, measure_parity, measure_rounding
+from clozeguard_export.checks.parity import check_parity, measure_parity
 from clozeguard_export.graphs.activations import products_for
 from clozeguard_export.graphs.builder import GraphBuilder, WeightsFile, count_fused, count_weights
 from clozeguard_export.graphs.models import CANDIDATES, write_chooser, write_filler
@@ -155,7 +155,8 @@ def _export(
             manifest = replace(manifest, victim=victim_spec)
         parity = measure_parity(Bundle(draft, manifest), victim, masked_model)
         check_parity(parity, precision)
-        rounding = measure_rounding(Bundle(draft, manifest))
+        # It has no limit to meet: the engine sets the band of exact=False from it.
+        rounding = parity.pop("rounding_error", None)
         victim_spec = replace(victim_spec, guarded_side=side, rounding_error=rounding)
         manifest = replace(manifest, victim=victim_spec, parity=parity)
         write_record(draft / layout.MANIFEST, manifest)

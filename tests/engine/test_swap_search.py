@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from clozeguard import Detector, Queries
-from clozeguard.bundle import Bundle, load_calibration, write_record
+from clozeguard.bundle import MANIFEST, Bundle, load_calibration, write_record
 from clozeguard.bundle.guard_parts import LogisticHead
 from clozeguard.bundle.thesaurus import read_thesaurus
 from clozeguard.calibrate import digest
@@ -117,7 +117,7 @@ def test_the_exits_leave_room_for_the_alarms_that_are_allowed(scores, rate):
 def with_rounding_error(source, folder, error):
     manifest = Bundle.open(copy := shutil.copytree(source, folder / "bundle")).manifest
     victim = replace(manifest.victim, rounding_error=error)
-    write_record(copy / "manifest.json", replace(manifest, victim=victim))
+    write_record(copy / MANIFEST, replace(manifest, victim=victim))
     return copy
 
 

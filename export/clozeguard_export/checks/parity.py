@@ -79,14 +79,18 @@ def _measure_classifier(
         raise ExportError("The classifier gives probabilities. Export it without its last softmax.")
 
     answers = engine.answer(readings)
-    others = (Victim(bundle, graphs), Victim(bundle, graphs, "states"))
-    labelled = [answers, *(other.answer(readings) for other in others)]
+    plain = Victim(bundle, graphs).answer(readings)
+    labelled = [answers, plain, Victim(bundle, graphs, "states").answer(readings)]
     label_logits = np.array([[answer.logits for answer in each] for each in labelled])
     refill_logits = np.stack(engine.classify([reading.text for reading in readings]))
     figures = {
         "label_logit_error": float(np.abs(label_logits - logits).max()),
         "refill_logit_error": _relative_error(refill_logits, logits),
     }
+    if bundle.has_graph("rough"):
+        moved = refill_logits - np.stack([answer.logits for answer in plain])
+        margins = np.ptp(moved, axis=1) if engine.spec.head == "softmax" else np.abs(moved)
+        figures["rounding_error"] = float(margins.max())
     importances = [
         [
             0.0 if norms is None else float(np.linalg.norm(norms[word.tokens]))
@@ -104,16 +108,6 @@ def _measure_classifier(
         error = np.abs(np.subtract(ours_paired, [victim.expect(*pair).logits for pair in pairs]))
         figures["label_logit_error"] = float(error.max(initial=figures["label_logit_error"]))
     return figures, readings, importances
-
-
-def measure_rounding(bundle: Bundle) -> float | None:
-    """The most that int8 moves any label's margin, where it may stand in for fp32."""
-    if not bundle.has_graph("rough"):
-        return None
-    engine = Victim(bundle, GraphSet(CpuDevice()))
-    errors = np.subtract(engine.classify(PARITY_TEXTS), engine.classify_exactly(PARITY_TEXTS))
-    is_softmax = engine.spec.head == "softmax"
-    return float((np.ptp(errors, axis=1) if is_softmax else np.abs(errors)).max())
 
 
 def check_parity(figures: dict[str, float], precision: str) -> None:
