@@ -44,7 +44,7 @@ def open_engine(
     stages, chooses = stages_for(settings, parameters), parameters.swap_search is not None
     suspects = chooses or parameters.guard is not None or settings.score == "flips"
     unmasks = suspects or parameters.repair_score is not None
-    role, ranker = _ranking(bundle, settings.ranks_words and suspects)
+    role, ranker = _ranking(bundle, settings.ranks_words and suspects and not chooses)
     role = "states" if parameters.has_probe else role
     roles: list[Role] = [] if bundle.function else [role, "victim"]
     weights = bundle.weights_of([*roles, "mlm"] if unmasks else roles)
@@ -54,7 +54,8 @@ def open_engine(
         refills = suspects and not chooses
         k, context = settings.k if refills else 1, settings.context_tokens
         mlm = MaskedModel(bundle, graphs, k, context, not refills) if unmasks else None
-        classifier = classifier_of(bundle, graphs, role, parameters.block, exact)
+        caches = parameters.repair_score is not None
+        classifier = classifier_of(bundle, graphs, role, parameters.block, exact, caches)
         components = Components(classifier, mlm, ranker, settings, parameters=parameters)
         if settings.score == "guard":
             words = bundle.path(LEXICON).read_text(encoding="utf-8").split()
@@ -84,10 +85,11 @@ def classifier_of(
     role: Role = "label",
     block: Collection[str] = (),
     exact: bool = True,
+    caches: bool = False,
 ) -> Classifier:
     if bundle.function:
         return Wrapped(bundle.function, bundle.manifest.victim, block)
-    return Victim(bundle, graphs, role, block, exact)
+    return Victim(bundle, graphs, role, block, exact, caches)
 
 
 def _ranking(bundle: Bundle, ranks_words: bool) -> tuple[Role, Stage]:

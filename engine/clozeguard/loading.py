@@ -8,6 +8,7 @@ from msgspec import structs
 from clozeguard.bundle import WORD_LIST, Bundle, OwnWords, Parameters, Settings, load_calibration
 from clozeguard.bundle.guard_parts import portable_parts
 from clozeguard.bundle.repair_score import LEAST_THRESHOLD, installed_repair_score
+from clozeguard.bundle.swap_search import portable_search
 from clozeguard.engine import Engine, open_engine
 from clozeguard.errors import InputError
 from clozeguard.load_options import LoadOptions
@@ -54,9 +55,10 @@ def unfitted(bundle: Bundle, settings: Settings) -> Parameters:
     if settings.score != "guard":
         return Parameters()
     if WORD_LIST not in bundle.manifest.resources:
+        # As in the release that made this bundle.
         return Parameters(guard=portable_parts())
     return Parameters(
-        guard=portable_parts(), words=OwnWords(), repair_score=installed_repair_score()
+        swap_search=portable_search(), words=OwnWords(), repair_score=installed_repair_score()
     )
 
 

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from clozeguard.bundle import Calibration, Evidence, OwnWords, Parameters, Scorer, load_calibration
 from clozeguard.bundle.guard_parts import portable_parts
 from clozeguard.bundle.repair_score import installed_repair_score
+from clozeguard.bundle.swap_search import portable_search
 from clozeguard.calibrate import Calibrator, is_readable
 from clozeguard.calibrate.evidence import Pair, decision, digest, scored, usable_pairs
 from clozeguard.calibrate.thresholds import distinct_passing, fewest_texts
@@ -93,26 +94,25 @@ def _go_on_from_present(calibrator: Calibrator, texts: Texts, choices: Choices) 
     after = before if choices.block is None else replace(before, block=sorted(set(choices.block)))
     if after.block and choices.block is None:
         notes.append(f"It goes on blocking: {', '.join(after.block)}.")
-    is_fitted = bool(before.swap_search or before.guard not in (None, portable_parts()))
+    is_fitted = (before.swap_search or before.guard) not in (None, *_portable())
     if calibrator.settings.score == "guard":
         words = after.words
         if words and after.block != before.block:
             words = OwnWords(words.listed)
         if choices.words is not None:
             words = replace(words or OwnWords(), listed=list(choices.words))
-        elif after.block or (texts.pairs and choices.gated and calibrator.bundle.shows_states):
-            words = words or OwnWords()
-        elif texts.pairs or (texts.clean and not is_fitted):
-            words = words or fresh.words
-        guard = after.guard if is_fitted else None if after.block else portable_parts()
-        after = replace(after, guard=guard, words=words)
         # Heads that were fitted on an earlier release's reading keep it, unless labels are blocked.
-        if words and (texts.pairs or (texts.clean and (after.block or not is_fitted))):
-            after = replace(after, repair_score=installed_repair_score())
+        if texts.pairs or (texts.clean and (after.block or not is_fitted)):
+            words, after = words or OwnWords(), replace(after, repair_score=installed_repair_score())
+        after = replace(after, words=words)
+        if texts.clean and not is_fitted:
+            search = None if after.block else replace(portable_search(), gated=choices.gated)
+            after = replace(after, swap_search=search, guard=None)
         if words and fresh.words is None:
             notes.append("This bundle has no word list. Export it again to read better.")
     reads_anew = (after.words and not before.words) or after.repair_score != before.repair_score
-    if reads_anew or (after.guard, after.block) != (before.guard, before.block):
+    seeks_anew = (after.guard, after.swap_search) != (before.guard, before.swap_search)
+    if reads_anew or seeks_anew or after.block != before.block:
         seen = {row.digest for row in evidence.fitted}.intersection(map(digest, texts.clean))
         if seen and not texts.pairs:
             notes.append(f"{len(seen)} clean texts were fitted on, so they flatter the rate.")
@@ -123,16 +123,21 @@ def _go_on_from_present(calibrator: Calibrator, texts: Texts, choices: Choices) 
         notes += _what_is_kept(calibrator, choices.gated)
 
 
+def _portable() -> tuple[object, ...]:
+    """The parts that were fitted on another model, by this release or an earlier one."""
+    return portable_search(), replace(portable_search(), gated=False), portable_parts()
+
+
 def _what_is_kept(calibrator: Calibrator, gated: bool) -> list[str]:
     kept, is_guard = calibrator.parameters, calibrator.settings.score == "guard"
     notes = {
         "It keeps its fitted gate: --no-gate takes --pairs to fit on.": kept.has_probe
         and not gated,
         "With no --pairs, it reads disguises but does not look for swapped words.": (
-            is_guard and not (kept.guard or kept.swap_search)
+            is_guard and not kept.seeks_swaps
         ),
-        "With no --pairs, it has no gate, and heads fitted on another model.": (
-            kept.guard == portable_parts()
+        "With no --pairs, it looks for swapped words by weights fitted on another model.": (
+            (kept.swap_search or kept.guard) in _portable()
         ),
         "It keeps the classifier of the earlier fit.": kept.classifier,
         "The figures for attacks are from the earlier fit.": calibrator.evidence.originals,

@@ -24,6 +24,7 @@ from clozeguard_export.checks.parity import check_parity, measure_parity
 from clozeguard_export.graphs.activations import products_for
 from clozeguard_export.graphs.builder import GraphBuilder, WeightsFile, count_fused, count_weights
 from clozeguard_export.graphs.models import CANDIDATES, write_chooser, write_filler
+from clozeguard_export.planted.head import StoredHead, shipped_head
 from clozeguard_export.routes.choice import route_for_module, route_for_name
 from clozeguard_export.routes.route import CHOOSER_GRAPH, MLM_GRAPH, Route
 from clozeguard_export.routes.traced import TracedRoute
@@ -38,6 +39,7 @@ from clozeguard_export.stock_calibrations import add_stock_calibrations, keep_ca
 PRECISIONS = ("int8", "fp16", "fp32")
 
 Folder = str | os.PathLike[str]
+Trainer = Callable[[Pretrained], StoredHead]
 
 
 def export_bundle(
@@ -53,15 +55,17 @@ def export_bundle(
     labels: Sequence[str] | None = None,
     side: PairSide | None = None,
     max_tokens: int | None = None,
+    train_head: Trainer | None = None,
 ) -> Bundle:
     """Export a Hugging Face name, a folder or an ONNX file.
 
     `labels` rename its own. `side` is the text to guard, for a classifier of pairs.
+    `train_head` makes the planted-word head for a masked model that has none shipped.
     If anything fails, what was at `output` is left as it was.
     """
     choices = Choices(head, thresholds, labels, side, max_tokens, fuse)
     load = partial(route_for_name, str(model), choices)
-    return _export(Path(output), str(model), load, str(mlm), precision, on_step, side)
+    return _export(Path(output), str(model), load, str(mlm), precision, on_step, side, train_head)
 
 
 def export_for_function(
@@ -70,9 +74,11 @@ def export_for_function(
     mlm: Folder = DEFAULT_MLM,
     precision: str = "int8",
     on_step: Callable[[str], None] = lambda step: None,
+    train_head: Trainer | None = None,
 ) -> Bundle:
     """A bundle with all but the classifier, which its loader brings."""
-    return _export(Path(output), spec.source.name, lambda: spec, str(mlm), precision, on_step)
+    name = spec.source.name
+    return _export(Path(output), name, lambda: spec, str(mlm), precision, on_step, None, train_head)
 
 
 def export_module(
@@ -108,6 +114,7 @@ def _export(
     precision: str,
     on_step: Callable[[str], None],
     side: PairSide | None = None,
+    train_head: Trainer | None = None,
 ) -> Bundle:
     if precision not in PRECISIONS:
         raise InputError(
@@ -126,8 +133,11 @@ def _export(
         else:
             on_step("Writing the classifier")
             victim, (victim_spec, graphs) = loaded, loaded.write(draft, precision)
+        if (head := shipped_head(masked_model.source.fingerprint)) is None and train_head:
+            on_step("Teaching the masked model to find planted words")
+            head = train_head(masked_model)
         on_step(f"Writing the masked model in {precision}")
-        mlm_spec = _write_masked_model(draft, graphs, masked_model, precision)
+        mlm_spec = _write_masked_model(draft, graphs, masked_model, precision, head)
         mlm_tokenizer = plain_tokenizer(masked_model.tokenizer)
         _write_vocabularies(draft, victim.tokenizer if victim else None, mlm_tokenizer)
         manifest = Manifest(
@@ -165,11 +175,14 @@ def _export(
     return Bundle.open(output)
 
 
-def _write_masked_model(folder: Path, graphs: Graphs, mlm: Pretrained, precision: str) -> MlmSpec:
+def _write_masked_model(
+    folder: Path, graphs: Graphs, mlm: Pretrained, precision: str, head: StoredHead | None
+) -> MlmSpec:
     filler = read_filler(mlm.model)
     weights = WeightsFile(folder / "mlm.weights")
     products = products_for(precision, mlm, masked=True)
-    for name, write in ((graphs.mlm, write_filler), (CHOOSER_GRAPH, write_chooser)):
+    chooser = partial(write_chooser, head=head.unpacked() if head else None)
+    for name, write in ((graphs.mlm, write_filler), (CHOOSER_GRAPH, chooser)):
         graph = GraphBuilder(weights, half=precision == "fp16")
         write(graph, filler, products)
         graph.save(folder / name)
@@ -186,6 +199,7 @@ def _write_masked_model(folder: Path, graphs: Graphs, mlm: Pretrained, precision
         mask_takes_space_before=mask.lstrip,
         mask_takes_space_after=mask.rstrip,
         candidates=CANDIDATES,
+        planted_examples=head.examples if head else 0,
     )
 
 

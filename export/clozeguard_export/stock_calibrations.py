@@ -37,9 +37,12 @@ def keep_calibrations(earlier_folder: Path, bundle: Bundle) -> None:
         earlier = Bundle.open(earlier_folder)
         if earlier.digest == bundle.digest or _models(earlier) != _models(bundle):
             return
+        same_head = earlier.manifest.mlm.planted_examples == bundle.manifest.mlm.planted_examples
         for path in (earlier.folder / FOLDER).glob("*.json"):
             with suppress(BundleError):
-                if (found := read_calibration(path)).bundle_digest == earlier.digest:
+                found = read_calibration(path)
+                reads_head = found.swap_search and not found.swap_search.is_format_2
+                if found.bundle_digest == earlier.digest and (same_head or not reads_head):
                     save_calibration(bundle, found)
 
 

@@ -29,6 +29,6 @@ from clozeguard.bundle.manifest import (
 )
 from clozeguard.bundle.margin_classifier import Scorer
 from clozeguard.bundle.storage import file_digest, read_record, write_record, write_whole, writing
-from clozeguard.bundle.swap_search import MOST_SUSPECTS, WORD_TRAITS
+from clozeguard.bundle.swap_search import WORD_TRAITS, portable_search
 from clozeguard.bundle.thesaurus import THESAURUS, Thesaurus, read_thesaurus
 from clozeguard.bundle.word_list import WORD_LIST, installed_word_list

@@ -16,7 +16,7 @@ from clozeguard.errors import DamagedFileError
 
 FORMAT_VERSION = 3
 """Each adds what an older reader must not pass over: 2 `block`, `words` and a swap search, and 3
-`repair_score`."""
+`repair_score`, `swap_odds` and the swap search's second step."""
 FOLDER = "calibrations"
 
 _CALIBRATE_AGAIN = "Run 'clozeguard calibrate' again."
@@ -100,6 +100,8 @@ class Parameters(msgspec.Struct, frozen=True, kw_only=True):
     swap_search: SwapSearch | None = msgspec.field(default=None, name="inquiry")
     exit_thresholds: list[Share] = msgspec.field(default_factory=list, name="levels")
     """Under which each step of the swap search clears a text. Without them, none does."""
+    swap_odds: Annotated[float, msgspec.Meta(gt=0)] = 1.0
+    """It multiplies the odds of the search's score, and so sets its share of the false alarms."""
     guard: GuardParts | None = None
     classifier: MarginClassifier | None = None
     """It scores in place of the flip count."""
@@ -115,7 +117,13 @@ class Parameters(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def has_probe(self) -> bool:
-        return bool(self.swap_search or (self.guard and self.guard.gate))
+        """On the classifier's hidden states."""
+        search, guard = self.swap_search, self.guard
+        return bool((search and search.reads_states) or (guard and guard.gate))
+
+    @property
+    def seeks_swaps(self) -> bool:
+        return bool(self.swap_search or self.guard)
 
 
 class Calibration(Parameters, frozen=True, kw_only=True):
@@ -164,7 +172,8 @@ def load_calibration(bundle: Bundle, settings: Settings) -> StoredCalibration | 
         return None
     size = bundle.manifest.victim.state_size or 0
     gate, search = found.guard and found.guard.gate, found.swap_search
-    if (gate and len(gate.probe) != size) or (search and len(search.probe) != size + WORD_TRAITS):
+    sizes = WORD_TRAITS, size + WORD_TRAITS
+    if (gate and len(gate.probe) != size) or (search and len(search.probe) not in sizes):
         raise DamagedFileError(
             f"{path} is damaged: its probe has the wrong size. {_CALIBRATE_AGAIN}"
         )

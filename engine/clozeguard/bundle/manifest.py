@@ -86,6 +86,8 @@ class MlmSpec(msgspec.Struct, frozen=True):
     mask_takes_space_after: bool
     candidates: int = 0
     """How many given tokens the chooser weighs for each mask."""
+    planted_examples: int = 0
+    """How many examples the chooser's planted-word head learnt from. With none, it has no head."""
 
 
 class Graphs(msgspec.Struct, frozen=True):
@@ -175,11 +177,6 @@ class Bundle:
 
     def has_graph(self, role: Role) -> bool:
         return getattr(self.manifest.graphs, role) is not None
-
-    @property
-    def shows_states(self) -> bool:
-        """Whether a probe can be fitted. A function's answers stand in for hidden states."""
-        return self.has_graph("states") or self.function is not None
 
     def graph(self, role: Role) -> Path:
         return self.path(getattr(self.manifest.graphs, role))

@@ -16,6 +16,11 @@ from clozeguard.method.guard.early_exit import exit_thresholds_for, replay
 
 # The best F1 usually comes at about this false-alarm rate.
 _RATE_OF_BEST_F1 = 0.15
+_SWAP_ODDS = (1.0, 0.3, 3.0, 0.1, 10.0, 0.03, 0.01)
+# Few texts lie above a threshold, so catches are averaged over these multiples of the rate.
+_NEARBY_RATES = (0.5, 1, 2)
+# As a share of the attacks. Any less may be chance.
+_CLEARLY_MORE = 0.02
 
 
 def choose_threshold(
@@ -23,15 +28,13 @@ def choose_threshold(
 ) -> Calibration:
     """For a false-alarm rate if one is given, else for the best F1 on the pairs."""
     if parameters.swap_search:
-        exits, evidence = with_early_exits(evidence, rate or _RATE_OF_BEST_F1)
-        parameters = replace(parameters, exit_thresholds=exits)
+        parameters, evidence = for_rate(parameters, evidence, rate or _RATE_OF_BEST_F1)
     if rate is not None:
         if not evidence.clean:
             raise InputError("This calibration holds no clean texts. Give --clean FILE.")
         check_enough_texts(distinct_passing(evidence.clean), rate, bool(parameters.block))
         method, threshold = "false_alarm_rate", threshold_for(evidence.clean, rate)
-        if parameters.repair_score and not (parameters.swap_search or parameters.guard):
-            threshold = max(threshold, LEAST_THRESHOLD)
+        threshold = max(threshold, least_threshold(parameters))
     elif not evidence.attacks:
         raise InputError("No pair is usable: an attack must change this classifier's label.")
     else:
@@ -47,17 +50,46 @@ def choose_threshold(
     )
 
 
-def with_early_exits(evidence: Evidence, rate: float) -> tuple[list[float], Evidence]:
-    """The exit thresholds for a rate, and the scores that they give."""
+def for_rate(
+    parameters: Parameters, evidence: Evidence, rate: float
+) -> tuple[Parameters, Evidence]:
+    """The swap search's exit thresholds and its share of a rate, and the scores that they give."""
+    search = parameters.swap_search
+    assert search
     chosen = (evidence.clean if evidence.exits is None else evidence.exits) or evidence.fitted
-    exits = exit_thresholds_for(rate, [row.step_scores for row in passing(chosen)])
-
-    def replayed(row: Scored) -> Scored:
-        return replace(row, score=replay(row.step_scores, exits)) if row.step_scores else row
-
+    exits = exit_thresholds_for(search, rate, [row.step_scores for row in passing(chosen)])
+    best = replace(parameters, exit_thresholds=exits, swap_odds=1.0)
+    if evidence.fitted and not search.is_format_2:
+        choices = [replace(best, swap_odds=odds) for odds in _SWAP_ODDS]
+        catches = [catch_when_fitted(each, evidence, rate) for each in choices]
+        if max(catches) > catches[0] + _CLEARLY_MORE:
+            best = choices[catches.index(max(catches))]
     names = ("clean", "originals", "attacks", "typos", "fitted")
-    rows = {name: list(map(replayed, getattr(evidence, name))) for name in names}
-    return exits, replace(evidence, **rows)
+    rows = {name: _replayed(getattr(evidence, name), best) for name in names}
+    return best, replace(evidence, **rows)
+
+
+def catch_when_fitted(parameters: Parameters, evidence: Evidence, rate: float) -> float:
+    """The share of the attacks, by the texts that were fitted on and no others."""
+    ordinary = _replayed(evidence.fitted, parameters)
+    cuts = [threshold_for(ordinary, min(rate * times, 1)) for times in _NEARBY_RATES]
+    attacks = np.array(scores(_replayed(evidence.attacks, parameters)))[:, None]
+    return float(np.mean(attacks > np.maximum(cuts, least_threshold(parameters))))
+
+
+def least_threshold(parameters: Parameters) -> float:
+    """An alarm about a blocked label or a disguise must be likelier real than false."""
+    is_strict = parameters.block or not parameters.seeks_swaps
+    return LEAST_THRESHOLD if parameters.repair_score and is_strict else 0.0
+
+
+def _replayed(rows: Sequence[Scored], parameters: Parameters) -> list[Scored]:
+    """Without a search, a text has the score of its reading."""
+
+    def score(steps: Sequence[float]) -> float:
+        return replay(steps, parameters) if parameters.swap_search else steps[0]
+
+    return [replace(row, score=score(row.step_scores)) if row.step_scores else row for row in rows]
 
 
 def threshold_for(clean: Sequence[Scored], rate: float) -> float:

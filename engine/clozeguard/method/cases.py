@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from clozeguard.deadline import NO_DEADLINE, Deadline
@@ -15,6 +16,10 @@ from clozeguard.models.tidying import Tidied
 
 MOST_TOKENS = 32_768
 """That the guard spends on variants of one text, and on judging its repairs."""
+
+# An estimate may show only this share of a change, and is off by up to this many logits.
+_LEAST_SHARE_SHOWN, _ESTIMATE_ERROR = 1 / 3, 0.1
+_PATCHES_A_ROW = 4
 
 Input = str | Sequence[str]
 """A text, or the two of a pair."""
@@ -74,6 +79,8 @@ class Case:
         """Where the words start that look odd for a harmless reason."""
         self.read_as: dict[int, str] = {}
         """By where they start, the plain forms of the other words that look odd."""
+        self.probe_logits: dict[int, float] = {}
+        """By their places, the log-odds that each of the unexplained words was planted."""
         self.features: dict[str, float] = {}
         self.judged: list[tuple[str, dict[str, float]]] = []
         """Each repair and passage that was scored, with its features."""
@@ -102,12 +109,29 @@ class Case:
 
     def classify(self, variants: Iterable[Text], exact: bool = False) -> Work[list[Logits]]:
         """A variant that gives back the input, or one seen before, costs no query."""
-        classifier, tail, prepared = self.classifier, self.reading.tail, []
-        for variant in variants:
-            self.deadline.check()
-            prepared.append(
-                classifier.prepare(variant + tail if isinstance(variant, str) else variant)
-            )
+        prepared = list(map(self._prepared, variants))
+        yield from self._ask(prepared, exact)
+        return [self.logits[each] for each in prepared]
+
+    def screen(self, variants: Iterable[str]) -> Work[list[Logits]]:
+        """Like `classify`. But of a long text, only the variants that may flip are run whole."""
+        prepared = list(map(self._prepared, variants))
+        unseen = [each for each in dict.fromkeys(prepared) if each not in self.logits]
+        harmless: dict[Text, Logits] = {}
+        if unseen and self.answer.cache is not None:
+            self.spend(sum(map(len, unseen)) // _PATCHES_A_ROW)
+            estimate = partial(self.classifier.estimate, self.reading, self.answer)
+            estimates = yield Ask(estimate, unseen, shared=False)
+            self.count(victim=len(unseen))
+            require_finite("classifier", *estimates)
+            least = (1 - _LEAST_SHARE_SHOWN) * self.margin(self.own_logits) + _ESTIMATE_ERROR
+            pairs = zip(unseen, estimates, strict=True)
+            harmless = {each: logits for each, logits in pairs if self.margin(logits) > least}
+        yield from self._ask([each for each in prepared if each not in harmless], exact=False)
+        return [harmless[each] if each in harmless else self.logits[each] for each in prepared]
+
+    def _ask(self, prepared: list[Text], exact: bool) -> Work[None]:
+        classifier = self.classifier
         known = self.logits.keys() - self._rounded if exact else self.logits
         if unseen := [each for each in dict.fromkeys(prepared) if each not in known]:
             self.spend(sum(len(each) for each in unseen if not isinstance(each, str)))
@@ -119,7 +143,11 @@ class Case:
             require_finite("classifier", *answers)
             self.logits.update(zip(unseen, answers, strict=True))
             (self._rounded.difference_update if exact else self._rounded.update)(unseen)
-        return [self.logits[each] for each in prepared]
+
+    def _prepared(self, variant: Text) -> Text:
+        self.deadline.check()
+        whole = variant + self.reading.tail if isinstance(variant, str) else variant
+        return self.classifier.prepare(whole)
 
     def spend(self, tokens: int) -> None:
         self._tokens_left -= tokens

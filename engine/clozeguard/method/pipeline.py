@@ -4,7 +4,7 @@ import logging
 import traceback
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from itertools import chain, islice
+from itertools import chain
 from typing import Any
 
 from clozeguard.deadline import DeadlineExceededError
@@ -19,14 +19,15 @@ logger = logging.getLogger("clozeguard")
 
 # Texts examined together. More would hold more rows in memory, and be no faster.
 _GROUP_SIZE = 16
+# The keys and values that are kept of a long text take up to 20 kB for each character.
+_MOST_CACHED_CHARACTERS = 4000
 
 Asked = dict[Case, Sequence[Hashable]]
 
 
 def examine(cases: Iterable[Case], stages: Sequence[Stage]) -> Iterator[Case]:
     """Each text goes through the stages until one decides it, or leaves it unchecked."""
-    remaining = iter(cases)
-    while group := list(islice(remaining, _GROUP_SIZE)):
+    for group in _groups(cases):
         for stage in stages:
             _run_together({case: work_on(case, [stage]) for case in group if case.is_open})
         yield from group
@@ -42,6 +43,17 @@ def work_on(case: Case, stages: Sequence[Stage]) -> Work[None]:
     for stage in stages:
         if case.is_open:
             yield from stage(case) or ()
+
+
+def _groups(cases: Iterable[Case]) -> Iterator[list[Case]]:
+    group: list[Case] = []
+    for case in cases:
+        group.append(case)
+        cached = sum(len(each.guarded_text) for each in group if each.classifier.caches)
+        if len(group) == _GROUP_SIZE or cached > _MOST_CACHED_CHARACTERS:
+            yield group
+            group = []
+    yield group
 
 
 def _run_together(jobs: Mapping[Case, Work[None]]) -> None:

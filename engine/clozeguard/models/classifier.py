@@ -64,6 +64,8 @@ class Answer:
     word_states: NDArray[np.float32] | None = None
     """The mean hidden states of each word's tokens."""
     passes: int = 1
+    cache: NDArray[np.float32] | None = None
+    """Each token's keys and values, from which `estimate` prices a change to a long text."""
 
 
 class Classifier(ABC):
@@ -75,6 +77,8 @@ class Classifier(ABC):
     """Whether a text is sure to be rounded alike beside any others."""
     is_opaque = False
     """Whether there is nothing to learn of it but by asking."""
+    caches = False
+    """Whether its answer for a long text has a `cache`."""
     most_queries = math.inf
     """For one text."""
     unknown_token = ""
@@ -92,6 +96,16 @@ class Classifier(ABC):
     def answer(self, readings: Sequence[Reading], deadline: Deadline = NO_DEADLINE) -> list[Answer]:
         texts = [reading.ids or reading.text for reading in readings]
         return list(map(Answer, self.classify_exactly(texts, deadline)))
+
+    def estimate(
+        self,
+        reading: Reading,
+        answer: Answer,
+        variants: Sequence[Text],
+        deadline: Deadline = NO_DEADLINE,
+    ) -> list[Logits]:
+        """For variants of a text. These may understate a change, for more speed."""
+        return self.classify(variants, deadline)
 
     def stage_seconds(self) -> dict[str, float]:
         return {}

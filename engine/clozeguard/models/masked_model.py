@@ -6,7 +6,7 @@ from typing import NamedTuple
 from clozeguard.bundle import MLM_TOKENIZER, Bundle
 from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.errors import InputError
-from clozeguard.models.words import window
+from clozeguard.models.words import window, words_read
 from clozeguard.runtime.batching import RowLayout
 from clozeguard.runtime.graph import GraphSet, Outputs, Row
 
@@ -14,6 +14,7 @@ from clozeguard.runtime.graph import GraphSet, Outputs, Row
 _CHARACTERS_A_TOKEN = 32
 # On each side of a repair that is judged.
 _CONTEXT_TOKENS = 12
+_MOST_UNMASKED_TOKENS = 128
 
 
 class Cloze(NamedTuple):
@@ -44,6 +45,14 @@ class Chosen(NamedTuple):
     """Of the chosen word."""
 
 
+class Unmasked(NamedTuple):
+    ids: tuple[int, ...]
+    word_numbers: tuple[int, ...]
+    """Of each token, from 1. Those in no word have 0."""
+    starts: tuple[int, ...]
+    """The first token of each word that was read."""
+
+
 class MaskedModel:
     def __init__(
         self,
@@ -63,6 +72,7 @@ class MaskedModel:
         room = spec.max_tokens - len(spec.prefix_ids) - len(spec.suffix_ids) - 1
         self._room = min(room, context_tokens or room)
         self._candidates = spec.candidates if to_choose else 0
+        self.has_planted_head = to_choose and spec.planted_examples > 0
         path = bundle.graph("chooser" if self._candidates else "mlm")
         self.graph = graphs.open(
             path, RowLayout(spec.max_tokens), 1, {"k": k}, bundle.weights("mlm")
@@ -91,6 +101,32 @@ class MaskedModel:
             )
             for at, id_ in enumerate(own)
         ]
+
+    def unmasked(self, words: Sequence[str]) -> Unmasked:
+        spec, text = self._spec, "".join(f" {word[:_CHARACTERS_A_TOKEN]}" for word in words)
+        frame = len(spec.prefix_ids) + len(spec.suffix_ids)
+        room = min(spec.max_tokens, _MOST_UNMASKED_TOKENS) - frame
+        encoded = self._tokenizer.encode(text, add_special_tokens=False)
+        ids = (*spec.prefix_ids, *encoded.ids[:room], *spec.suffix_ids)
+        spans = [(0, 0)] * len(spec.prefix_ids) + encoded.offsets[:room]
+        read = {word.start: word.tokens for word in words_read(text, spans)}
+        numbers, starts, at = [0] * len(ids), [], 1
+        for number, word in enumerate(words, 1):
+            if (tokens := read.get(at)) is None:
+                break
+            numbers[tokens] = [number] * len(ids[tokens])
+            starts.append(tokens.start)
+            at += len(word[:_CHARACTERS_A_TOKEN]) + 1
+        return Unmasked(ids, tuple(numbers), tuple(starts))
+
+    def planted(
+        self, rows: Sequence[Unmasked], deadline: Deadline = NO_DEADLINE
+    ) -> list[list[float]]:
+        """The log-odds that each word was put in another's place."""
+        numbers = [row.word_numbers for row in rows]
+        outputs = self.graph.run([row.ids for row in rows], deadline, word_numbers=numbers)
+        pairs = zip(rows, outputs, strict=True)
+        return [output["planted"][list(row.starts)].tolist() for row, output in pairs]
 
     def surprisals(self, clozes: Sequence[Cloze], deadline: Deadline = NO_DEADLINE) -> list[float]:
         chosen = self.choose([Choice(cloze, ()) for cloze in clozes], deadline)

@@ -16,6 +16,7 @@ from clozeguard.detection import Reason
 from clozeguard.models import pairs
 from clozeguard.models.classifier import Answer, Classifier, Reading, Text, TokenIds
 from clozeguard.models.decisions import Logits, rule_for
+from clozeguard.models.patches import patch_for
 from clozeguard.models.tidying import Tidied
 from clozeguard.models.tokens import Tokens, normalised, tokenise
 from clozeguard.models.words import Word, reason_to_refuse, words_read
@@ -27,6 +28,8 @@ _ANSWER_BATCH_SHARE = 1 / 3
 # int8 is trusted with a decision only this many of its errors from the boundary. Export measures
 # them on a few texts, and the worst among hundreds is several times theirs.
 _SAFE_ERRORS, _UNMEASURED_ERROR = 6, 0.25
+# A shorter text is run again whole in little more time than a part of it.
+_FEWEST_CACHED_TOKENS = 80
 
 
 class Victim(Classifier):
@@ -37,8 +40,12 @@ class Victim(Classifier):
         role: Role = "label",
         block: Collection[str] = (),
         exact: bool = True,
+        caches: bool = False,
     ) -> None:
-        """`role` is the full-precision graph that answers. Without it, the label's does."""
+        """`role` is the full-precision graph that answers. Without it, the label's does.
+
+        With `caches`, a long text's answer keeps what `estimate` needs, if the graphs give it.
+        """
         # The set closes its graphs when it is collected.
         self.graphs = graphs
         self.spec = spec = bundle.manifest.victim
@@ -66,6 +73,7 @@ class Victim(Classifier):
         self.answer_graph = open_graph(
             role if bundle.has_graph(role) else "label", _ANSWER_BATCH_SHARE
         )
+        self.caches = caches and self.answer_graph.takes("cached_positions")
 
     def stage_seconds(self) -> dict[str, float]:
         first, refills = self.answer_graph, self.refill_graph
@@ -126,10 +134,10 @@ class Victim(Classifier):
     def answer(self, readings: Sequence[Reading], deadline: Deadline = NO_DEADLINE) -> list[Answer]:
         """Classify each text and, in the same run, weigh its words (Eq. 9)."""
         if not self._starts_roughly:
-            return _answers(self.answer_graph, readings, deadline)
-        answers = _answers(self.refill_graph, readings, deadline)
+            return self._answers(self.answer_graph, readings, deadline)
+        answers = self._answers(self.refill_graph, readings, deadline)
         near = [at for at, each in enumerate(answers) if not self._is_clear(each.logits)]
-        again = _answers(self.answer_graph, [readings[at] for at in near], deadline)
+        again = self._answers(self.answer_graph, [readings[at] for at in near], deadline)
         for at, answer in zip(near, again, strict=True):
             answers[at] = replace(answer, passes=2)
         return answers
@@ -142,6 +150,45 @@ class Victim(Classifier):
         self, texts: Sequence[Text], deadline: Deadline = NO_DEADLINE
     ) -> list[Logits]:
         return self._logits(list(map(self.prepare, texts)), deadline, exact=True)
+
+    def estimate(
+        self,
+        reading: Reading,
+        answer: Answer,
+        variants: Sequence[Text],
+        deadline: Deadline = NO_DEADLINE,
+    ) -> list[Logits]:
+        if answer.cache is None:
+            return self.classify(variants, deadline)
+        patches = [patch_for(reading.ids, self.prepare(each)) for each in variants]
+        outputs = self.refill_graph.run(
+            [patch.ids for patch in patches],
+            deadline,
+            past=answer.cache,
+            past_mask=[patch.kept for patch in patches],
+            skipped=[patch.skipped for patch in patches],
+        )
+        return [output["logits"] for output in outputs]
+
+    def _answers(
+        self, graph: Graph, readings: Sequence[Reading], deadline: Deadline
+    ) -> list[Answer]:
+        def is_cached(reading: Reading) -> bool:
+            return self.caches and len(reading.ids) >= _FEWEST_CACHED_TOKENS
+
+        together = iter(graph.run([each.ids for each in readings if not is_cached(each)], deadline))
+        answers = []
+        for reading in readings:
+            if is_cached(reading):
+                positions = np.arange(len(reading.ids))
+                [output] = graph.run([reading.ids], deadline, cached_positions=positions)
+            else:
+                output = next(together)
+            importances = _norm_by_word(output.get("importance"), reading.words)
+            states = _mean_by_word(output.get("states"), reading.words)
+            cache = output["cache"] if is_cached(reading) else None
+            answers.append(Answer(output["logits"], importances, states, cache=cache))
+        return answers
 
     def _tokens(self, text: str) -> Tokens:
         side = self.spec.guarded_side
@@ -158,18 +205,6 @@ class Victim(Classifier):
     def _special_token(self, name: str) -> str:
         added = (token.content for token in self._tokenizer.get_added_tokens_decoder().values())
         return next((token for token in added if token.strip("<[]>").lower() == name), "")
-
-
-def _answers(graph: Graph, readings: Sequence[Reading], deadline: Deadline) -> list[Answer]:
-    outputs = graph.run([reading.ids for reading in readings], deadline)
-    return [
-        Answer(
-            output["logits"],
-            _norm_by_word(output.get("importance"), reading.words),
-            _mean_by_word(output.get("states"), reading.words),
-        )
-        for reading, output in zip(readings, outputs, strict=True)
-    ]
 
 
 def _mean_by_word(

@@ -49,15 +49,25 @@ class Graph:
         self._free_lanes: list[_Lane] = []
         self._session: Any = None
 
+    def takes(self, name: str) -> bool:
+        return name in self._dimensions
+
     def run(
-        self, rows: Sequence[Row], deadline: Deadline, **per_row: Sequence[int | Row]
+        self, rows: Sequence[Row], deadline: Deadline, **inputs: Sequence[Any] | NDArray[Any]
     ) -> list[Outputs]:
-        """Return each row's outputs. Those with a value for each token may end in padding."""
+        """Return each row's outputs. Those with a value for each token may end in padding.
+
+        An input has a value for each row, unless its shape says that all rows share it.
+        One that is not given is zeros, or empty if it is shared.
+        """
         results: dict[int, Outputs] = {}
         lengths = [max(len(row), self._layout.min_tokens) for row in rows]
         for batch in plan_batches(lengths, self._limits, self._layout.batching):
             tokens = [rows[index] for index in batch]
-            extras = {name: [values[index] for index in batch] for name, values in per_row.items()}
+            extras = {
+                name: values if self._is_shared(name) else [values[index] for index in batch]
+                for name, values in inputs.items()
+            }
             with self._turn(deadline) as lane:
                 run = partial(self._run_batch, tokens, extras, deadline, lane)
                 outputs = self._device.call(run)
@@ -114,15 +124,20 @@ class Graph:
     def _unload(self) -> None:
         self._session, self._free_lanes = None, []
 
+    def _is_shared(self, name: str) -> bool:
+        return bool(self._dimensions[name][0] != "rows")
+
     def _run_batch(
-        self, rows: list[Row], per_row: dict[str, list[int | Row]], deadline: Deadline, lane: _Lane
+        self, rows: list[Row], extras: Mapping[str, Any], deadline: Deadline, lane: _Lane
     ) -> Outputs:
         device, binding, layout = self._device, lane.binding, self._layout
         shape = Shape(len(rows), max(len(rows[0]), layout.min_tokens))
         shape = device.padded(shape, layout.max_tokens, self._limits.tokens)
-        self._fill_inputs(lane, shape, rows, per_row)
+        shared = filter(self._is_shared, extras)
+        named = {self._dimensions[name][0]: len(extras[name]) for name in shared} | shape._asdict()
+        self._fill_inputs(lane, named, rows, extras)
         outputs = {
-            name: buffer.bind(binding.bind_output, self._sizes(self._dimensions[name], shape))
+            name: buffer.bind(binding.bind_output, self._sizes(self._dimensions[name], named))
             for name, buffer in lane.outputs.items()
         }
         for buffer in lane.inputs.values():
@@ -134,15 +149,20 @@ class Graph:
         return {name: values[: len(rows)].copy() for name, values in outputs.items()}
 
     def _fill_inputs(
-        self, lane: _Lane, shape: Shape, rows: list[Row], per_row: dict[str, list[int | Row]]
+        self, lane: _Lane, named: Mapping[str, int], rows: list[Row], extras: Mapping[str, Any]
     ) -> None:
         inputs = {}
         for name, buffer in lane.inputs.items():
-            sizes = self._sizes(self._dimensions[name], shape)
+            sizes = self._sizes(self._dimensions[name], named)
             inputs[name] = buffer.bind(lane.binding.bind_input, sizes)
-            inputs[name][:] = self._layout.padding_id if name == "input_ids" else 0
-        for place, row in enumerate(rows):
-            inputs["input_ids"][place, : len(row)] = row
+            if not self._is_shared(name):
+                inputs[name][:] = self._layout.padding_id if name == "input_ids" else 0
+        for name, values in {**extras, "input_ids": rows}.items():
+            if self._dimensions[name][-1] == "tokens":
+                for place, row in enumerate(values):
+                    inputs[name][place, : len(row)] = row
+            else:
+                inputs[name][: len(values)] = values
         is_second = (ids := inputs["input_ids"]) < 0
         np.invert(ids, out=ids, where=is_second)
         if (segments := inputs.get("token_type_ids")) is not None:
@@ -152,8 +172,6 @@ class Graph:
             mask[:, 0] = 1
             for place, row in enumerate(rows):
                 mask[place, : len(row)] = 1
-        for name, values in per_row.items():
-            inputs[name][: len(rows)] = values
 
     @contextmanager
     def _turn(self, deadline: Deadline) -> Iterator[_Lane]:
@@ -173,12 +191,15 @@ class Graph:
 
     def _new_buffer(self, tensor: Any) -> Buffer:
         # Rows of one token fill every buffer as far as any batch can.
-        capacity = math.prod(self._sizes(tensor.shape, Shape(self._limits.tokens, 1)))
+        named = Shape(self._limits.tokens, 1)._asdict() | {"context": self._layout.max_tokens}
+        if "cached" in tensor.shape:
+            named = {"rows": 1, "cached": self._layout.max_tokens}
+        capacity = math.prod(self._sizes(tensor.shape, named))
         return Buffer(self._device, tensor.name, _DTYPES[tensor.type], capacity)
 
-    def _sizes(self, dimensions: Sequence[str | int], shape: Shape) -> tuple[int, ...]:
-        named = shape._asdict() | {name: value.item() for name, value in self._constants.items()}
-        return tuple(named[size] if isinstance(size, str) else size for size in dimensions)
+    def _sizes(self, dimensions: Sequence[str | int], named: Mapping[str, int]) -> tuple[int, ...]:
+        named = {**named, **{name: value.item() for name, value in self._constants.items()}}
+        return tuple(named.get(size, 0) if isinstance(size, str) else size for size in dimensions)
 
 
 class GraphSet:

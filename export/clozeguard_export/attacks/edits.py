@@ -7,9 +7,7 @@ import random
 import re
 import string
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
-
-import regex
+from collections.abc import Callable
 
 from clozeguard.models import parted
 from clozeguard.models.tidying import in_case_of
@@ -18,7 +16,7 @@ from clozeguard_export.sources.wordnet import open_wordnet
 REPORT_SEED = 1
 """For `add_typos`. It is not the seed of the typos that the guard is fitted on."""
 
-_TRICKS_A_WORD, _SYNONYMS_A_WORD, _SWAP_COUNTS = 2, 10, (1, 2, 2, 3)
+_TRICKS_A_WORD, _SYNONYMS_A_WORD = 2, 10
 _LONG_ENOUGH = re.compile(r"[^\W\d_]{4,}")
 # Digits and symbols, and letters of other scripts.
 _LOOKALIKES = str.maketrans(
@@ -142,21 +140,17 @@ def disguises(word: str, chance: random.Random) -> list[str]:
 
 
 def synonyms(word: str, chance: random.Random) -> list[str]:
-    found = open_wordnet().synonyms(word)
+    return _some_of(open_wordnet().synonyms(word), word, chance)
+
+
+def plain_synonyms(word: str, chance: random.Random) -> list[str]:
+    """Most others would only take the offence out of a text, which evades nothing."""
+    return _some_of(open_wordnet().plain_synonyms(word), word, chance)
+
+
+def _some_of(found: list[str], word: str, chance: random.Random) -> list[str]:
     chosen = chance.sample(found, min(len(found), _SYNONYMS_A_WORD))
     return [in_case_of(word, other) for other in chosen]
-
-
-def swap_words(
-    text: str,
-    places: Sequence[regex.Match[str]],
-    swaps_for: Mapping[str, list[str]],
-    chance: random.Random,
-) -> str:
-    chosen = chance.sample(places, min(chance.choice(_SWAP_COUNTS), len(places)))
-    for word in sorted(chosen, key=lambda word: -word.start()):
-        text = text[: word.start()] + chance.choice(swaps_for[word[0]]) + text[word.end() :]
-    return text
 
 
 def add_typos(text: str, count: int, seed: int = 0) -> str:

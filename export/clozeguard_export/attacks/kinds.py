@@ -8,8 +8,8 @@ from typing import NamedTuple
 from clozeguard import Detection
 from clozeguard.calibrate import Pair
 from clozeguard.deadline import NO_DEADLINE, Deadline
-from clozeguard.models import Classifier, Logits, Text
-from clozeguard_export.attacks.edits import Source, disguises, slips, synonyms
+from clozeguard.models import Blocking, Classifier, Logits, Text
+from clozeguard_export.attacks.edits import Source, disguises, plain_synonyms, slips, synonyms
 from clozeguard_export.attacks.outcomes import Outcome, Result, Sees, outcome_of
 from clozeguard_export.attacks.search import by_gradient, quick
 from clozeguard_export.attacks.trial import Changes, Goal, Trial
@@ -68,7 +68,9 @@ class Attacks:
             if text != self._text:
                 self._text, self._known = text, {}
             trial = Trial(self.classifier, text, goal, MOST_QUERIES, 0, until, self._known)
-            return outcome_of(trial, lambda trial: quick(trial, *kind.sources))
+            blocks = isinstance(self.classifier.rule, Blocking)
+            own = [plain_synonyms if blocks and each is synonyms else each for each in kind.sources]
+            return outcome_of(trial, lambda trial: quick(trial, *own))
 
         return self.recall(kind.name, text, attack)
 

@@ -47,9 +47,9 @@ def calibrate(
     fit_clean: Annotated[
         list[Path] | None, Option(help="Ordinary texts to learn from. By default, half of --clean.")
     ] = None,
-    gate: Annotated[bool, Option(help="Without it the guard examines every text.")] = True,
+    gate: Annotated[bool, Option(help="Without it the masked model reads every text.")] = True,
     compare: Annotated[
-        bool, Option(help="After fitting a guard with no gate, say if gradmlmd does better.")
+        bool, Option(help="After fitting with no hidden states, say if gradmlmd does better.")
     ] = True,
     classifier: Annotated[
         Scorer | None, Option(help="For mlmd and gradmlmd: fit this on --pairs.")
@@ -126,7 +126,7 @@ def calibrate(
     for part in describe(fit):
         console().print(part, soft_wrap=False)
     console().print("\n" + printable(f"Saved in {path}"))
-    if compare and fits_guard and not fit.swap_search:
+    if compare and fits_guard and not fit.has_probe:
         other = Calibrator(opened(), PROFILES["gradmlmd"], hardware)
         rate = fit.figures.get("target_false_alarm_rate")
         console().print(advice(fit, fit_calibration(other, texts, rate, Choices(block=fit.block))))

@@ -10,6 +10,7 @@ from clozeguard.calibrate import in_words, is_readable
 from clozeguard.cli import console, options, say, warn
 from clozeguard.cli.functions import function_named, names_a_function
 from clozeguard.errors import needs_extra
+from clozeguard.bundle import DEFAULT_MLM
 from clozeguard.runtime import Hardware, check_runtime
 from clozeguard_export.cli import export
 from clozeguard_export.protect.clock import Clock
@@ -48,7 +49,7 @@ def protect(
         for path in (texts, *(attack_texts or ()))
     )
     readable = list(filter(is_readable, given))
-    traffic = hold_out(readable, list(chain(*extra)), fpr)
+    traffic = hold_out(readable, list(chain(*extra)), fpr, choices["mlm"] != DEFAULT_MLM)
     if left_out := len(given) - len(readable):
         warn(f"Left out {left_out} texts that are empty, or cannot be read.")
     if (count := len(set(readable))) < steady_count(fpr):

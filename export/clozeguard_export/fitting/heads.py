@@ -9,22 +9,16 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from clozeguard import InputError
-from clozeguard.bundle import Evidence, Parameters, Scored, guard_parts, swap_search
+from clozeguard.bundle import Evidence, Parameters, Scored
+from clozeguard.bundle.swap_search import FEATURES
 from clozeguard.calibrate import FOLDS, Example, ExampleKind, decision, examine_by_fold, scored
-from clozeguard.method import Case, Components, Stage, stages_for
-from clozeguard.method.guard import all_at_once, early_exit
+from clozeguard.method import Case, Components, stages_for
+from clozeguard.method.guard import early_exit
 from clozeguard_export.fitting.regression import fit_head
 
 Features = dict[str, float]
 Measured = Sequence[tuple[Example, Sequence[Features]]]
-"""Each example's features, as they stood at each stage that scores."""
-
-# Each stage that scores by a head, and what it does first.
-_SCORING: dict[Stage, Stage] = {
-    early_exit.judge: lambda case: case.step_scores.append(0.0),
-    all_at_once.score_spelling: all_at_once.weigh_spelling,
-    all_at_once.score_refills: all_at_once.weigh_refills,
-}
+"""Each example's features, as they stood at each step."""
 
 
 def fit_heads(
@@ -34,11 +28,10 @@ def fit_heads(
 
     def note(case: Case) -> None:
         features[case].append(dict(case.features))
+        case.step_scores.append(0.0)
 
     stages, labels, cases = stages_for(by_fold[0].settings, start), {}, {}
-    measuring = [
-        own for each in stages for own in ((_SCORING[each], note) if each in _SCORING else (each,))
-    ]
+    measuring = [note if each is early_exit.judge else each for each in stages]
     for example, case in examine_by_fold(examples, measuring, by_fold, "Fitting the heads"):
         labels[example.text] = decision(case)
         # A typo that changes the label is not harmless. Its original came before it.
@@ -54,34 +47,26 @@ def fit_heads(
     for example, steps in measured:
         case = cases[example]
         case.parameters, case.step_scores = others[example.fold], []
-        for stage, case.features in zip(filter(_SCORING.__contains__, stages), steps, strict=True):
+        for own in steps:
             if case.is_open:
-                stage(case)
+                case.features = own
+                early_exit.judge(case)
     return _fit(start, measured), _evidence(cases)
 
 
 def _fit(start: Parameters, measured: Measured) -> Parameters:
-    def head(
-        names: Sequence[str], step: int, rows: Measured = measured
-    ) -> guard_parts.LogisticHead:
+    assert start.swap_search
+    heads = []
+    for step, names in enumerate(FEATURES):
+        # A typo that the gate lets on does no harm: it only costs time.
+        rows = [each for each in measured if step or each[0].kind is not ExampleKind.TYPO]
         is_attack = [example.kind is ExampleKind.ATTACK for example, _ in rows]
         if len(set(is_attack)) < 2:
             raise InputError(
                 "Too few texts get past the guard's first steps to fit on. "
                 "Add attacks that swap or misspell words, and ordinary texts that are not blocked."
             )
-        return fit_head(names, [steps[step] for _, steps in rows], is_attack)
-
-    if start.swap_search is None:
-        both = head(guard_parts.SPELLING, 0), head(guard_parts.REFILLS, 1)
-        return replace(start, guard=guard_parts.GuardParts(None, *both))
-    # A typo that the gate lets on does no harm: it only costs time.
-    heads = [
-        head(
-            swap_search.GATE, 0, [each for each in measured if each[0].kind is not ExampleKind.TYPO]
-        )
-    ]
-    heads += [head(swap_search.SUSPECTS, 1 + step) for step in range(swap_search.MOST_SUSPECTS)]
+        heads.append(fit_head(names, [steps[step] for _, steps in rows], is_attack))
     return replace(start, swap_search=replace(start.swap_search, heads=heads))
 
 

@@ -13,7 +13,7 @@ from clozeguard import InputError
 from clozeguard.bundle import WORD_TRAITS
 from clozeguard.calibrate import FOLDS, Example, ExampleKind, digest
 from clozeguard.method import Case
-from clozeguard.method.guard.suspects import word_traits
+from clozeguard.method.guard.planted import word_traits
 from clozeguard_export.fitting.regression import fit_probe
 
 # Keeps memory in proportion to the number of texts, however long they are.
@@ -47,7 +47,8 @@ def planted_words(original: str, text: str) -> list[bool]:
 def sample_words(example: Example, case: Case) -> Iterator[WordSample]:
     """Every planted word, and a few others."""
     states, words = case.answer.word_states, case.reading.words
-    assert states is not None
+    if states is None:
+        states = np.zeros((len(words), 0), np.float32)
     starts = [match.start() for match in re.finditer(r"\S+", example.text)]
     planted_at = dict(zip(starts, planted_words(example.original, example.text), strict=True))
     if tidied := case.tidied:
@@ -71,7 +72,7 @@ def fit_probes(samples: Sequence[WordSample]) -> list[Probe]:
     if sum(each.planted for each in swaps) >= _ENOUGH_SWAPS:
         samples = swaps
     if len({each.fold for each in samples if each.planted}) < 2:
-        raise InputError("These attacks put in too few words to fit a gate on. Pass --no-gate.")
+        raise InputError("These attacks put in too few words to learn from. Add some that do.")
     folds, table, planted, _ = map(np.array, zip(*samples, strict=True))
     emphasis = np.ones(table.shape[1], np.float32)
     emphasis[-WORD_TRAITS:] = _TRAIT_EMPHASIS

@@ -8,6 +8,7 @@ from onnx import TensorProto
 from torch import Tensor, nn
 
 from clozeguard_export.graphs.builder import GraphBuilder
+from clozeguard_export.graphs.cache import CacheReader
 from clozeguard_export.graphs.nonlinear import activate
 from clozeguard_export.graphs.products import Dense, Product, Products
 from clozeguard_export.sources.architectures import Encoder, Layer
@@ -32,7 +33,9 @@ class LayerTrace:
 class EncoderWriter:
     """Writes an encoder that takes `input_ids` and `attention_mask`."""
 
-    def __init__(self, graph: GraphBuilder, encoder: Encoder, products: Products) -> None:
+    def __init__(
+        self, graph: GraphBuilder, encoder: Encoder, products: Products, reads_cache: bool = False
+    ) -> None:
         self.graph = graph
         self.encoder = encoder
         self.input_ids = graph.input("input_ids", TensorProto.INT32, ["rows", "tokens"])
@@ -41,7 +44,11 @@ class EncoderWriter:
         self.traces: list[LayerTrace] = []
         self.states: list[str] = []
         """What enters each layer."""
-        self._products = products
+        self._products, self._past, self._key_mask = products, None, self.attention_mask
+        if reads_cache:
+            width = encoder.layers[0].key.out_features
+            self._past = CacheReader(graph, 2 * len(encoder.layers), width)
+            self._key_mask = graph.op("Concat", self._past.mask, self.attention_mask, axis=1)
 
     def write(self, positions: str | None = None) -> str:
         """Return the last hidden state at one position of each row, the first by default.
@@ -51,6 +58,8 @@ class EncoderWriter:
         graph = self.graph
         *inner_layers, last_layer = self.encoder.layers
         position_ids = self._in_segments(self._position_ids())
+        if self._past:
+            position_ids = graph.op("Add", position_ids, self._past.skipped)
         hidden = self._embed(position_ids)
         self.states.append(hidden)
         for depth, layer in enumerate(inner_layers):
@@ -138,10 +147,9 @@ class EncoderWriter:
         context = graph.op(
             "MultiHeadAttention",
             query.value,
-            key.value,
-            value.value,
+            *(self._past.before(each) if self._past else each.value for each in (key, value)),
             np.concatenate([query.bias, key.bias, value.bias]),
-            self.attention_mask,
+            self._key_mask,
             num_heads=self.encoder.heads,
         )
         [mixed] = self._project(context, layer.attention_output)

@@ -1,36 +1,59 @@
 """Makes the bundle, for a model or for a function."""
 
+import random
 from collections.abc import Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 import torch
-from msgspec.structs import replace
 
 from clozeguard import Endpoint, InputError
 from clozeguard.bundle import Bundle, HeadChoice, Source, VictimSpec
 from clozeguard.calibrate import digest
 from clozeguard.deadline import NO_DEADLINE
 from clozeguard.errors import ModelError
-from clozeguard.method.guard.occlusion import STATE_SIZE
-from clozeguard.models import rule_for
+from clozeguard.models import parted, rule_for
 from clozeguard.models.wrapped import ROUNDING, by_name, probabilities_in
 from clozeguard.progress import report
 from clozeguard.runtime.function import Caller, Function
 from clozeguard_export.exporter import export_bundle, export_for_function
+from clozeguard_export.planted.examples import make_examples
+from clozeguard_export.planted.head import StoredHead
+from clozeguard_export.planted.training import train_head
+from clozeguard_export.protect.clock import Clock
 from clozeguard_export.protect.task import Task
+from clozeguard_export.sources.pretrained import Pretrained
+from clozeguard_export.sources.wordnet import open_wordnet
 
 _TRIED_TEXTS = 16
+# Of the time that is left.
+_TEACHING = 0.2
+_ROUNDS_OF_TRAFFIC, _EXAMPLES_A_MINUTE, _FEWEST_WORDS = 3, 2000, 7
 
 
-def export(task: Task) -> Bundle:
+def export(task: Task, clock: Clock) -> Bundle:
     if task.hardware.threads:
         torch.set_num_threads(task.hardware.threads)
+    teach = partial(_teach, task, clock)
     if not task.function:
-        return export_bundle(task.folder, task.model, on_step=report, **task.choices)
+        choices = task.choices
+        return export_bundle(task.folder, task.model, on_step=report, train_head=teach, **choices)
     rule_for(spec := _describe(task, task.function), task.block)
     mlm, precision = task.choices["mlm"], task.choices["precision"]
-    return export_for_function(task.folder, spec, mlm, precision, report)
+    return export_for_function(task.folder, spec, mlm, precision, report, teach)
+
+
+def _teach(task: Task, clock: Clock, mlm: Pretrained) -> StoredHead:
+    """A planted-word head, from some of the traffic and from WordNet's own sentences."""
+    wordnet, chance = open_wordnet(), random.Random(0)
+    sentences = [each for each in wordnet.sentences if len(each.split()) >= _FEWEST_WORDS]
+    own = [parted(text)[0] for text in task.traffic.for_head] * _ROUNDS_OF_TRAFFIC
+    count = round(_EXAMPLES_A_MINUTE * clock.minutes) + 1
+    texts = own[:count] + chance.sample(sentences, min(len(sentences), count))
+    chance.shuffle(texts)
+    examples = list(make_examples(texts, [cache(wordnet.synonyms)]))
+    return train_head(mlm, examples, clock.share(_TEACHING))
 
 
 def _describe(task: Task, function: Function) -> VictimSpec:
@@ -50,7 +73,7 @@ def _describe(task: Task, function: Function) -> VictimSpec:
         Source(name, None, digest(name)), labels
     )
     report(f"{name} gives a {head} over: {', '.join(labels)}.")
-    return replace(spec, state_size=STATE_SIZE)
+    return spec
 
 
 def _own_labels(predict: object, row: Any) -> Sequence[str]:

@@ -7,32 +7,30 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import cycle
 
+from msgspec.structs import replace
+
 from clozeguard import InputError
 from clozeguard.bundle import Calibration, Evidence, OwnWords, Parameters
 from clozeguard.bundle.repair_score import installed_repair_score
 from clozeguard.calibrate import Calibrator
 from clozeguard.calibrate.evidence import FEWEST_ATTACKED_TEXTS, Pair, has_enough_pairs
-from clozeguard.calibrate.search_choice import adds_catches, leaves_room
+from clozeguard.calibrate.thresholds import catch_when_fitted, for_rate
 from clozeguard.deadline import DeadlineExceededError
 from clozeguard.method import Stage, examine_texts
 from clozeguard.progress import report, with_time_limit
 from clozeguard_export.attacks import Result
 from clozeguard_export.attacks.kinds import DISGUISES, FAR, SYNONYMS, TYPOS, AttackKind, Attacks
-from clozeguard_export.fitting.guard import WITH_STATES, before_fitting, fit_guard
-from clozeguard_export.fitting.swaps import MOST_SWAPS
+from clozeguard_export.fitting.guard import FOR_THE_PROBE, before_fitting, fit_guard
 from clozeguard_export.protect.checkpoint import Checkpoint
 from clozeguard_export.protect.clock import Clock
 from clozeguard_export.protect.task import Task
 
 # Each is a share of the time that is left when its step begins.
 _WEIGHING, _READING, _ATTACKING, _FITTING, _THRESHOLD = 0.18, 0.3, 0.24, 0.4, 0.3
-# Of the fitting's time, at most. The rest is for the probe and its made-up swaps.
-_EXAMINING = 0.85
 # The probe learns most from synonyms, and the plain reading needs no examples.
 _MIX = (SYNONYMS, TYPOS, SYNONYMS, FAR, SYNONYMS, DISGUISES)
 _ENOUGH_ATTACKS, _ENOUGH_TEXTS, _FEWEST_TEXTS, _TIMED_TEXTS = 1500, 20_000, 100, 24
-# In passes of the classifier, and in seconds.
-_SWAP_PASSES, _REGRESSION_SECONDS = 2.6, 0.003
+_REGRESSION_SECONDS = 0.003
 
 
 class _NoSwapsError(Exception):
@@ -71,26 +69,18 @@ class Pacer:
 
     def _add_swap_search(self) -> None:
         calibrator, rate = self.calibrator, self.task.rate
-        passing = calibrator.let_through(calibrator.fit_texts) if self.task.block else []
-        reading = calibrator.cross_validate([(text, text) for text in passing]) if passing else []
-        if not leaves_room(reading, rate):
-            raise _NoSwapsError(
-                "reading disguises already takes over half of the false alarms that you allow. "
-                "Raise --fpr to add that search"
-            )
-        pairs, texts, swaps = self._afford(self._attack())
+        pairs, texts = self._afford(self._attack())
         report(f"Fitting on {texts} texts and {len(pairs)} attacks.")
         try:
-            fit_guard(calibrator, pairs, most_texts=texts, most_swaps=swaps)
+            fit_guard(calibrator, pairs, most_texts=texts)
         except InputError as error:
             raise _NoSwapsError(
                 "too few attacks got past the plain reading to learn from"
             ) from error
-        if (
-            reading
-            and calibrator.parameters.swap_search
-            and not adds_catches(reading, calibrator.evidence, rate)
-        ):
+        searching, evidence = for_rate(calibrator.parameters, calibrator.evidence, rate)
+        reading = replace(searching, swap_search=None)
+        with_it, without = (catch_when_fitted(own, evidence, rate) for own in (searching, reading))
+        if self.task.block and with_it <= without:
             raise _NoSwapsError("at this rate, that search caught no more than reading disguises")
 
     def _attack(self) -> list[Pair]:
@@ -114,11 +104,11 @@ class Pacer:
         for turn in range(len(_MIX)):
             yield from zip(cycle(_MIX[turn:] + _MIX[:turn]), texts)
 
-    def _afford(self, pairs: list[Pair]) -> tuple[list[Pair], int, int]:
-        """The first texts with their attacks, so that they stay a fair sample, and some swaps."""
+    def _afford(self, pairs: list[Pair]) -> tuple[list[Pair], int]:
+        """The first texts with their attacks, so that they stay a fair sample."""
         _check_enough(pairs)
         start, texts = before_fitting(self.calibrator), self.calibrator.fit_texts
-        labelling = self._seconds_a_text(start, WITH_STATES) + _REGRESSION_SECONDS
+        labelling = self._seconds_a_text(start, FOR_THE_PROBE) + _REGRESSION_SECONDS
         examining, seconds = self._seconds_a_text(start), self.clock.left * _FITTING
         attacks_on = Counter(original for original, _ in pairs)
 
@@ -127,15 +117,14 @@ class Pacer:
             return (1 + attacks_on[text]) * labelling + (2 + attacks_on[text]) * examining
 
         count, cost = 0, sum(map(cost_of, attacks_on.keys() - texts))
-        while count < len(texts) and (count < _FEWEST_TEXTS or cost < seconds * _EXAMINING):
+        while count < len(texts) and (count < _FEWEST_TEXTS or cost < seconds):
             cost += cost_of(texts[count])
             count += 1
         if cost > self.clock.left * (1 - _THRESHOLD):
             raise _NoSwapsError("there was no time to fit that search. Raise --minutes")
         dropped = set(texts[count:])
         _check_enough(pairs := [pair for pair in pairs if pair[0] not in dropped])
-        swaps = max(0.0, seconds - cost) / (_SWAP_PASSES * labelling)
-        return pairs, count, min(int(swaps), MOST_SWAPS)
+        return pairs, count
 
     def _texts_in(self, share: float) -> int:
         """How many the guard, as it stands, examines in this share of the time."""

@@ -36,7 +36,7 @@ def protect(task: Task, clock: Clock, volume: int | None) -> dict[str, Any]:
         checkpoint = Checkpoint(task, clock)
         if (bundle := _exported_earlier(task, checkpoint)) is None:
             step("Exporting")
-            bundle = export(task)
+            bundle = export(task, clock)
         checkpoint.begin(bundle.digest)
         for name in (REPORT, FIGURES):
             (task.folder / name).unlink(missing_ok=True)

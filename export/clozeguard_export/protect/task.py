@@ -15,6 +15,7 @@ from clozeguard.calibrate.thresholds import check_rate, comfortable_count, fewes
 from clozeguard.runtime import Function, Hardware
 
 HELD_OUT_SHARE = 0.25
+_SHARE_FOR_HEAD = 0.15
 # No run has time for more.
 _MOST_TEXTS = 50_000
 
@@ -39,6 +40,8 @@ class Traffic(NamedTuple):
     to_attack: list[str]
     """Further texts to attack while fitting. None is a near-copy of the traffic."""
     held_out_to_attack: list[Family]
+    for_head: list[str]
+    """To teach a masked model that has no planted-word head. They are in no other part."""
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,9 @@ class Task:
     hardware: Hardware
 
 
-def hold_out(texts: Sequence[str], to_attack: Sequence[str], rate: float) -> Traffic:
+def hold_out(
+    texts: Sequence[str], to_attack: Sequence[str], rate: float, teaches: bool = False
+) -> Traffic:
     """`texts` must be readable."""
     check_rate(rate)
     count, needed = len(set(texts)), math.ceil(fewest_texts(rate) / (1 - HELD_OUT_SHARE))
@@ -74,9 +79,14 @@ def hold_out(texts: Sequence[str], to_attack: Sequence[str], rate: float) -> Tra
     held, held_others = (own[: int(len(own) * HELD_OUT_SHARE)] for own in (ordinary, others))
     # One that is much of the traffic is needed for the threshold.
     held = [family for family in held if len(family) <= HELD_OUT_SHARE * len(sample)]
-    taken = set(chain(*held))
+    # Only where the rate has all the texts that it wants.
+    spare = min(int(len(ordinary) * _SHARE_FOR_HEAD), len(ordinary) - steady_count(rate))
+    singles = [family[0] for family in ordinary[len(ordinary) // 2 :] if len(family) == 1]
+    for_head = singles[: max(spare, 0)] if teaches else []
+    taken = set(chain(*held, for_head))
     calibrating = [text for text in chain(*ordinary) if text not in taken]
-    return Traffic(calibrating, held, list(chain(*others[len(held_others) :])), held_others)
+    further = list(chain(*others[len(held_others) :]))
+    return Traffic(calibrating, held, further, held_others, for_head)
 
 
 def steady_count(rate: float) -> int:

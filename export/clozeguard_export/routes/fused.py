@@ -31,15 +31,17 @@ class FusedRoute(TorchClassifier):
             name: GraphBuilder(weights, half=precision == "fp16" and name == route.VICTIM_GRAPH)
             for name in (label, route.VICTIM_GRAPH, route.GRADIENT_GRAPH, route.STATES_GRAPH)
         }
+        # A GPU runs a whole text about as fast as a part of it.
+        caches = products.is_for_cpu
         if label != route.VICTIM_GRAPH:
-            models.write_classifier(graphs[label], classifier, FloatProducts())
-        models.write_classifier(graphs[route.VICTIM_GRAPH], classifier, products)
+            models.write_classifier(graphs[label], classifier, FloatProducts(), caches)
+        models.write_classifier(graphs[route.VICTIM_GRAPH], classifier, products, caches)
         models.write_gradient(graphs[route.GRADIENT_GRAPH], classifier, products, self.spec)
-        models.write_states(graphs[route.STATES_GRAPH], classifier, FloatProducts())
+        models.write_states(graphs[route.STATES_GRAPH], classifier, FloatProducts(), caches)
         rough = route.ROUGH_GRAPH if precision == "int8" else None
         if rough:
             graphs[rough] = GraphBuilder(weights)
-            models.write_states(graphs[rough], classifier, products)
+            models.write_states(graphs[rough], classifier, products, caches)
         for name, graph in graphs.items():
             graph.save(folder / name)
         files = (route.GRADIENT_GRAPH, route.MLM_GRAPH, route.VICTIM_GRAPH, route.STATES_GRAPH)

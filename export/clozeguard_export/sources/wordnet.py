@@ -1,8 +1,9 @@
 """Princeton's WordNet, read from its own data files."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, cached_property
 from importlib.metadata import distribution
 from pathlib import Path
 from typing import NamedTuple
@@ -32,6 +33,9 @@ class _Synset(NamedTuple):
 
 class WordNet:
     def __init__(self, folder: Path) -> None:
+        self.sentences: list[str] = []
+        """The examples of use in its definitions."""
+        self._folder = folder
         self._synsets: dict[SynsetId, _Synset] = {}
         self._senses: dict[tuple[str, str], list[SynsetId]] = defaultdict(list)
         self._irregular: dict[tuple[str, str], list[str]] = {}
@@ -47,6 +51,23 @@ class WordNet:
     def synonyms(self, word: str) -> list[str]:
         """Single words from all its senses, in their base forms."""
         return [each for each in self._words(self._synsets_of(word)) if each != word.lower()]
+
+    def plain_synonyms(self, word: str) -> list[str]:
+        """Those whose own commonest sense is one of this word's, so a reader takes them for it."""
+        senses = set(self._synsets_of(word))
+        return [each for each in self.synonyms(word) if self._commonest_senses.get(each) in senses]
+
+    @cached_property
+    def _commonest_senses(self) -> dict[str, SynsetId]:
+        """Of each word, the first sense of the part of speech in which it was seen most."""
+        found = []
+        for part, name in _PARTS.items():
+            for line in (self._folder / f"index.{name}").read_text(encoding="utf-8").splitlines():
+                if not line.startswith(" "):
+                    word, _, count, *rest = line.split()
+                    seen, first = rest[-int(count) - 1], rest[-int(count)]
+                    found.append((int(seen), word, (part, first)))
+        return {word: sense for _, word, sense in sorted(found)}
 
     def opposites(self, word: str) -> set[str]:
         """Antonyms, also by way of similar adjectives: "superb" is opposed to "awful"."""
@@ -83,7 +104,9 @@ class WordNet:
             # The licence at the top is indented.
             if line.startswith(" "):
                 continue
-            offset, _, _, count, *rest = line.partition("|")[0].split()
+            entry, _, gloss = line.partition("|")
+            self.sentences += re.findall(r'"([^"]+)"', gloss)
+            offset, _, _, count, *rest = entry.split()
             end = 2 * int(count, 16)
             # An adjective may carry a note on its position, as in "galore(ip)".
             words = [word.partition("(")[0].lower() for word in rest[:end:2]]

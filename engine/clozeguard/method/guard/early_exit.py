@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from clozeguard.bundle import MOST_SUSPECTS
+from clozeguard.bundle import Parameters
+from clozeguard.bundle.swap_search import SwapSearch
 from clozeguard.detection import Step
 from clozeguard.method.cases import Case
 from clozeguard.method.verdict import decide
@@ -12,33 +13,38 @@ from clozeguard.method.verdict import decide
 _SURE = 0.98
 # With fewer, any word surprises the masked model, so only a repair that flips the label counts.
 _FEWEST_WORDS = 3
-# The false-alarm rate to these powers is the share of ordinary texts that gets to each suspect.
-_SPENDING = (0.52, 0.7, 0.85)
+# The false-alarm rate to these powers is the share of ordinary texts that gets past each step.
+# A gate that sees no hidden states knows less, so it lets more go on.
+_PAST_THE_GATE, _PAST_A_BLIND_GATE, _PAST_LATER_STEPS = 0.41, 0.26, (0.68, 0.8, 0.9)
+_PAST_STEPS_IN_FORMAT_2 = (0.52, 0.7, 0.85)
 
 
 def judge(case: Case) -> None:
-    """Before the first suspect, where it is the gate, and after each."""
+    """At the gate, after the masked model has read the text, and after each suspect."""
     step, search = len(case.step_scores), case.parameters.swap_search
     assert search
-    is_bare = len(case.reading.words) < _FEWEST_WORDS and step >= len(case.suspects)
-    own = 0.0 if is_bare and not case.finding else search.heads[step](case.features)
+    own = 0.0 if _lacks_evidence(case, search, step) else search.heads[step](case.features)
     case.step_scores.append(own)
-    if (score := _settled(step, own, case.parameters.exit_thresholds)) is not None:
-        examined = Step.REFILLS if case.detection.queries.mlm else Step.SPELLING
-        decide(case, score, examined if step else Step.GATE)
+    if (score := _settled(step, own, case.parameters)) is not None:
+        examined = Step.REFILLS if any(each.refills for each in case.suspects) else Step.SPELLING
+        decide(case, score, examined if step >= search.first_suspect_step else Step.GATE)
 
 
-def replay(step_scores: Sequence[float], exits: Sequence[float]) -> float:
+def replay(step_scores: Sequence[float], parameters: Parameters) -> float:
     """The score of a text that was examined with no exit thresholds, had there been these."""
     found, *scores = step_scores
-    settled = (_settled(step, score, exits) for step, score in enumerate(scores))
+    settled = (_settled(step, score, parameters) for step, score in enumerate(scores))
     return max(found, next((score for score in settled if score is not None), 0.0))
 
 
-def exit_thresholds_for(rate: float, ordinary: Sequence[Sequence[float]]) -> list[float]:
+def exit_thresholds_for(
+    search: SwapSearch, rate: float, ordinary: Sequence[Sequence[float]]
+) -> list[float]:
     """From each text's step scores. The fewer alarms are allowed, the fewer texts go on."""
+    gate = (_PAST_THE_GATE if search.reads_states else _PAST_A_BLIND_GATE) if search.gated else 0
+    powers = _PAST_STEPS_IN_FORMAT_2 if search.is_format_2 else (gate, *_PAST_LATER_STEPS)
     exits, going_on = [], [step_scores[1:] for step_scores in ordinary]
-    for step, power in enumerate(_SPENDING):
+    for step, power in enumerate(powers):
         ranked = sorted((own[step] for own in going_on if own[step + 1 :]), reverse=True)
         kept = math.ceil(rate**power * len(ordinary))
         # Midway, so that no text's fate hangs on its last digit.
@@ -47,8 +53,22 @@ def exit_thresholds_for(rate: float, ordinary: Sequence[Sequence[float]]) -> lis
     return exits
 
 
-def _settled(step: int, score: float, exits: Sequence[float]) -> float | None:
-    """The gate only ever clears: by itself it would accuse every rare word."""
-    if step == MOST_SUSPECTS or (step and score >= _SURE):
-        return score
+def _lacks_evidence(case: Case, search: SwapSearch, step: int) -> bool:
+    examined = step + 1 - search.first_suspect_step
+    if case.parameters.block and not search.is_format_2 and step == len(search.heads) - 1:
+        # Nobody is accused of evading a block unless the guard can show what would be blocked.
+        return case.features["lowest_margin"] >= 0
+    is_bare = len(case.reading.words) < _FEWEST_WORDS and examined >= len(case.suspects)
+    return is_bare and not case.finding
+
+
+def _settled(step: int, score: float, parameters: Parameters) -> float | None:
+    """The steps before the first suspect only ever clear: they would accuse every rare word."""
+    search, exits = parameters.swap_search, parameters.exit_thresholds
+    assert search
+    may_end = search.is_format_2 or not parameters.block
+    is_sure = may_end and step >= search.first_suspect_step and score >= _SURE
+    if is_sure or step == len(search.heads) - 1:
+        odds = parameters.swap_odds
+        return score if odds == 1 else odds * score / (odds * score + 1 - score)
     return 0.0 if step < len(exits) and score < exits[step] else None

@@ -49,7 +49,8 @@ def try_repairs(case: Case, stretches: Stretches, own: float, step: Step) -> Wor
     margins: dict[Repairs, float] = {}
 
     def ask(tries: Sequence[Repairs]) -> Work[None]:
-        answers = yield from case.classify(map(stretches.repaired, tries))
+        classify = case.screen if step is Step.READING else case.classify
+        answers = yield from classify(map(stretches.repaired, tries))
         margins.update(zip(tries, map(case.margin, answers), strict=True))
 
     is_long = len(stretches.text.split()) > _LONG_TEXT
@@ -133,9 +134,9 @@ def settle_if_sure(case: Case) -> None:
         settle(case)
 
 
-def settle_if_explained(case: Case) -> None:
-    """No word is left that could have been planted."""
-    if not case.unexplained():
+def settle_unless_searching(case: Case) -> None:
+    """Swapped words are sought only by a guard that was made to, and where one could be."""
+    if not (case.parameters.seeks_swaps and case.unexplained()):
         settle(case)
 
 

@@ -21,7 +21,7 @@ def tidy(case: Case) -> None:
 
 def tidy_by_asking(case: Case) -> Work[None]:
     """A function does not say what it ignores, but it gives the same answer without that."""
-    if not case.classifier.is_opaque:
+    if not (case.classifier.is_opaque and case.parameters.seeks_swaps):
         return
     tries = [Tidied.of(case.text, each) for each in (_folded, _lower, _visible, str)]
     if not (tries := [each for each in tries if each.text and each.text != case.text]):

@@ -8,10 +8,11 @@ from clozeguard.bundle import sigmoid
 from clozeguard.detection import Ranking, Step
 from clozeguard.method import paper
 from clozeguard.method.cases import Case, Stage
-from clozeguard.method.guard import all_at_once, passages, plain_reading
+from clozeguard.method.guard import passages, plain_reading
 from clozeguard.method.guard.normalised_form import compare_normalised_form
 from clozeguard.method.guard.tidy import tidy
 from clozeguard.method.rankers import keep_the_top_words
+from clozeguard.method.released import all_at_once
 from clozeguard.method.verdict import decide
 
 
@@ -39,7 +40,7 @@ GATED: Sequence[Stage] = (
     compare_normalised_form,
     plain_reading.compare_readings,
     passages.classify_passages,
-    plain_reading.settle_if_explained,
+    plain_reading.settle_unless_searching,
     rank_by_probe,
     plain_reading.settle_if_sure,
     clear_at_the_gate,

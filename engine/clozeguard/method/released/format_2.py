@@ -1,13 +1,16 @@
-"""How a calibration in format 2 reads a text: with no context, and by hand-set constants."""
+"""The guards of format 2, and how they read a text: with no context, and by hand-set constants."""
 
 import math
 from collections.abc import Iterable, Sequence
 from operator import itemgetter
 
+from clozeguard.bundle.swap_search import SUSPECT_STEPS
 from clozeguard.detection import Step
+from clozeguard.method import paper
 from clozeguard.method.asks import OverBudgetError, Work
 from clozeguard.method.cases import Case, Finding, Stage
-from clozeguard.method.guard import passages, plain_reading
+from clozeguard.method.guard import early_exit, passages, plain_reading, planted, suspects
+from clozeguard.method.guard.normalised_form import compare_normalised_form
 from clozeguard.method.guard.plain_reading import (
     MOST_CHARACTERS,
     is_sure,
@@ -15,6 +18,9 @@ from clozeguard.method.guard.plain_reading import (
     note_oddities,
     seen_text,
 )
+from clozeguard.method.guard.tidy import tidy, tidy_by_asking
+from clozeguard.method.released import all_at_once
+from clozeguard.method.released.occlusion import occlude_odd_words
 from clozeguard.models import Blocking, Logits
 from clozeguard.models.spelling.reader import Readings, Repair, read_plainly
 from clozeguard.models.spelling.surface import hidden_text
@@ -35,6 +41,39 @@ _SEVERAL_REPAIRS = 0.05
 _TELLING_FALL = 3.0
 # Long ordinary texts often hold a sentence that is just blocked, so only a firm lead counts fully.
 _TELLING_LEAD = 2.5
+
+_READING: Sequence[Stage] = (
+    paper.read,
+    tidy,
+    paper.label,
+    paper.pass_blocked,
+    tidy_by_asking,
+    compare_normalised_form,
+    plain_reading.compare_readings,
+    passages.classify_passages,
+    plain_reading.settle_unless_searching,
+)
+
+SWAP_SEARCH: Sequence[Stage] = (
+    *_READING,
+    occlude_odd_words,
+    planted.rank_by_probe,
+    plain_reading.settle_if_sure,
+    early_exit.judge,
+    *(suspects.examine_suspects, early_exit.judge) * SUSPECT_STEPS,
+)
+
+ALL_AT_ONCE: Sequence[Stage] = (
+    *_READING,
+    paper.rank,
+    plain_reading.settle_if_sure,
+    all_at_once.respell,
+    all_at_once.score_spelling,
+    all_at_once.mask,
+    paper.unmask,
+    paper.classify,
+    all_at_once.score_refills,
+)
 
 
 def as_stored(stages: Sequence[Stage]) -> Sequence[Stage]:

@@ -7,10 +7,9 @@ import numpy as np
 
 from clozeguard.method.asks import Work
 from clozeguard.method.cases import Case
-from clozeguard.method.guard.suspects import word_traits
+from clozeguard.method.guard.planted import word_traits
 
-STATE_SIZE = 3
-
+_STATE_SIZE = 3
 _ODDEST_WORDS = 6
 # A drop in the margin of this many logits counts three quarters.
 _TELLING_DROP = 4.0
@@ -28,7 +27,7 @@ def occlude_odd_words(case: Case) -> Work[None]:
 
     oddest = nsmallest(_ODDEST_WORDS, case.unexplained(), key=commonness) if words[1:] else []
     texts = [case.classifier.without(case.reading, [words[at]]) for at in oddest]
-    states = np.zeros((len(words), STATE_SIZE), np.float32)
+    states = np.zeros((len(words), _STATE_SIZE), np.float32)
     for at, logits in zip(oddest, (yield from case.classify(texts)), strict=True):
         drop = case.margin(case.own_logits) - case.margin(logits)
         states[at] = 1, np.tanh(drop / _TELLING_DROP), np.tanh(abs(drop))
