@@ -88,5 +88,7 @@ def test_a_git_url_installs_all_three_packages(tmp_path):
     assert (tmp_path / "clozeguard/runtime/graph.py").exists()
     assert (tmp_path / "clozeguard_export/stock/guard.json").exists()
     assert (tmp_path / "clozeguard/bundle/portable.json").exists()
+    assert (tmp_path / "clozeguard/bundle/portable_search.json").exists()
+    assert (tmp_path / "clozeguard_export/planted/head.json").exists()
     assert (tmp_path / "clozeguard_export/pages/protection.html").exists()
     assert (tmp_path / "clozeguard_words/words.json").exists()

@@ -17,6 +17,8 @@ from clozeguard.errors import InputError
 from clozeguard.fingerprints import HASHES, Fingerprinter, letters_of
 
 _LEAST_MATCHES = 26
+# So many sketches are compared at once, which fits a CPU's cache.
+_BLOCK = 4096
 
 
 class OnProbing(StrEnum):
@@ -55,8 +57,9 @@ class ProbingWatch:
             if len(repeats):
                 return bool(self._answers[repeats[0]])
             matches = np.zeros(len(is_recent), np.uint8)
-            for row, own in zip(self._sketches[:, used], sketch, strict=True):
-                matches += (row == own).view(np.uint8)
+            for at in range(0, len(matches), _BLOCK):
+                same = self._sketches[:, used][:, at : at + _BLOCK] == sketch[:, None]
+                same.view(np.uint8).sum(axis=0, dtype=np.uint8, out=matches[at : at + _BLOCK])
             is_probing = np.count_nonzero((matches >= _LEAST_MATCHES) & is_recent) >= self._copies
             at, self._count = self._count % len(self._times), self._count + 1
             self._sketches[:, at], self._identities[at] = sketch, identity

@@ -103,7 +103,10 @@ def _go_on_from_present(calibrator: Calibrator, texts: Texts, choices: Choices) 
             words = replace(words or OwnWords(), listed=list(choices.words))
         # Heads that were fitted on an earlier release's reading keep it, unless labels are blocked.
         if texts.pairs or (texts.clean and (after.block or not is_fitted)):
-            words, after = words or OwnWords(), replace(after, repair_score=installed_repair_score())
+            words, after = (
+                words or OwnWords(),
+                replace(after, repair_score=installed_repair_score()),
+            )
         after = replace(after, words=words)
         if texts.clean and not is_fitted:
             search = None if after.block else replace(portable_search(), gated=choices.gated)

@@ -164,19 +164,19 @@ def test_a_result_does_not_depend_on_its_company(guard, pairs):
         assert list(pool.map(guard.detect, texts * 3)) == alone * 3
 
 
-def test_with_no_calibration_it_ranks_by_gradient_and_gives_a_score(bundles):
+def test_with_no_calibration_it_needs_no_gradient_and_gives_a_score(bundles):
     found = Detector.load(bundles["int8"]).detect_many(SENTENCES)
-    assert {(each.reason, each.queries.gradient) for each in found} == {("uncalibrated", 1)}
+    assert {(each.reason, each.queries.gradient) for each in found} == {("uncalibrated", 0)}
     assert len({each.score for each in found}) == len(SENTENCES)
 
 
-def test_a_victim_with_no_hidden_layers_is_fitted_without_a_gate(own_bundle, guard_files):
+def test_a_victim_with_no_hidden_layers_gets_a_gate_that_reads_none(own_bundle, guard_files):
     manifest = json.loads((own_bundle / MANIFEST).read_text())
     del manifest["graphs"]["states"]
     (own_bundle / MANIFEST).write_text(json.dumps(manifest))
     done = clozeguard("calibrate", "--bundle", own_bundle, "--pairs", guard_files["--pairs"])
     assert done.code == 0, done.err
-    assert guard_parts(own_bundle).gate is None
+    assert len(guard_parts(own_bundle).probe) == WORD_TRAITS
     ours, theirs, choice = re.search(
         r"guard (.+)%, gradmlmd (.+)%.*?use (\w+)", " ".join(done.out.split())
     ).groups()

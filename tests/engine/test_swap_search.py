@@ -2,6 +2,7 @@
 
 import shutil
 from contextlib import closing
+from operator import itemgetter
 
 import pytest
 import torch
@@ -11,8 +12,17 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from clozeguard import Detector, Queries
-from clozeguard.bundle import MANIFEST, Bundle, load_calibration, write_record
+from clozeguard.bundle import (
+    MANIFEST,
+    Bundle,
+    OwnWords,
+    Parameters,
+    load_calibration,
+    save_calibration,
+    write_record,
+)
 from clozeguard.bundle.guard_parts import LogisticHead
+from clozeguard.bundle.swap_search import SwapSearch
 from clozeguard.bundle.thesaurus import read_thesaurus
 from clozeguard.calibrate import digest
 from clozeguard.method import PROFILES
@@ -29,9 +39,9 @@ TEXT = "the film was good and the room was cold"
 
 @pytest.fixture
 def guard_with(own_bundle, guarded):
-    def load(*heads, exits=(0.1, 0.1, 0.1)):
+    def load(*heads):
         parts = replace(guard_parts(guarded), heads=list(heads))
-        set_threshold(own_bundle, "guard", 0.4, parts, exits)
+        set_threshold(own_bundle, "guard", 0.4, parts, [0.1] * (len(heads) - 1))
         return Detector.load(own_bundle)
 
     return load
@@ -45,6 +55,11 @@ def guard_with(own_bundle, guarded):
         ((EVEN, SURE, LOW, LOW), 1, "adversarial"),
         ((EVEN, EVEN, LOW, SURE), 2, "clean"),
         ((EVEN, EVEN, EVEN, EVEN), 3, "adversarial"),
+        ((LOW, SURE, SURE, SURE, SURE), 0, "clean"),
+        ((SURE, LOW, SURE, SURE, SURE), 0, "clean"),
+        ((SURE, SURE, LOW, SURE, SURE), 1, "clean"),
+        ((EVEN, EVEN, SURE, LOW, LOW), 1, "adversarial"),
+        ((EVEN, EVEN, EVEN, EVEN, EVEN), 3, "adversarial"),
     ],
 )
 def test_it_stops_as_soon_as_the_verdict_is_settled(guard_with, heads, suspects, verdict):
@@ -96,21 +111,40 @@ def test_a_lower_rate_costs_less_and_gives_the_scores_that_were_replayed(
     assert scores == {row.digest: row.score for row in stored}
 
 
+def test_without_a_gate_no_text_exits_before_the_masked_model():
+    steps = [(0.0, *[at / 100] * 5) for at in range(90)]
+    gated, ungated = (SwapSearch([], 0, [EVEN] * 5, each) for each in (True, False))
+    assert exit_thresholds_for(ungated, 0.05, steps)[0] == 0
+    assert exit_thresholds_for(gated, 0.05, steps)[0] > 0
+
+
+def test_with_a_block_a_swap_is_flagged_only_if_undoing_it_gets_the_text_blocked(
+    guarded, own_bundle
+):
+    fit = load_calibration(Bundle.open(guarded), PROFILES["guard"])
+    search = replace(fit.swap_search, heads=[SURE] * 5)
+    fit = replace(fit, swap_search=search, block=["spam"], threshold=0.999, exit_thresholds=[])
+    save_calibration(Bundle.open(own_bundle), fit)
+    found = Detector.load(own_bundle).detect_many(ORDINARY[:80])
+    passing = [each for each in found if each.label != "spam"]
+    flagged = [each.verdict == "adversarial" for each in passing]
+    assert flagged == [any(word.flips for word in each.keywords) for each in passing]
+    assert set(flagged) == {True, False}
+
+
 SCORES = st.floats(0.001, 0.97)
 
 
 @given(
-    st.lists(
-        st.tuples(*[SCORES] * 4),
-        min_size=1,
-        unique_by=(lambda own: own[0], lambda own: own[1], lambda own: own[2]),
-    ),
+    st.lists(st.tuples(*[SCORES] * 5), min_size=1, unique_by=tuple(map(itemgetter, range(4)))),
     st.floats(0.001, 0.5),
+    st.sampled_from([4, 5]),
 )
-def test_the_exits_leave_room_for_the_alarms_that_are_allowed(scores, rate):
-    steps = [(0.0, *own) for own in scores]
-    exits = exit_thresholds_for(rate, steps)
-    examined = sum(replay(own, exits) > 0 for own in steps)
+def test_the_exits_leave_room_for_the_alarms_that_are_allowed(scores, rate, heads):
+    steps, search = [(0.0, *own[:heads]) for own in scores], SwapSearch([], 0, [EVEN] * heads)
+    exits = exit_thresholds_for(search, rate, steps)
+    parameters = Parameters(swap_search=search, exit_thresholds=exits, words=OwnWords())
+    examined = sum(replay(own, parameters) > 0 for own in steps)
     assert rate * len(steps) <= examined <= rate**0.8 * len(steps) + 2
 
 

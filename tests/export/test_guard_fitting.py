@@ -9,8 +9,8 @@ from rapidfuzz.distance import OSA
 from clozeguard import Detector
 from clozeguard.bundle import Bundle
 from clozeguard.bundle.calibration import calibration_path, load_calibration
-from clozeguard.bundle.guard_parts import portable_parts
 from clozeguard.bundle.manifest import LEXICON
+from clozeguard.bundle.swap_search import portable_search
 from clozeguard.calibrate.evidence import digest
 from clozeguard.calibrate.folds import FOLDS, ExampleKind, folds_of
 from clozeguard.method.settings import PROFILES
@@ -148,8 +148,8 @@ def test_pairs_made_from_the_texts_for_the_threshold_are_left_out(own_bundle, gu
 def test_clean_text_alone_calibrates_a_new_classifier(own_bundle, guard_files):
     clean = guard_files["--clean"]
     done = clozeguard("calibrate", "--bundle", own_bundle, "--clean", clean, "--fpr", 0.1)
-    assert "no gate" in done.err
-    assert stored(own_bundle).guard == portable_parts()
+    assert "fitted on another model" in done.err
+    assert stored(own_bundle).swap_search == portable_search()
     assert 0.05 < flagged(Detector.load(own_bundle), read_texts(clean)) <= 0.1
 
 

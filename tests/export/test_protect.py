@@ -69,13 +69,12 @@ def test_a_function_gets_a_bundle_that_needs_it(protected):
     assert clozeguard(*detect, "--function=toy_filter:predict").rows[0]["verdict"] == "adversarial"
 
 
-def test_a_function_is_ranked_by_oddness_and_occlusion(protected):
+def test_a_function_is_asked_only_once_about_a_text_that_the_gate_clears(protected):
     calls = []
     guard = Detector.wrap(lambda texts: calls.extend(texts) or predict(texts), bundle=protected)
-    found = guard.detect("and it is in the gratuitous table of the home")
-    assert found.ranked_by == "probe"
-    assert "and it is in the table of the home" in calls
-    assert "and it is in gratuitous table of the home" not in calls
+    found = guard.detect(text := "and it is in the table of the home")
+    assert (found.ranked_by, found.decided_by, calls) == ("probe", "gate", [text])
+    assert Bundle.open(protected).manifest.mlm.planted_examples > 0
 
 
 def stored(folder):

@@ -9,21 +9,24 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from clozeguard import Detection, Detector, Reason, Step, Verdict
 from clozeguard.bundle import (
     Bundle,
     Evidence,
+    LogisticHead,
     OwnWords,
     Parameters,
     Scored,
     load_calibration,
     save_calibration,
 )
+from clozeguard.bundle.repair_score import installed_repair_score
+from clozeguard.bundle.swap_search import SwapSearch
 from clozeguard.calibrate import Calibrator, digest, folds_of, measures
 from clozeguard.calibrate.families import families_of
-from clozeguard.calibrate.search_choice import adds_catches, leaves_room
-from clozeguard.calibrate.thresholds import threshold_for
+from clozeguard.calibrate.thresholds import catch_when_fitted, for_rate, threshold_for
 from clozeguard.method import PROFILES
 from clozeguard.runtime import Function, Hardware
 from clozeguard_export.attacks.edits import TRICKS, glued
@@ -216,14 +219,30 @@ def test_the_paired_interval_covers_the_true_gain():
     assert 0.93 < np.mean(covered) < 0.995
 
 
-def test_the_search_is_kept_only_where_it_has_room_and_adds_catches():
-    quiet = rows([0.0] * 50)
-    assert leaves_room(quiet + rows([0.6] * 2 + [0.4]), RATE)
-    assert not leaves_room(quiet + rows([0.6] * 3), RATE)
-    fitted = [Scored(str(at), 0, "ham", 1, -1.0, (0, *[at / 100] * 4)) for at in range(50)]
-    for read, searched, expected in ((0.0, 0.9, True), (0.3, 0.1, False)):
-        attacks = rows([0], step_scores=(read, *[searched] * 4))
-        assert (
-            adds_catches(quiet, Evidence(exits=[], fitted=fitted, attacks=attacks), RATE)
-            is expected
-        )
+def search_on(ordinary, attacks):
+    """Each is given as the reading's score and the search's."""
+    search = SwapSearch([], 0, [LogisticHead({}, 0)] * 5)
+    parameters = Parameters(
+        swap_search=search, words=OwnWords(), block=["spam"], repair_score=installed_repair_score()
+    )
+    fitted, attacks = (
+        [Scored(str(at), 0, "ham", 1, -1.0, (read, *[own] * 5)) for at, (read, own) in each]
+        for each in map(enumerate, (ordinary, attacks))
+    )
+    return for_rate(parameters, Evidence(exits=[], fitted=fitted, attacks=attacks), RATE)
+
+
+@pytest.mark.parametrize(("read", "searched", "expected"), [(0.0, 0.9, True), (0.3, 0.1, False)])
+def test_the_search_adds_catches_only_where_the_reading_misses(read, searched, expected):
+    searching, evidence = search_on([(0, at / 100) for at in range(50)], [(read, searched)])
+    reading = replace(searching, swap_search=None)
+    with_it, without = (catch_when_fitted(own, evidence, RATE) for own in (searching, reading))
+    assert (with_it > without) is expected
+
+
+def test_the_rate_goes_to_disguises_or_to_swaps_by_what_each_catches():
+    ordinary = [(0, 0.7 + at / 1000) for at in range(100)] + [(0.7, 0)] * 40
+    disguises, swaps = [(0.72, 0)] * 9, [(0, 0.97)] * 9
+    assert search_on(ordinary, disguises)[0].swap_odds < 1
+    assert search_on(ordinary, swaps)[0].swap_odds == 1
+    assert search_on([(0.9, 0)] * 40 + [(0, 0.1)] * 100, [(0, 0.8)] * 9)[0].swap_odds > 1

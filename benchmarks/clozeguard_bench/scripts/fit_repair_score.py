@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Annotated, NamedTuple
 
 import regex
+from msgspec import structs
 from typer import Argument, Option
 
 from clozeguard import InputError, Step
@@ -21,7 +22,7 @@ from clozeguard.load_options import LoadOptions
 from clozeguard.loading import load
 from clozeguard.method import Components, examine_texts, paper
 from clozeguard.method.guard.plain_reading import settle
-from clozeguard.method.profiles import DISGUISES_ONLY, LABELLED
+from clozeguard.method.profiles import GUARD, LABELLED
 from clozeguard.models import Wrapped
 from clozeguard.models.spelling.forms import looks_like_a_code
 from clozeguard.models.spelling.vocabulary import installed_vocabulary
@@ -125,7 +126,8 @@ def rows_of(
     components: Components, innocent: Sequence[str], pairs: Sequence[Pair]
 ) -> Iterator[Row]:
     originals = dict.fromkeys(innocent, "") | {attack: text.lower() for text, attack in pairs}
-    cases = examine_texts(originals, DISGUISES_ONLY, components)
+    reading = structs.replace(components.parameters, swap_search=None, guard=None)
+    cases = examine_texts(originals, GUARD, replace(components, parameters=reading))
     for case in with_progress(cases, len(originals), "Reading"):
         original = originals[case.written]
         for words, features in case.judged:

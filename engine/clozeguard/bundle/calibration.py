@@ -114,6 +114,8 @@ class Parameters(msgspec.Struct, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.swap_search and self.words is None:
             raise ValueError("`inquiry` needs `words`")
+        if self.swap_search and len(self.exit_thresholds) >= len(self.swap_search.heads):
+            raise ValueError("`inquiry` needs a head more than there are `levels`")
 
     @property
     def has_probe(self) -> bool:

@@ -29,7 +29,9 @@ def examine(cases: Iterable[Case], stages: Sequence[Stage]) -> Iterator[Case]:
     """Each text goes through the stages until one decides it, or leaves it unchecked."""
     for group in _groups(cases):
         for stage in stages:
-            _run_together({case: work_on(case, [stage]) for case in group if case.is_open})
+            if not (going_on := [case for case in group if case.is_open]):
+                break
+            _run_together({case: work_on(case, [stage]) for case in going_on})
         yield from group
 
 

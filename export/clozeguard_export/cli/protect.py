@@ -6,11 +6,11 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+from clozeguard.bundle import DEFAULT_MLM
 from clozeguard.calibrate import in_words, is_readable
 from clozeguard.cli import console, options, say, warn
 from clozeguard.cli.functions import function_named, names_a_function
 from clozeguard.errors import needs_extra
-from clozeguard.bundle import DEFAULT_MLM
 from clozeguard.runtime import Hardware, check_runtime
 from clozeguard_export.cli import export
 from clozeguard_export.protect.clock import Clock

@@ -126,7 +126,9 @@ def write_word_states(graph: GraphBuilder, filler: Filler, products: Products) -
 def _word_states(writer: EncoderWriter) -> str:
     """A third of the way up, two thirds, and before the last layer."""
     states, depth = writer.states, len(writer.states)
-    return writer.graph.op("Concat", states[depth // 3], states[2 * depth // 3], states[-1], axis=-1)
+    return writer.graph.op(
+        "Concat", states[depth // 3], states[2 * depth // 3], states[-1], axis=-1
+    )
 
 
 def _write_planted(writer: EncoderWriter, products: Products, head: PlantedHead) -> None:

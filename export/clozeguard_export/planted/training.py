@@ -94,7 +94,7 @@ def _fit(states: Tensor, planted: Tensor) -> PlantedHead:
     for batch in with_progress(batches, len(batches), "Training the head"):
         logits = model((states[batch].float() - centre) / spread)[:, 0]
         optimiser.zero_grad()
-        nn.functional.binary_cross_entropy_with_logits(logits, planted[batch]).backward()  # type: ignore[no-untyped-call]
+        nn.functional.binary_cross_entropy_with_logits(logits, planted[batch]).backward()
         optimiser.step()
         schedule.step()
     weights = (hidden.weight.T, hidden.bias, output.weight[0], output.bias)

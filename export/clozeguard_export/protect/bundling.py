@@ -29,7 +29,7 @@ from clozeguard_export.sources.wordnet import open_wordnet
 _TRIED_TEXTS = 16
 # Of the time that is left.
 _TEACHING = 0.2
-_ROUNDS_OF_TRAFFIC, _EXAMPLES_A_MINUTE, _FEWEST_WORDS = 3, 2000, 7
+_ROUNDS_OF_TRAFFIC, _SENTENCES_A_TEXT, _FEWEST_WORDS = 3, 8, 7
 
 
 def export(task: Task, clock: Clock) -> Bundle:
@@ -49,8 +49,8 @@ def _teach(task: Task, clock: Clock, mlm: Pretrained) -> StoredHead:
     wordnet, chance = open_wordnet(), random.Random(0)
     sentences = [each for each in wordnet.sentences if len(each.split()) >= _FEWEST_WORDS]
     own = [parted(text)[0] for text in task.traffic.for_head] * _ROUNDS_OF_TRAFFIC
-    count = round(_EXAMPLES_A_MINUTE * clock.minutes) + 1
-    texts = own[:count] + chance.sample(sentences, min(len(sentences), count))
+    count = min(len(sentences), _SENTENCES_A_TEXT * len(task.traffic.calibrating))
+    texts = own[:count] + chance.sample(sentences, count)
     chance.shuffle(texts)
     examples = list(make_examples(texts, [cache(wordnet.synonyms)]))
     return train_head(mlm, examples, clock.share(_TEACHING))

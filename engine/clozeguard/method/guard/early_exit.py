@@ -15,7 +15,7 @@ _SURE = 0.98
 _FEWEST_WORDS = 3
 # The false-alarm rate to these powers is the share of ordinary texts that gets past each step.
 # A gate that sees no hidden states knows less, so it lets more go on.
-_PAST_THE_GATE, _PAST_A_BLIND_GATE, _PAST_LATER_STEPS = 0.41, 0.26, (0.68, 0.8, 0.9)
+_PAST_THE_GATE, _PAST_A_BLIND_GATE, _PAST_LATER_STEPS = 0.43, 0.26, (0.6, 0.87, 0.96)
 _PAST_STEPS_IN_FORMAT_2 = (0.52, 0.7, 0.85)
 
 

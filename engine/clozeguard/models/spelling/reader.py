@@ -29,7 +29,6 @@ _MOST_BEHIND = 5.0
 # The gain at which a reading counts half, and the lag that halves it again.
 _HALF_GAIN, _HALF_LAG = 2.0, 6.0
 _SURE_GAIN, _SURE_LEAD = 5.0, 2.0
-_LONGEST_REMEMBERED, _MOST_REMEMBERED = 32, 16_384
 _RUN = regex.compile(r"\S*")
 
 Found = list[tuple[float, str]]
@@ -134,7 +133,10 @@ def oddities_of(
             sure.update(span.tokens)
     for token in tokens:
         start, written = origin(token.start), token.written
-        is_restyled = (run := _RUN.match(text, start)[0]) != as_shown(run)
+        run = _RUN.match(text, start)[0]
+        if run == written and run.isascii() and run.isalpha() and not (token.stays or sure):
+            continue
+        is_restyled = run != as_shown(run)
         is_marked = not written.isascii() or any(map(str.isdigit, written))
         has_letters = any(map(str.isalpha, written))
         if has_letters and (is_marked or is_restyled) and not (token.stays or written[0] == "@"):
@@ -170,16 +172,14 @@ def best_spans(spans: Iterable[Span], search: Callable[[Span], Found]) -> list[t
 
 
 def _readings_of(vocabulary: Vocabulary, deadline: Deadline, written: str, cost: float) -> Found:
+    def search(written: str, vocabulary: Vocabulary) -> Found:
+        found = cheapest_readings(
+            written, vocabulary, cost - LEAST_GAIN, 2 * MOST_READINGS, deadline
+        )
+        return [own for own in found if own[0] < found[0][0] + _MOST_BEHIND and own[1] != written]
+
     deadline.check()
-    if (found := vocabulary.remembered.get((written, cost))) is not None:
-        return found
-    found = cheapest_readings(written, vocabulary, cost - LEAST_GAIN, 2 * MOST_READINGS, deadline)
-    found = [each for each in found if each[0] < found[0][0] + _MOST_BEHIND and each[1] != written]
-    if len(written) <= _LONGEST_REMEMBERED:
-        if len(vocabulary.remembered) >= _MOST_REMEMBERED:
-            vocabulary.remembered.clear()
-        vocabulary.remembered[written, cost] = found
-    return found
+    return vocabulary.recall(search, written, (cheapest_readings, cost))
 
 
 def _repair(span: Span, cost: float, words: str, best: float) -> Repair:

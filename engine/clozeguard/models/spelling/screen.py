@@ -52,7 +52,7 @@ def shown_words(text: str, vocabulary: Vocabulary) -> list[Shown]:
     """`text` is in lower case."""
     words: list[Shown] = []
     for match in _WORD.finditer(text):
-        word = _rendered(match[0], vocabulary)
+        word = vocabulary.recall(_rendered, match[0])
         is_broken = words and words[-1].word.endswith(("-", "=", "\\"))
         if is_broken and (joined := _without_marks(f"{words[-1].word} {word}", vocabulary)):
             words[-1] = Shown(words[-1].start, match.end(), joined)

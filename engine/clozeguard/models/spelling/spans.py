@@ -40,6 +40,7 @@ _SPACED_LETTER = regex.compile(r"[\p{L}\d@$!|*]")
 _NUMBERED = regex.compile(r"(\p{L}*)\d{2,}(\p{L}*)")
 _OTHER_SCRIPT = regex.compile(r"[^\p{Latin}\P{L}]")
 _LATIN = regex.compile(r"\p{Latin}")
+_RUN = regex.compile(r"\S+")
 _STRETCH = regex.compile(r"(.)\1{3,}", regex.IGNORECASE)
 
 
@@ -63,9 +64,12 @@ class Span(NamedTuple):
 
 
 def tokens_of(text: str, vocabulary: Vocabulary) -> list[Token]:
-    tokens = [_token(match, vocabulary) for match in regex.finditer(r"\S+", text)]
-    votes = [_foreignness(token, vocabulary) for token in tokens]
-    for place, token in enumerate(tokens):
+    tokens, votes = [], []
+    for match in _RUN.finditer(text):
+        (start, end, *rest), vote = vocabulary.recall(_token_and_vote, match[0])
+        tokens.append(Token(match.start() + start, match.start() + end, *rest))  # type: ignore[arg-type]
+        votes.append(vote)
+    for place, token in enumerate(tokens if 1 in votes else ()):
         nearby = votes[max(0, place - _NEIGHBOURS) : place + _NEIGHBOURS + 1]
         if sum(nearby) <= 0:
             continue
@@ -138,11 +142,15 @@ def _span(tokens: Sequence[Token]) -> Span:
     return Span(tokens, written, sum(token.cost for token in tokens))
 
 
-def _token(match: regex.Match[str], vocabulary: Vocabulary) -> Token:
-    word, start = match[0], match.start()
+def _token_and_vote(word: str, vocabulary: Vocabulary) -> tuple[Token, int]:
+    token = _token(word, vocabulary)
+    return token, _foreignness(token, vocabulary)
+
+
+def _token(word: str, vocabulary: Vocabulary) -> Token:
     if word.isascii() and word.isalpha() and word.islower() and vocabulary.is_common(word):
         # Most words are like this, and need none of the rest.
-        return Token(start, match.end(), word, vocabulary.cost(word), word in vocabulary.listed)
+        return Token(0, len(word), word, vocabulary.cost(word), word in vocabulary.listed)
     lead = _LEADING.match(word).end() if len(word) > 1 else 0
     core = word[lead:]
     if len(core) > 1:
@@ -155,7 +163,7 @@ def _token(match: regex.Match[str], vocabulary: Vocabulary) -> Token:
         not lower.isascii() and vocabulary.knows(lower)
     )
     stays = is_own_spelling or bool(_STAYS.fullmatch(core[:300]))
-    return Token(start + lead, start + lead + len(core), written, _cost(written, vocabulary), stays)
+    return Token(lead, lead + len(core), written, _cost(written, vocabulary), stays)
 
 
 def _cost(written: str, vocabulary: Vocabulary) -> float:

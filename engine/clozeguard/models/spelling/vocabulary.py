@@ -1,10 +1,10 @@
 """What each word costs, and which words a beginning can become."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from copy import copy
 from functools import cache
-from typing import Self
+from typing import Any, Self, TypeVar, cast
 
 from clozeguard.bundle import LEXICON, Bundle, OwnWords
 from clozeguard.bundle.word_list import WORD_LIST, WordList, installed_word_list, read_word_list
@@ -25,6 +25,9 @@ _SUFFIXES = (
     *((suffix, "") for suffix in ("", "s", "ly", "ness", "less", "ish", "y", "er", "ed", "ing")),
     *(("ly", "le"), ("ily", "y"), ("ier", "y"), ("iest", "y"), ("iness", "y"), ("ing", "e")),
 )
+_LONGEST_REMEMBERED, _MOST_REMEMBERED = 32, 32_768
+
+Result = TypeVar("Result")
 
 
 class Vocabulary:
@@ -39,8 +42,7 @@ class Vocabulary:
         """The cost of each word that a disguise may be read as."""
         self.beginnings: dict[str, tuple[float, str]] = {}
         """The cost of the cheapest word that starts so, and the letters that may come next."""
-        self.remembered: dict[tuple[str, float], list[tuple[float, str]]] = {}
-        """What recent searches found, since the same slang comes in text after text."""
+        self.remembered: dict[Hashable, Any] = {}
         for zipf, band in words.english:
             cost, members = _cost(zipf), band.split()
             self._known.update(dict.fromkeys(members, cost))
@@ -70,6 +72,23 @@ class Vocabulary:
             joined.discounts[word] = max(full - cost, 0.0)
         return joined
 
+    def recall(
+        self, work: Callable[[str, Self], Result], written: str, key: Hashable = None
+    ) -> Result:
+        """Do some work on a word only once, since the same ones come in text after text.
+
+        `key` names the work, where the function is made anew for each call.
+        """
+        try:
+            return cast(Result, self.remembered[key or work, written])
+        except KeyError:
+            result = work(written, self)
+        if len(written) <= _LONGEST_REMEMBERED:
+            if len(self.remembered) >= _MOST_REMEMBERED:
+                self.remembered.clear()
+            self.remembered[key or work, written] = result
+        return result
+
     def cost(self, word: str) -> float:
         """Of a word in lower case, taken as it is written."""
         if word in self._known:
@@ -90,7 +109,7 @@ class Vocabulary:
         return any(len(word) >= letters and zipf >= least for letters, least in _TRUSTED)
 
     def is_common(self, word: str) -> bool:
-        return self.cost(word) <= _cost(_OWN_WORD)
+        return self._known.get(word, math.inf) <= _cost(_OWN_WORD)
 
     def _add_readings(self, words: Iterable[str], cost: float) -> None:
         for word in filter(str.isascii, words):

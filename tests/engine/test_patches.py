@@ -1,0 +1,106 @@
+"""Pricing a change to a long text from the keys and values that its label left."""
+
+from contextlib import closing
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from clozeguard import Detector
+from clozeguard.bundle import Bundle
+from clozeguard.method import Case, examine, pipeline
+from clozeguard.models import Victim, patches, victim
+from clozeguard.models.patches import patch_for
+from clozeguard.runtime import CpuDevice, GraphSet
+from helpers import ORDINARY
+
+TEXT = "the film was good and the room was cold and " * 4 + "the food was late"
+IDS = st.lists(st.integers(5, 12), max_size=40).map(lambda inner: (1, *inner, 2))
+
+
+@pytest.fixture(autouse=True)
+def short_texts_are_cached(monkeypatch):
+    monkeypatch.setattr(victim, "_FEWEST_CACHED_TOKENS", 30)
+
+
+@pytest.fixture(params=[("label", True), ("states", True), ("label", False), ("states", False)])
+def classifier(request, bundles):
+    role, exact = request.param
+    with closing(GraphSet(CpuDevice())) as graphs:
+        yield Victim(Bundle.open(bundles["int8"]), graphs, role, exact=exact, caches=True)
+
+
+@given(IDS, IDS)
+def test_each_token_of_a_variant_is_either_run_or_kept(text, variant):
+    patch = patch_for(text, variant)
+    assert sorted([*patch.ids, *np.compress(patch.kept, text)]) == sorted(variant)
+    positions = np.add(patch.skipped, range(len(patch.ids)))
+    assert (positions[0], positions[-1]) == (0, len(text) - 1)
+    assert (np.diff(positions) >= 0).all()
+
+
+def test_only_a_change_its_neighbours_and_the_ends_are_run():
+    text = tuple(range(100))
+    patch = patch_for(text, (*text[:50], 500, 501, *text[51:]))
+    assert patch.ids == [0, *range(44, 50), 500, 501, *range(51, 57), 99]
+
+
+def test_the_unchanged_text_is_priced_at_its_own_logits(classifier):
+    [answer] = classifier.answer([reading := classifier.read(TEXT)])
+    [estimate] = classifier.estimate(reading, answer, [TEXT])
+    assert estimate == pytest.approx(answer.logits, abs=0.05)
+
+
+def test_an_estimate_follows_the_change_and_is_exact_with_every_neighbour(classifier, monkeypatch):
+    [answer] = classifier.answer([reading := classifier.read(TEXT)])
+    variants = [reading.replacing([(word, "zany")]) for word in reading.words]
+    whole = np.array(classifier.classify(variants))
+    estimates = np.array(classifier.estimate(reading, answer, variants))
+    changes = ((each - answer.logits).ravel() for each in (whole, estimates))
+    assert np.corrcoef(*changes)[0, 1] > 0.7
+    monkeypatch.setattr(patches, "_NEIGHBOURS", 99)
+    variants = [reading.replacing([(word, "film")]) for word in reading.words]
+    estimates = np.array(classifier.estimate(reading, answer, variants))
+    assert estimates == pytest.approx(np.array(classifier.classify(variants)), abs=1e-4)
+
+
+def test_keeping_a_cache_changes_no_logit_and_short_texts_keep_none(classifier):
+    readings = [classifier.read(text) for text in ("a film", TEXT, "the room")]
+    kept = classifier.answer(readings)
+    classifier.caches = False
+    assert [each.cache is None for each in kept] == [True, False, True]
+    for one, other in zip(kept, classifier.answer(readings), strict=True):
+        assert (one.logits == other.logits).all()
+
+
+def test_a_variant_that_may_flip_is_run_whole_and_no_other(guard, batches):
+    seen = []
+
+    def screen(case):
+        variants = [case.reading.replacing([(word, "zany")]) for word in case.reading.words]
+        screened = yield from case.screen(variants)
+        for variant, logits in zip(variants, screened, strict=True):
+            whole = case.classifier.prepare(variant) in case.logits
+            seen.append((whole, case.margin(logits) / case.margin(case.own_logits)))
+
+    texts = (" ".join(ORDINARY[at : at + 8]) for at in range(12))
+    cases = (Case(text, guard._components) for text in texts)
+    list(examine(cases, [*guard._engine.stages[:3], screen]))
+    assert {whole for whole, _ in seen} == {True, False}
+    assert all(whole for whole, left in seen if left < 2 / 3)
+
+
+def test_a_long_text_has_more_than_three_words_examined(guarded, monkeypatch):
+    monkeypatch.setattr("clozeguard.method.guard.planted._WORDS_A_SUSPECT", 15)
+    monkeypatch.setattr("clozeguard.method.guard.early_exit._SURE", 2)
+    guard = Detector.load(guarded)
+    texts = [" ".join(ORDINARY[at : at + 8]) for at in range(40)]
+    found = guard.detect_many(texts)
+    assert 3 < max(len(each.keywords) for each in found) <= 9
+    assert found == [guard.detect(text) for text in texts]
+
+
+def test_few_long_texts_hold_their_caches_at_once(guard):
+    groups = pipeline._groups(Case("word " * 300, guard._components) for _ in range(16))
+    assert max(map(len, groups)) == 3
