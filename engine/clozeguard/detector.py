@@ -63,7 +63,8 @@ class Detector:
 
         `r` and `k` replace the profile's. `threshold` replaces the calibrated one.
         With `watch_labels`, a text that gets any other label is left unchecked.
-        Without `exact`, the int8 classifier gives the label where its margin is wide.
+        Without `exact`, the int8 classifier gives the label where its margin is wide,
+        and `gradmlmd` skips the refills of a text that its first few leave unmoved.
         A bundle that was made for a function or a URL takes that as `function`.
         `on_probing` is `flag`, `off`, or `refuse`, which leaves such a text unchecked.
         """

@@ -56,7 +56,9 @@ def open_engine(
         mlm = MaskedModel(bundle, graphs, k, context, not refills) if unmasks else None
         caches = parameters.repair_score is not None
         classifier = classifier_of(bundle, graphs, role, parameters.block, exact, caches)
-        components = Components(classifier, mlm, ranker, settings, parameters=parameters)
+        components = Components(
+            classifier, mlm, ranker, settings, parameters=parameters, exact=exact
+        )
         if settings.score == "guard":
             words = bundle.path(LEXICON).read_text(encoding="utf-8").split()
             components = replace(components, lexicon=Lexicon(words))

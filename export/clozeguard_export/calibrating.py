@@ -99,6 +99,8 @@ def _go_on_from_present(calibrator: Calibrator, texts: Texts, choices: Choices) 
         words = after.words
         if words and after.block != before.block:
             words = OwnWords(words.listed)
+        elif words and words.weighed_to is None and texts.clean:
+            words = replace(words, near_blocked=[])
         if choices.words is not None:
             words = replace(words or OwnWords(), listed=list(choices.words))
         # Heads that were fitted on an earlier release's reading keep it, unless labels are blocked.

@@ -52,17 +52,17 @@ def test_the_unchanged_text_is_priced_at_its_own_logits(classifier):
     assert estimate == pytest.approx(answer.logits, abs=0.05)
 
 
-def test_an_estimate_follows_the_change_and_is_exact_with_every_neighbour(classifier, monkeypatch):
+def test_an_estimate_follows_the_change_and_a_large_one_is_run_whole(classifier, monkeypatch):
     [answer] = classifier.answer([reading := classifier.read(TEXT)])
-    variants = [reading.replacing([(word, "zany")]) for word in reading.words]
+    variants = [reading.replacing([(word, "film")]) for word in reading.words]
     whole = np.array(classifier.classify(variants))
     estimates = np.array(classifier.estimate(reading, answer, variants))
     changes = ((each - answer.logits).ravel() for each in (whole, estimates))
     assert np.corrcoef(*changes)[0, 1] > 0.7
+    assert (estimates != whole).any()
     monkeypatch.setattr(patches, "_NEIGHBOURS", 99)
-    variants = [reading.replacing([(word, "film")]) for word in reading.words]
-    estimates = np.array(classifier.estimate(reading, answer, variants))
-    assert estimates == pytest.approx(np.array(classifier.classify(variants)), abs=1e-4)
+    changed = classifier.estimate(reading, answer, variants[2:4])
+    assert (np.array(changed) == whole[2:4]).all()
 
 
 def test_keeping_a_cache_changes_no_logit_and_short_texts_keep_none(classifier):

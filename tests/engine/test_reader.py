@@ -153,3 +153,21 @@ def test_one_guards_searches_are_not_remembered_for_a_guard_with_other_words(voc
     assert read_plainly("z0rbl4t", vocabulary).best() != "zorblat"
     own = vocabulary.with_own(OwnWords(listed=["zorblat"]))
     assert read_plainly("z0rbl4t", own).best() == "zorblat"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("see you at the station", False),
+        ("what an IDIOT!", True),
+        ("idiotface", True),
+        ("megaidiot", True),
+        ("a perfidious plan", True),
+        ("\u0434\u0443\u0440\u0430\u043a", True),
+        ("xqzvk 12345", False),
+    ],
+)
+def test_only_words_that_were_weighed_are_known_to_be_harmless(vocabulary, text, expected):
+    weighed = vocabulary.with_own(OwnWords(near_blocked=["idiot"], weighed_to=3.0))
+    assert weighed.may_get_blocked(text) is expected
+    assert vocabulary.with_own(OwnWords(near_blocked=["idiot"])).may_get_blocked(text)

@@ -191,3 +191,18 @@ def test_a_scan_is_not_resumed_with_another_kind_of_label(guarded, tmp_path):
     scan = ("detect", "--bundle", guarded, "-i", texts, "-o", tmp_path / "out.jsonl")
     assert clozeguard(*scan, "--no-exact").code == 0
     assert "exact" in clozeguard(*scan).err
+
+
+def test_without_exact_gradmlmd_skips_refills_only_where_the_first_leave_a_text_unmoved(
+    bundles, monkeypatch
+):
+    monkeypatch.setattr("clozeguard.method.trial_refills._STEADY_MARGIN", 0.1)
+    texts = [" ".join(ORDINARY[at : at + 2]) for at in range(60)]
+    exact, quick, strict = (
+        Detector.load(bundles["int8"], "gradmlmd", threshold=cut, exact=each).detect_many(texts)
+        for cut, each in ((0.1, True), (0.1, False), (0.0, False))
+    )
+    skipped = [own for own, full in zip(quick, exact, strict=True) if own != full]
+    assert 0 < len(skipped) < len(texts)
+    assert {(own.score, len(own.keywords[0].refills)) for own in skipped} == {(0, 2)}
+    assert [own.queries for own in strict] == [own.queries for own in exact]

@@ -71,7 +71,10 @@ def test_the_graph_gives_what_the_head_gives_in_pytorch(taught, head, mlm_folder
         model = transformers.AutoModelForMaskedLM.from_pretrained(mlm_folder)
         layers = model(torch.tensor([ids]), output_hidden_states=True).hidden_states
     by_token = torch.cat([layers[1], layers[2], layers[2]], -1)[0, 1:-1]
-    states = torch.stack([each.mean(0) for each in by_token.split(list(map(len, pieces)))])
+    # A token that is only a space is in no word.
+    space = tokenizer.convert_tokens_to_ids("Ġ")
+    by_word = zip(pieces, by_token.split(list(map(len, pieces))), strict=True)
+    states = torch.stack([each[int(own[0] == space) :].mean(0) for own, each in by_word])
     own = head.unpacked()
     hidden = ((states - own.centre) / own.spread @ own.hidden + own.hidden_bias).relu()
     expected = (hidden @ own.output + own.output_bias).tolist()

@@ -32,7 +32,7 @@ def catches(
     far: Annotated[list[Path] | None, Option(help="Pairs to report apart.")] = None,
     profile: options.ProfileOption = DEFAULT_PROFILE,
     threads: options.ThreadsOption = None,
-    exact: Annotated[bool, Option(help="Without it, count the labels that differ.")] = True,
+    exact: Annotated[bool, Option(help="Without it, count the results that differ.")] = True,
     dressed: Annotated[bool, Option(help="Also add what the classifier ignores.")] = False,
     typos: Annotated[bool, Option(help="Also misspell and disguise --clean.")] = True,
 ) -> None:
@@ -61,6 +61,9 @@ def catches(
     if not exact:
         differ = (own.label != judge.classify(text).label for text, own in judge.seen.items())
         result["labels_that_differ"] = rate(differ)
+        in_full = Judge(Detector.load(bundle, profile, "cpu", threads=threads))(judge.seen)
+        both = zip(judge.seen.values(), in_full, strict=True)
+        result["verdicts_that_differ"] = rate(own.verdict != other.verdict for own, other in both)
     save(output, bundle, result)
 
 

@@ -52,19 +52,21 @@ def _measure(predict: Any, texts: list[str], is_spam: dict[str, bool]) -> dict[s
     alone = Wrapped(Function(predict), spec, ["spam"])
     outcomes = (Attacks(alone).plain(DISGUISES, text) for text in texts if is_spam[text])
     attacks = guard.detect_many(each.adversarial for each in outcomes if each.adversarial)
-    ham, added = [], []
+    ham, added, unguarded = [], [], []
     for text in filterfalse(is_spam.get, texts):
         started = time.perf_counter()
         ham.append(guard.detect(text))
         guarded = time.perf_counter()
         predict([text])
-        added.append(1000 * (2 * guarded - started - time.perf_counter()))
+        unguarded.append(1000 * (time.perf_counter() - guarded))
+        added.append(1000 * (guarded - started) - unguarded[-1])
     alarms = measures.false_alarms(ham)
     stricter = measures.stricter_threshold(alone.rule, ham, alarms["share"])
     return {
         "caught": measures.caught(attacks),
         "flagged_or_unchecked_ham": alarms,
         "caught_by_lower_threshold": measures.rate(map(stricter, attacks))["share"],
+        "passes": 1 + sum(added) / sum(unguarded),
         "added_ms": {f"p{at}": float(np.percentile(added, at)) for at in (50, 99)},
     }
 

@@ -51,7 +51,8 @@ def cpu_arms(precision: str) -> list[Arm]:
     steps += [(precision, "gradmlmd-k1"), (precision, "guard")]
     arms = [Arm(runtime, method, _METHODS[method]) for runtime, method in dict.fromkeys(steps)]
     if precision == "int8":
-        arms.append(Arm(precision, "guard-no-exact", PROFILES["guard"], exact=False))
+        for name in ("gradmlmd", "guard"):
+            arms.append(Arm(precision, f"{name}-no-exact", PROFILES[name], exact=False))
     # The classifier alone, which masks nothing.
     alone = Settings(r=0, k=0)
     return [*arms, Arm(TORCH, PIPELINE, alone), Arm(precision, CONFIDENCE, alone)]

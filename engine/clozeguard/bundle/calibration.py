@@ -92,6 +92,8 @@ class OwnWords(msgspec.Struct, frozen=True):
     """Found mostly in blocked texts."""
     near_blocked: list[str] = msgspec.field(default_factory=list, name="weighty")
     """Those that the classifier comes nearest to blocking, each by itself."""
+    weighed_to: float | None = None
+    """The Zipf frequency of the rarest word that it was asked about."""
 
 
 class Parameters(msgspec.Struct, frozen=True, kw_only=True):

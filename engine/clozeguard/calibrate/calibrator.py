@@ -79,8 +79,9 @@ class Calibrator:
         block, words = self.parameters.block, self.parameters.words
         if block and words and not words.near_blocked:
             with self.open(Parameters(block=block)) as engine:
-                found = weigh_words(engine.components.classifier, vocabulary_of(self.bundle), until)
-            self.parameters = replace(self.parameters, words=replace(words, near_blocked=found))
+                classifier, vocabulary = engine.components.classifier, vocabulary_of(self.bundle)
+                words = weigh_words(classifier, vocabulary, words, until)
+            self.parameters = replace(self.parameters, words=words)
 
     def split(
         self, clean: Sequence[str], rate: float, fit_clean: Sequence[str] = (), most: int = maxsize

@@ -54,8 +54,8 @@ def learn_words(
 
 
 def weigh_words(
-    classifier: Classifier, vocabulary: Vocabulary, until: Deadline = NO_DEADLINE
-) -> list[str]:
+    classifier: Classifier, vocabulary: Vocabulary, given: OwnWords, until: Deadline = NO_DEADLINE
+) -> OwnWords:
     """Ask the classifier about each word, since traffic holds few of those that it would block."""
     count = _WEIGHED_WORDS if classifier.shares_batches else _WEIGHED_WORDS_UNBATCHED
     known, rule = vocabulary.readings, classifier.rule
@@ -74,4 +74,6 @@ def weigh_words(
     weighed = list(zip(leads, words, strict=False))
     kept = min(_NEAR_BLOCKED, len(weighed) // 2)
     nearest = [word for _, word in nlargest(kept, weighed)]
-    return sorted({*nearest, *(f"{word}s" for word in nearest if f"{word}s" in known)})
+    found = sorted({*nearest, *(f"{word}s" for word in nearest if f"{word}s" in known)})
+    # Others as rare as the last may not have had their turn.
+    return replace(given, near_blocked=found, weighed_to=vocabulary.zipf(weighed[-1][1]) + 1e-6)

@@ -19,8 +19,8 @@ _RATE_OF_BEST_F1 = 0.15
 _SWAP_ODDS = (1.0, 0.3, 3.0, 0.1, 10.0, 0.03, 0.01)
 # Few texts lie above a threshold, so catches are averaged over these multiples of the rate.
 _NEARBY_RATES = (0.5, 1, 2)
-# As a share of the attacks. Any less may be chance.
-_CLEARLY_MORE = 0.02
+# As a share of the attacks. One or two ordinary texts can make a smaller difference.
+_CLEARLY_MORE = 0.05
 
 
 def choose_threshold(

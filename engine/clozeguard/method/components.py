@@ -24,3 +24,5 @@ class Components:
     vocabulary: Vocabulary | None = None
     """Without one, texts are not read plainly."""
     thesaurus: Thesaurus = field(default_factory=Thesaurus)
+    exact: bool = True
+    """Without it, GradMLMD may skip refills."""

@@ -50,7 +50,7 @@ def mask(case: Case, weigh_word: bool = False) -> None:
     """Each keyword alone. The flip count has no use for the word, so more clozes are alike."""
     mlm = case.components.masked_model
     assert mlm
-    for suspect in case.suspects:
+    for suspect in case.suspects[len(case.clozes) :]:
         case.deadline.check()
         word = suspect.text if weigh_word else ""
         case.clozes.append(mlm.mask(*case.reading.around(suspect.word), word))
@@ -58,17 +58,18 @@ def mask(case: Case, weigh_word: bool = False) -> None:
 
 def unmask(case: Case) -> Work[None]:
     assert case.components.masked_model
-    case.fillings = yield Ask(case.components.masked_model.refill, case.clozes)
-    case.count(mlm=len(set(case.clozes)))
+    clozes = case.clozes[len(case.fillings) :]
+    case.fillings += yield Ask(case.components.masked_model.refill, clozes)
+    case.count(mlm=len(set(clozes)))
     require_finite("masked model", [filling.surprisal for filling in case.fillings])
 
 
-def classify(case: Case) -> Work[None]:
+def classify(case: Case, most: int | None = None) -> Work[None]:
     """The text with each of the top k refills in its keyword's place."""
     tries = [
         (suspect, refill)
         for suspect, filling in zip(case.suspects, case.fillings, strict=True)
-        for refill in filling.refills[: case.settings.k]
+        for refill in filling.refills[len(suspect.refills) : most or case.settings.k]
     ]
     texts = [case.reading.replacing([(suspect.word, refill)]) for suspect, refill in tries]
     answers = yield from case.classify(texts)

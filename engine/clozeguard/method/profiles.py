@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from clozeguard.bundle import Parameters, Settings
-from clozeguard.method import paper
+from clozeguard.method import paper, trial_refills
 from clozeguard.method.cases import Stage
 from clozeguard.method.guard import early_exit, passages, plain_reading, planted, suspects
 from clozeguard.method.guard.normalised_form import compare_normalised_form
@@ -17,6 +17,7 @@ GRADMLMD: Sequence[Stage] = (
     paper.label,
     paper.pass_blocked,
     paper.rank,
+    trial_refills.settle_if_steady,
     paper.mask,
     paper.unmask,
     paper.classify,

@@ -161,6 +161,8 @@ class Victim(Classifier):
         if answer.cache is None:
             return self.classify(variants, deadline)
         patches = [patch_for(reading.ids, self.prepare(each)) for each in variants]
+        if 2 * sum(len(patch.ids) for patch in patches) > len(patches) * len(reading.ids):
+            return self.classify(variants, deadline)
         outputs = self.refill_graph.run(
             [patch.ids for patch in patches],
             deadline,

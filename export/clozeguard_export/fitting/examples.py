@@ -8,7 +8,8 @@ from clozeguard.calibrate import Example, ExampleKind
 from clozeguard.calibrate.evidence import Decision, Pair, check_enough_pairs, usable_pairs
 from clozeguard_export.attacks.edits import add_typos
 
-_TYPO_COUNTS = (1, 1, 1, 2, 2, 3)
+# Half of the texts get none. More examples with typos would cost time, and teach no more.
+_TYPO_COUNTS = (1, 0, 1, 0, 2, 0, 1, 0, 0, 2, 0, 3)
 
 
 def make_examples(

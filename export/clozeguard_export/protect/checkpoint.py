@@ -35,6 +35,7 @@ class State(msgspec.Struct):
     bundle: str | None = None
     """Its digest, once it is exported."""
     near_blocked: list[str] | None = msgspec.field(default=None, name="weighty")
+    weighed_to: float | None = None
     fitting: dict[str, str | int] | None = None
     """How it was calibrated, once it is."""
 

@@ -48,12 +48,13 @@ class Pacer:
     def calibrate(self) -> tuple[Calibration, str]:
         """With the reason, if it does not look for swapped words."""
         calibrator, state, reason = self.calibrator, self.checkpoint.state, ""
-        words = OwnWords(near_blocked=state.near_blocked or [])
+        words = OwnWords(near_blocked=state.near_blocked or [], weighed_to=state.weighed_to)
         calibrator.parameters = Parameters(
             block=self.task.block, words=words, repair_score=installed_repair_score()
         )
         calibrator.weigh_words(self.clock.share(_WEIGHING))
-        state.near_blocked = (calibrator.parameters.words or words).near_blocked
+        words = calibrator.parameters.words or words
+        state.near_blocked, state.weighed_to = words.near_blocked, words.weighed_to
         self.checkpoint.save()
         calibrator.split(
             self.task.traffic.calibrating, self.task.rate, most=self._texts_in(_READING)
@@ -113,8 +114,8 @@ class Pacer:
         attacks_on = Counter(original for original, _ in pairs)
 
         def cost_of(text: str) -> float:
-            """It is examined again with typos."""
-            return (1 + attacks_on[text]) * labelling + (2 + attacks_on[text]) * examining
+            """Every other one is examined again with typos."""
+            return (1 + attacks_on[text]) * labelling + (1.5 + attacks_on[text]) * examining
 
         count, cost = 0, sum(map(cost_of, attacks_on.keys() - texts))
         while count < len(texts) and (count < _FEWEST_TEXTS or cost < seconds):

@@ -10,6 +10,7 @@ from clozeguard.method.cases import Case
 from clozeguard.method.guard.plain_reading import (
     MOST_CHARACTERS,
     confirm,
+    is_far_from_flipping,
     is_sure,
     stretches_of,
     try_repairs,
@@ -33,20 +34,26 @@ def classify_passages(case: Case) -> Work[None]:
     if len(text := case.reading.text) > MOST_CHARACTERS:
         raise OverBudgetError
     if case.reading.truncated or len(text.split()) >= PADDED_WORDS:
-        yield from _examine(case, _whole_sentences(text))
+        yield from _examine(case, _whole_sentences(text), is_far_from_flipping(case))
     if case.reading.truncated and not is_sure(case):
         yield from _examine(case, unread_windows(case, text))
 
 
-def _examine(case: Case, passages: Iterable[str]) -> Work[None]:
-    """The one that is most firmly blocked when it is read plainly. Of equals, the shortest."""
+def _examine(case: Case, passages: Iterable[str], by_words: bool = False) -> Work[None]:
+    """The one that is most firmly blocked when it is read plainly. Of equals, the shortest.
+
+    With `by_words`, those are left out that have no word which could get them blocked.
+    """
+    vocabulary = case.components.vocabulary
     assert case.parameters.repair_score
+    assert vocabulary
     read = [stretches_of(case, text) for text in sorted(dict.fromkeys(passages), key=len)]
-    plain = [each.repaired(*each.likeliest(1) or [()]) for each in read]
-    margins = list(map(case.margin, (yield from case.classify(plain))))
+    plain = {each.repaired(*each.likeliest(1) or [()]): each for each in reversed(read)}
+    asked = [text for text in reversed(plain) if not by_words or vocabulary.may_get_blocked(text)]
+    margins = list(map(case.margin, (yield from case.classify(asked))))
     if min(margins, default=0) >= 0:
         return
-    stretches = read[margins.index(min(margins))]
+    stretches = plain[asked[margins.index(min(margins))]]
     [logits] = yield from case.classify([stretches.text])
     if (margin := case.margin(logits)) < 0:
         features = {"lead": min(-margin, _MOST_LEAD)}

@@ -25,6 +25,8 @@ _DOUBTFUL = 0.2
 _MOST_TRIED_TOGETHER, _MOST_TRIED_ALONE, _MOST_JUDGED = 3, 8, 2
 # In words, in logits, and as a gain.
 _LONG_TEXT, _WIDE_MARGIN, _BEYOND_DOUBT = 80, 3.0, 5.5
+# As a share of a text's words.
+_MUCH_DISGUISED = 0.1
 # In logits: a margin this small or a fall this large, a fall that counts, and int8's error.
 _PROMISING, _HELPFUL, _ROUNDING = 1.0, 0.2, 0.2
 
@@ -35,8 +37,8 @@ def compare_readings(case: Case) -> Work[None]:
     if case.components.vocabulary is None or is_sure(case):
         return
     stretches = stretches_of(case, seen_text(case))
-    if _is_worth_a_query(case, stretches):
-        yield from try_repairs(case, stretches, case.margin(case.own_logits), Step.READING)
+    if (worthy := _worth_a_query(case, stretches)).repairs:
+        yield from try_repairs(case, worthy, case.margin(case.own_logits), Step.READING)
     for text in _concealed(case):
         if not is_sure(case):
             yield from confirm(case, text, CERTAIN, Step.READING)
@@ -157,11 +159,27 @@ def mended_words(case: Case, text: str) -> list[tuple[Word, str]]:
     return mended
 
 
-def _is_worth_a_query(case: Case, stretches: Stretches) -> bool:
-    """Nearly every long text has a doubtful repair, and a query about it costs the most."""
-    if len(case.reading.words) > _LONG_TEXT and case.margin(case.own_logits) > _WIDE_MARGIN:
-        return any(own[0].gain > _BEYOND_DOUBT for own in stretches.repairs)
-    return bool(stretches.repairs)
+def is_far_from_flipping(case: Case) -> bool:
+    return case.margin(case.own_logits) > _WIDE_MARGIN
+
+
+def _worth_a_query(case: Case, stretches: Stretches) -> Stretches:
+    """Far from the boundary, only the stretches that could carry a text over it."""
+    vocabulary, repairs = case.components.vocabulary, stretches.repairs
+    assert vocabulary
+    if not is_far_from_flipping(case):
+        return stretches
+    # Nearly every long text has a doubtful repair, and a query about it costs the most.
+    sure = [own for own in repairs if own[0].gain > _BEYOND_DOUBT]
+    if len(case.reading.words) > _LONG_TEXT and not sure:
+        return stretches._replace(repairs=[])
+    # A threat may be made of harmless words, so a text that is much disguised is read whole.
+    if len(sure) >= _MUCH_DISGUISED * len(case.reading.words):
+        return stretches
+    telling = (
+        own for own in repairs if any(vocabulary.may_get_blocked(each.words) for each in own)
+    )
+    return stretches._replace(repairs=list(telling))
 
 
 def _is_near_blocked(case: Case, repair: Repair) -> bool:

@@ -1,6 +1,7 @@
 """What each word costs, and which words a beginning can become."""
 
 import math
+import re
 from collections.abc import Callable, Hashable, Iterable
 from copy import copy
 from functools import cache
@@ -25,6 +26,8 @@ _SUFFIXES = (
     *((suffix, "") for suffix in ("", "s", "ly", "ness", "less", "ish", "y", "er", "ed", "ing")),
     *(("ly", "le"), ("ily", "y"), ("ier", "y"), ("iest", "y"), ("iness", "y"), ("ing", "e")),
 )
+# Shorter words are never weighed.
+_WORD, _SHORTEST_WEIGHED = re.compile(r"[^\W\d_]{3,}"), 3
 _LONGEST_REMEMBERED, _MOST_REMEMBERED = 32, 32_768
 
 Result = TypeVar("Result")
@@ -38,6 +41,7 @@ class Vocabulary:
         self._known: dict[str, float] = {}
         self.discounts: dict[str, float] = {}
         """How much cheaper each word is to read because it gets texts blocked."""
+        self._weighed_to: float | None = None
         self.readings: dict[str, float] = {}
         """The cost of each word that a disguise may be read as."""
         self.beginnings: dict[str, tuple[float, str]] = {}
@@ -60,7 +64,7 @@ class Vocabulary:
         if own == OwnWords():
             return joined
         joined.listed, joined._known = frozenset(own.listed), dict(self._known)
-        joined.discounts, joined.remembered = {}, {}
+        joined.discounts, joined.remembered, joined._weighed_to = {}, {}, own.weighed_to
         if own.listed or own.triggers or own.near_blocked:
             joined.readings, joined.beginnings = dict(self.readings), dict(self.beginnings)
         for word in (*own.traffic, *own.listed):
@@ -107,6 +111,20 @@ class Vocabulary:
         """Whether it is not worth a search. For a word that gets a text blocked, any is."""
         zipf = 0.0 if self.discounts else self.zipf(word)
         return any(len(word) >= letters and zipf >= least for letters, least in _TRUSTED)
+
+    def may_get_blocked(self, text: str) -> bool:
+        """False only if the classifier was asked about its words, and came near blocking none."""
+        words = _WORD.findall(text.lower())
+        return self._weighed_to is None or any(map(self._may_get_blocked, words))
+
+    def _may_get_blocked(self, word: str) -> bool:
+        assert self._weighed_to is not None
+        if word in self.readings:
+            return word in self.discounts or self.zipf(word) < self._weighed_to
+        # No list has every compound.
+        sizes = range(_SHORTEST_WEIGHED, min(len(word), _LONGEST_REMEMBERED))
+        ends = (end for size in sizes for end in (word[:size], word[-size:]))
+        return not (word.isascii() and self.discounts.keys().isdisjoint(ends))
 
     def is_common(self, word: str) -> bool:
         return self._known.get(word, math.inf) <= _cost(_OWN_WORD)
