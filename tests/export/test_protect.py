@@ -1,4 +1,5 @@
 import json
+import shutil
 import sys
 from itertools import chain
 from pathlib import Path
@@ -302,3 +303,17 @@ def test_the_hugging_face_example(tmp_path, victim_folder, mlm_folder):
         [each.verdict, each.label] for each in found
     ]
     assert figures(tmp_path / "my-bundle")["fitting"]["attacks"] >= 20
+
+
+@pytest.mark.parametrize("fpr", [0.05, 0.6])
+def test_another_rate_gives_the_scores_that_the_guard_then_gives(protected, tmp_path, fpr):
+    bundle = shutil.copytree(protected, tmp_path / "bundle")
+    done = clozeguard(
+        "calibrate", "--bundle", bundle, "--function=toy_filter:predict", "--fpr", fpr
+    )
+    assert done.code == 0, done.err
+    found = Detector.load(bundle, function=predict).detect_many(TEXTS)
+    scores = {digest(text): each.score for text, each in zip(TEXTS, found, strict=True)}
+    assert any(stored(bundle).evidence.least_exits)
+    for row in stored(bundle).evidence.clean:
+        assert row.score == pytest.approx(scores[row.digest])

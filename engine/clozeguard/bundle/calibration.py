@@ -72,6 +72,8 @@ class Evidence(msgspec.Struct, frozen=True):
     """How many more of those got through the classifier, and could not be examined."""
     exits: list[Scored] | None = None
     """Those that set the exit thresholds. If empty, `fitted` does. If None, `clean` did."""
+    least_exits: list[Share] = []
+    """The exit thresholds that `clean` was scored with. No rate can have lower ones."""
     originals: list[Scored] = []
     attacks: list[Scored] = []
     typos: list[Scored] = []

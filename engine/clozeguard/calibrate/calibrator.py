@@ -57,8 +57,8 @@ class Calibrator:
         return closing(engine)
 
     def examine(self, texts: Collection[str]) -> Iterator[Case]:
-        """With the guard as it stands, and no early exit, so that the scores serve any rate."""
-        with self.open(replace(self.parameters, exit_thresholds=[])) as engine:
+        """With the guard as it stands. With no exit thresholds, the scores serve any rate."""
+        with self.open(self.parameters) as engine:
             cases = examine_texts(texts, engine.stages, engine.components)
             yield from with_progress(cases, len(texts), "Scoring")
 
@@ -191,4 +191,5 @@ class Calibrator:
             first = next((row for row in own if not row.is_blocked), None)
             clean += [replace(row, is_near_copy=row is not first) for row in own]
         unchecked = sum(map(len, families)) - len(clean)
-        self.evidence = replace(self.evidence, clean=clean, unchecked=unchecked)
+        exits = self.parameters.exit_thresholds
+        self.evidence = replace(self.evidence, clean=clean, unchecked=unchecked, least_exits=exits)

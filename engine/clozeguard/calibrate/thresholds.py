@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from fractions import Fraction
+from itertools import zip_longest
 
 import numpy as np
 from msgspec.structs import asdict, replace
@@ -58,6 +59,7 @@ def for_rate(
     assert search
     chosen = (evidence.clean if evidence.exits is None else evidence.exits) or evidence.fitted
     exits = exit_thresholds_for(search, rate, [row.step_scores for row in passing(chosen)])
+    exits = [max(own) for own in zip_longest(exits, evidence.least_exits, fillvalue=0.0)]
     best = replace(parameters, exit_thresholds=exits, swap_odds=1.0)
     if evidence.fitted and not search.is_format_2:
         choices = [replace(best, swap_odds=odds) for odds in _SWAP_ODDS]

@@ -31,6 +31,8 @@ _WEIGHING, _READING, _ATTACKING, _FITTING, _THRESHOLD = 0.18, 0.3, 0.24, 0.4, 0.
 _MIX = (SYNONYMS, TYPOS, SYNONYMS, FAR, SYNONYMS, DISGUISES)
 _ENOUGH_ATTACKS, _ENOUGH_TEXTS, _FEWEST_TEXTS, _TIMED_TEXTS = 1500, 20_000, 100, 24
 _REGRESSION_SECONDS = 0.003
+# A later `calibrate --fpr` examines texts as deeply as it should up to this many times the rate.
+_ROOM_TO_LOOSEN = 3
 
 
 class _NoSwapsError(Exception):
@@ -83,6 +85,9 @@ class Pacer:
         with_it, without = (catch_when_fitted(own, evidence, rate) for own in (searching, reading))
         if self.task.block and with_it <= without:
             raise _NoSwapsError("at this rate, that search caught no more than reading disguises")
+        # With exits, several times as many texts can set the threshold.
+        loosest = min(_ROOM_TO_LOOSEN * rate, 1)
+        calibrator.parameters, _ = for_rate(calibrator.parameters, calibrator.evidence, loosest)
 
     def _attack(self) -> list[Pair]:
         until, pairs, passed_over = self.clock.share(_ATTACKING), [], set()
