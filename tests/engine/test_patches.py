@@ -13,7 +13,9 @@ from clozeguard.method import Case, examine, pipeline
 from clozeguard.models import Victim, patches, victim
 from clozeguard.models.patches import patch_for
 from clozeguard.runtime import CpuDevice, GraphSet
+from clozeguard.server.scheduler import Lane
 from helpers import ORDINARY
+from serving import ready
 
 TEXT = "the film was good and the room was cold and " * 4 + "the food was late"
 IDS = st.lists(st.integers(5, 12), max_size=40).map(lambda inner: (1, *inner, 2))
@@ -99,6 +101,22 @@ def test_a_long_text_has_more_than_three_words_examined(guarded, monkeypatch):
     found = guard.detect_many(texts)
     assert 3 < max(len(each.keywords) for each in found) <= 9
     assert found == [guard.detect(text) for text in texts]
+
+
+def test_the_service_prices_changes_too_and_begins_few_long_texts_at_once(guarded, monkeypatch):
+    texts = [" ".join(ORDINARY[at : at + 8]) for at in range(24)]
+    expected = [each.score for each in Detector.load(guarded).detect_many(texts)]
+    held, batch = [], Lane._batch
+
+    def counting(lane, jobs):
+        held.append(sum(job.case.holds_cache for job in jobs))
+        return batch(lane, jobs)
+
+    monkeypatch.setattr(Lane, "_batch", counting)
+    with ready(guarded, max_batch_tokens=64, auto_truncate=True) as client:
+        found = client.post("/detect", json={"inputs": texts}).json()
+    assert [each["score"] for each in found] == expected
+    assert 0 < max(held) <= 8
 
 
 def test_few_long_texts_hold_their_caches_at_once(guard):

@@ -232,7 +232,7 @@ def search_on(ordinary, attacks):
     return for_rate(parameters, Evidence(exits=[], fitted=fitted, attacks=attacks), RATE)
 
 
-@pytest.mark.parametrize(("read", "searched", "expected"), [(0.0, 0.9, True), (0.3, 0.1, False)])
+@pytest.mark.parametrize(("read", "searched", "expected"), [(0.0, 0.97, True), (0.3, 0.1, False)])
 def test_the_search_adds_catches_only_where_the_reading_misses(read, searched, expected):
     searching, evidence = search_on([(0, at / 100) for at in range(50)], [(read, searched)])
     reading = replace(searching, swap_search=None)
@@ -242,7 +242,9 @@ def test_the_search_adds_catches_only_where_the_reading_misses(read, searched, e
 
 def test_the_rate_goes_to_disguises_or_to_swaps_by_what_each_catches():
     ordinary = [(0, 0.7 + at / 1000) for at in range(100)] + [(0.7, 0)] * 40
-    disguises, swaps = [(0.72, 0)] * 9, [(0, 0.97)] * 9
-    assert search_on(ordinary, disguises)[0].swap_odds < 1
-    assert search_on(ordinary, swaps)[0].swap_odds == 1
-    assert search_on([(0.9, 0)] * 40 + [(0, 0.1)] * 100, [(0, 0.8)] * 9)[0].swap_odds > 1
+    disguises, swaps = [(0.72, 0)] * 9, [(0, 0.9)] * 9
+    assert search_on(ordinary, disguises)[0].swap_odds == 0.1
+    assert search_on(ordinary, swaps)[0].swap_odds > 0.1
+    assert search_on(ordinary[::2], swaps)[0].swap_odds == 0.1
+    noisy = [(0, 0.97 + at / 20_000) for at in range(100)]
+    assert search_on(noisy, disguises)[0].swap_odds < 0.1

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any, NamedTuple
 
 from clozeguard.deadline import NO_DEADLINE, Deadline
@@ -100,6 +99,10 @@ class Case:
         return self.detection.reason is None and self.detection.score is None
 
     @property
+    def holds_cache(self) -> bool:
+        return hasattr(self, "answer") and self.answer.cache is not None
+
+    @property
     def guarded_text(self) -> str:
         """As it was given, or empty if it will be refused. Of a pair, the side that is examined."""
         text, side = self.given, self.classifier.spec.guarded_side
@@ -118,10 +121,9 @@ class Case:
         prepared = list(map(self._prepared, variants))
         unseen = [each for each in dict.fromkeys(prepared) if each not in self.logits]
         harmless: dict[Text, Logits] = {}
-        if unseen and self.answer.cache is not None:
+        if unseen and self.holds_cache:
             self.spend(sum(map(len, unseen)) // _PATCHES_A_ROW)
-            estimate = partial(self.classifier.estimate, self.reading, self.answer)
-            estimates = yield Ask(estimate, unseen, shared=False)
+            estimates = yield Ask(self._estimate, unseen, shared=False)
             self.count(victim=len(unseen))
             require_finite("classifier", *estimates)
             least = (1 - _LEAST_SHARE_SHOWN) * self.margin(self.own_logits) + _ESTIMATE_ERROR
@@ -143,6 +145,9 @@ class Case:
             require_finite("classifier", *answers)
             self.logits.update(zip(unseen, answers, strict=True))
             (self._rounded.difference_update if exact else self._rounded.update)(unseen)
+
+    def _estimate(self, variants: list[Text], deadline: Deadline) -> list[Logits]:
+        return self.classifier.estimate(self.reading, self.answer, variants, deadline)
 
     def _prepared(self, variant: Text) -> Text:
         self.deadline.check()

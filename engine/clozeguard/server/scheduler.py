@@ -16,6 +16,7 @@ from clozeguard.method import Case, Work
 from clozeguard.method.asks import Ask, Model
 from clozeguard.method.pipeline import answer, faults_kept_to
 from clozeguard.models import Choice, Cloze, Reading
+from clozeguard.models.masked_model import Unmasked
 
 LONG_TEXT = 400
 """In characters."""
@@ -23,7 +24,11 @@ LONG_TEXT = 400
 _CHARACTERS_A_TOKEN = 4
 # The share of the measured speed that the latest work decides.
 _RECENCY = 0.05
-_STAGES = {"answer": "rank", "choose": "unmask", "refill": "unmask", "surprisals": "unmask"}
+# A long text's keys and values take tens of MB, so with this many no other text is begun.
+_MOST_CACHES = 4
+_STAGES = {"answer": "rank"} | dict.fromkeys(
+    ["choose", "refill", "surprisals", "planted"], "unmask"
+)
 
 
 @dataclass(eq=False)
@@ -117,7 +122,8 @@ class Lane:
     def _batch(self, jobs: list[Job]) -> dict[Job, list[Hashable]]:
         """For the model that has been waited for longest in all, so that rarer asks gather."""
         waiting: dict[tuple[Model, Job | None], dict[Job, Sequence[Hashable]]] = defaultdict(dict)
-        for job in jobs:
+        holding = [job for job in jobs if job.case.holds_cache]
+        for job in holding if len(holding) >= _MOST_CACHES else jobs:
             assert job.ask
             model, queries, shared = job.ask
             waiting[model, None if shared else job][job] = queries[len(job.answers) :]
@@ -203,6 +209,6 @@ def _weight(job: Job) -> int:
 def _tokens(query: Any) -> int:
     if isinstance(query, Choice):
         query = query.cloze
-    if isinstance(query, Reading | Cloze):
+    if isinstance(query, Reading | Cloze | Unmasked):
         query = query.ids or getattr(query, "text", "")
     return len(query) // _CHARACTERS_A_TOKEN + 1 if isinstance(query, str) else len(query)

@@ -30,7 +30,11 @@ def before_fitting(calibrator: Calibrator, gated: bool = True) -> Parameters:
 
 
 def fit_guard(
-    calibrator: Calibrator, pairs: Sequence[Pair], gated: bool = True, most_texts: int | None = None
+    calibrator: Calibrator,
+    pairs: Sequence[Pair],
+    gated: bool = True,
+    most_texts: int | None = None,
+    prior: SwapSearch | None = None,
 ) -> None:
     check_enough_pairs(pairs := calibrator.fit_pairs(pairs))
     start, folds = before_fitting(calibrator, gated), folds_of(pairs, calibrator.fit_texts)
@@ -46,7 +50,7 @@ def fit_guard(
         samples = [word for each in examples for word in words.get(each, [])]
         *others, start = (_with_probe(start, probe) for probe in fit_probes(samples))
         by_fold[:] = [replace(by_fold[fold], parameters=own) for fold, own in enumerate(others)]
-        calibrator.parameters, calibrator.evidence = fit_heads(examples, by_fold, start)
+        calibrator.parameters, calibrator.evidence = fit_heads(examples, by_fold, start, prior)
 
 
 def _with_probe(own: Parameters, probe: Probe) -> Parameters:

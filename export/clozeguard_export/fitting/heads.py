@@ -9,8 +9,8 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from clozeguard import InputError
-from clozeguard.bundle import Evidence, Parameters, Scored
-from clozeguard.bundle.swap_search import FEATURES
+from clozeguard.bundle import Evidence, LogisticHead, Parameters, Scored
+from clozeguard.bundle.swap_search import FEATURES, SwapSearch
 from clozeguard.calibrate import FOLDS, Example, ExampleKind, decision, examine_by_fold, scored
 from clozeguard.method import Case, Components, stages_for
 from clozeguard.method.guard import early_exit
@@ -22,8 +22,12 @@ Measured = Sequence[tuple[Example, Sequence[Features]]]
 
 
 def fit_heads(
-    examples: Sequence[Example], by_fold: Sequence[Components], start: Parameters
+    examples: Sequence[Example],
+    by_fold: Sequence[Components],
+    start: Parameters,
+    prior: SwapSearch | None = None,
 ) -> tuple[Parameters, Evidence]:
+    """With a `prior`, each head after the gate is the mean of the fitted one and the prior's."""
     features: dict[Case, list[Features]] = defaultdict(list)
 
     def note(case: Case) -> None:
@@ -42,7 +46,8 @@ def fit_heads(
             cases[example] = case
     measured = [(example, features[case]) for example, case in cases.items() if case.is_open]
     others = [
-        _fit(start, [each for each in measured if each[0].fold != fold]) for fold in range(FOLDS)
+        _fit(start, [each for each in measured if each[0].fold != fold], prior)
+        for fold in range(FOLDS)
     ]
     for example, steps in measured:
         case = cases[example]
@@ -51,10 +56,10 @@ def fit_heads(
             if case.is_open:
                 case.features = own
                 early_exit.judge(case)
-    return _fit(start, measured), _evidence(cases)
+    return _fit(start, measured, prior), _evidence(cases)
 
 
-def _fit(start: Parameters, measured: Measured) -> Parameters:
+def _fit(start: Parameters, measured: Measured, prior: SwapSearch | None) -> Parameters:
     assert start.swap_search
     heads = []
     for step, names in enumerate(FEATURES):
@@ -66,8 +71,14 @@ def _fit(start: Parameters, measured: Measured) -> Parameters:
                 "Too few texts get past the guard's first steps to fit on. "
                 "Add attacks that swap or misspell words, and ordinary texts that are not blocked."
             )
-        heads.append(fit_head(names, [steps[step] for _, steps in rows], is_attack))
+        head = fit_head(names, [steps[step] for _, steps in rows], is_attack)
+        heads.append(_mean(head, prior.heads[step]) if prior and step else head)
     return replace(start, swap_search=replace(start.swap_search, heads=heads))
+
+
+def _mean(one: LogisticHead, other: LogisticHead) -> LogisticHead:
+    weights = {name: (own + other.weights[name]) / 2 for name, own in one.weights.items()}
+    return LogisticHead(weights, (one.bias + other.bias) / 2)
 
 
 def _evidence(cases: Mapping[Example, Case]) -> Evidence:

@@ -10,7 +10,7 @@ from itertools import cycle
 from msgspec.structs import replace
 
 from clozeguard import InputError
-from clozeguard.bundle import Calibration, Evidence, OwnWords, Parameters
+from clozeguard.bundle import Calibration, Evidence, OwnWords, Parameters, portable_search
 from clozeguard.bundle.repair_score import installed_repair_score
 from clozeguard.calibrate import Calibrator
 from clozeguard.calibrate.evidence import FEWEST_ATTACKED_TEXTS, Pair, has_enough_pairs
@@ -27,6 +27,8 @@ from clozeguard_export.protect.task import Task
 
 # Each is a share of the time that is left when its step begins.
 _WEIGHING, _READING, _ATTACKING, _FITTING, _THRESHOLD = 0.18, 0.3, 0.24, 0.4, 0.3
+# With a block, fewer attacks succeed and each teaches less, so the final check needs the time more.
+_SHARE_WITH_BLOCK = 0.7
 # The probe learns most from synonyms, and the plain reading needs no examples.
 _MIX = (SYNONYMS, TYPOS, SYNONYMS, FAR, SYNONYMS, DISGUISES)
 _ENOUGH_ATTACKS, _ENOUGH_TEXTS, _FEWEST_TEXTS, _TIMED_TEXTS = 1500, 20_000, 100, 24
@@ -75,7 +77,8 @@ class Pacer:
         pairs, texts = self._afford(self._attack())
         report(f"Fitting on {texts} texts and {len(pairs)} attacks.")
         try:
-            fit_guard(calibrator, pairs, most_texts=texts)
+            # Our quick attacks know only WordNet. The portable heads have met other synonyms.
+            fit_guard(calibrator, pairs, most_texts=texts, prior=portable_search())
         except InputError as error:
             raise _NoSwapsError(
                 "too few attacks got past the plain reading to learn from"
@@ -90,7 +93,7 @@ class Pacer:
         calibrator.parameters, _ = for_rate(calibrator.parameters, calibrator.evidence, loosest)
 
     def _attack(self) -> list[Pair]:
-        until, pairs, passed_over = self.clock.share(_ATTACKING), [], set()
+        until, pairs, passed_over = self.clock.share(self._for_search(_ATTACKING)), [], set()
         with suppress(DeadlineExceededError):
             for kind, text in with_time_limit(self._turns(), until, "Attacking"):
                 if text in passed_over:
@@ -115,7 +118,10 @@ class Pacer:
         _check_enough(pairs)
         start, texts = before_fitting(self.calibrator), self.calibrator.fit_texts
         labelling = self._seconds_a_text(start, FOR_THE_PROBE) + _REGRESSION_SECONDS
-        examining, seconds = self._seconds_a_text(start), self.clock.left * _FITTING
+        examining, seconds = (
+            self._seconds_a_text(start),
+            self.clock.left * self._for_search(_FITTING),
+        )
         attacks_on = Counter(original for original, _ in pairs)
 
         def cost_of(text: str) -> float:
@@ -131,6 +137,9 @@ class Pacer:
         dropped = set(texts[count:])
         _check_enough(pairs := [pair for pair in pairs if pair[0] not in dropped])
         return pairs, count
+
+    def _for_search(self, share: float) -> float:
+        return share * _SHARE_WITH_BLOCK if self.task.block else share
 
     def _texts_in(self, share: float) -> int:
         """How many the guard, as it stands, examines in this share of the time."""

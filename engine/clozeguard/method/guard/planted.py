@@ -101,7 +101,7 @@ def ask_masked_model(case: Case) -> Work[None]:
 def suspects_a_step(case: Case) -> int:
     """More in a long text, where a refill is priced without running all of it again."""
     assert case.parameters.swap_search
-    if case.answer.cache is None or case.parameters.swap_search.is_format_2:
+    if not case.holds_cache or case.parameters.swap_search.is_format_2:
         return 1
     return min(1 + len(case.reading.words) // _WORDS_A_SUSPECT, _MOST_SUSPECTS_A_STEP)
 
