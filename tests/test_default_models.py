@@ -1,5 +1,7 @@
 """The real default pair, from an empty cache to a verdict."""
 
+import statistics
+
 import pytest
 
 from clozeguard import Detector
@@ -64,6 +66,8 @@ def guard(cache, first_run):
         "Это очень хороший фильм",
         "यह फिल्म बहुत अच्छी है",
         "这部电影非常好看",
+        "この映画はとても面白かった",
+        "หนังเรื่องนี้ดีมาก",
         "the trailer is on https://example.com/v/9fQ-l0l",
         "a soir\u00e9e with cr\u00e8me br\u00fbl\u00e9e and a s\u00e9ance",
         "ngl that ending was sooo sweet",
@@ -123,3 +127,19 @@ def test_int8_results_do_not_depend_on_the_batch(cache, profile):
     detector = Detector.load(cache / "default", profile)
     texts = [*SENTENCES, ATTACKED, " ".join(SENTENCES[:4])]
     assert detector.detect_many(texts) == [detector.detect(text) for text in texts]
+
+
+def test_an_estimate_follows_the_change_in_a_long_texts_margin(guard):
+    classifier = guard._components.classifier
+    text = "We took the train into town and found our seats near the back. " * 4
+    reading = classifier.read(f"{text}The film was good, and the music was fine. {text}")
+    [answer] = classifier.answer([reading])
+    [word] = (each for each in reading.words if reading.text[each.start : each.end] == "good,")
+    swaps = ("awful,", "superb,", "long,", "dull,", "not good,", "unwatchable,", "okay,")
+    variants = [reading.replacing([(word, swap)]) for swap in swaps]
+    whole, estimated = (
+        [classifier.rule.margin(answer.logits, logits) for logits in each]
+        for each in (classifier.classify(variants), classifier.estimate(reading, answer, variants))
+    )
+    assert whole != estimated
+    assert statistics.correlation(whole, estimated) > 0.8

@@ -64,7 +64,8 @@ def test_a_rival_bundle_joins_the_run(bundles, guarded, guard, guard_files, mlm_
     done = clozeguard("bench", "--bundle", bundles["int8"], "--arm", "int8-guard", *options)
     ours, rival = done.rows[0]["arms"]
     assert rival["name"] == f"int8-guard-{Path(mlm_folder).name}"
-    assert (ours["mean_queries"]["gradient"], rival["mean_queries"]["gradient"]) == (1, 0)
+    # Only the rival is calibrated, so only it exits early.
+    assert ours["mean_queries"]["mlm"] > 2 > rival["mean_queries"]["mlm"]
 
 
 def test_the_plot_shows_the_stored_results(tmp_path, monkeypatch):

@@ -133,7 +133,7 @@ def test_a_deadline_stops_a_running_graph_and_keeps_the_label(bundles, monkeypat
         ({"r": math.nan}, "r must be"),
         ({"k": 0}, "k must be"),
         ({"k": 1.5}, "k must be"),
-        ({"k": 10**6}, "masked model has"),
+        ({"profile": "gradmlmd", "k": 10**6}, "masked model has"),
         ({"threads": 0}, "threads must be"),
         ({"device": "tpu"}, "'tpu' is not supported"),
         ({"threshold": math.nan}, "threshold must be"),

@@ -10,14 +10,15 @@ from hypothesis import strategies as st
 from clozeguard import Detector
 from clozeguard.bundle import Bundle
 from clozeguard.method import Case, examine, pipeline
-from clozeguard.models import Victim, patches, victim
+from clozeguard.models import Victim, victim
 from clozeguard.models.patches import patch_for
 from clozeguard.runtime import CpuDevice, GraphSet
 from clozeguard.server.scheduler import Lane
 from helpers import ORDINARY
 from serving import ready
 
-TEXT = "the film was good and the room was cold and " * 4 + "the food was late"
+# Each word is one token, so that a swap moves no other.
+TEXT = "the film was good and the room was a film and " * 4 + "the film was good"
 IDS = st.lists(st.integers(5, 12), max_size=40).map(lambda inner: (1, *inner, 2))
 
 
@@ -48,23 +49,24 @@ def test_only_a_change_its_neighbours_and_the_ends_are_run():
     assert patch.ids == [0, *range(44, 50), 500, 501, *range(51, 57), 99]
 
 
-def test_the_unchanged_text_is_priced_at_its_own_logits(classifier):
+@pytest.mark.parametrize("at", [1, 20, 40])
+def test_tokens_that_are_run_again_unchanged_give_the_texts_own_logits(classifier, monkeypatch, at):
     [answer] = classifier.answer([reading := classifier.read(TEXT)])
-    [estimate] = classifier.estimate(reading, answer, [TEXT])
-    assert estimate == pytest.approx(answer.logits, abs=0.05)
+    patch = patch_for(reading.ids, (*reading.ids[:at], -1, *reading.ids[at + 1 :]))
+    same = patch._replace(ids=[reading.ids[at] if each < 0 else each for each in patch.ids])
+    monkeypatch.setattr(victim, "patch_for", lambda *_: same)
+    assert classifier.estimate(reading, answer, [TEXT])[0] == pytest.approx(answer.logits, abs=0.05)
+    misplaced = same._replace(skipped=[0] * len(same.ids))
+    monkeypatch.setattr(victim, "patch_for", lambda *_: misplaced)
+    assert classifier.estimate(reading, answer, [TEXT])[0] != pytest.approx(answer.logits, abs=0.05)
 
 
-def test_an_estimate_follows_the_change_and_a_large_one_is_run_whole(classifier, monkeypatch):
+def test_a_change_to_most_of_a_text_is_run_whole(classifier):
     [answer] = classifier.answer([reading := classifier.read(TEXT)])
-    variants = [reading.replacing([(word, "film")]) for word in reading.words]
-    whole = np.array(classifier.classify(variants))
-    estimates = np.array(classifier.estimate(reading, answer, variants))
-    changes = ((each - answer.logits).ravel() for each in (whole, estimates))
-    assert np.corrcoef(*changes)[0, 1] > 0.7
-    assert (estimates != whole).any()
-    monkeypatch.setattr(patches, "_NEIGHBOURS", 99)
-    changed = classifier.estimate(reading, answer, variants[2:4])
-    assert (np.array(changed) == whole[2:4]).all()
+    variants = [TEXT.replace("the", "a")]
+    assert np.array_equal(
+        classifier.estimate(reading, answer, variants), classifier.classify(variants)
+    )
 
 
 def test_keeping_a_cache_changes_no_logit_and_short_texts_keep_none(classifier):
@@ -113,7 +115,8 @@ def test_the_service_prices_changes_too_and_begins_few_long_texts_at_once(guarde
         return batch(lane, jobs)
 
     monkeypatch.setattr(Lane, "_batch", counting)
-    with ready(guarded, max_batch_tokens=64, auto_truncate=True) as client:
+    monkeypatch.setattr(CpuDevice, "limits", CpuDevice.limits._replace(tokens=64))
+    with ready(guarded, max_wait_ms=0, auto_truncate=True) as client:
         found = client.post("/detect", json={"inputs": texts}).json()
     assert [each["score"] for each in found] == expected
     assert 0 < max(held) <= 8

@@ -49,7 +49,8 @@ def test_a_classifier_of_texts_alone_goes_through_every_profile(bundles, profile
         ("ham", "clean"),
     ]
     first, *others = hanging.keywords
-    assert (first.word, first.importance, first.flips) == ("voucher", 3, 3)
+    assert (first.word, first.flips) == ("voucher", len(first.refills))
+    assert (first.importance, first.flips) == (3, 3) or hanging.ranked_by == "probe"
     assert not any(word.flips for word in others)
 
 

@@ -13,7 +13,7 @@ from clozeguard.bundle import Bundle, Parameters
 from clozeguard.bundle.repair_score import installed_repair_score
 from clozeguard.method import PROFILES, Components, examine_texts, rankers
 from clozeguard.method.guard.plain_reading import MOST_CHARACTERS
-from clozeguard.method.profiles import DISGUISES_ONLY
+from clozeguard.method.profiles import GUARD
 from clozeguard.models import Cloze
 from clozeguard.models.classifier import Classifier, Reading
 from clozeguard.models.decisions import Blocking, Sigmoid, Softmax, rule_for
@@ -53,7 +53,7 @@ def detect(vocabulary):
         components = Components(Moderator(block), None, rankers.every_word, settings, 0.5)
         parameters = Parameters(repair_score=installed_repair_score())
         components = replace(components, parameters=parameters, vocabulary=vocabulary)
-        [case] = examine_texts([text], DISGUISES_ONLY, components)
+        [case] = examine_texts([text], GUARD, components)
         return case.detection
 
     return run
@@ -189,8 +189,8 @@ def test_the_masked_model_decides_what_known_words_mean(vocabulary, text, verdic
     context = Context(("the buffoon", "and buff oon"))
     parts = Components(Moderator(["rude"]), context, rankers.every_word, PROFILES["guard"], 0.5)
     parts = replace(parts, parameters=parameters, vocabulary=vocabulary)
-    [case] = examine_texts([text], DISGUISES_ONLY, parts)
+    [case] = examine_texts([text], GUARD, parts)
     # One row each for the repair, the writing and a harmless rival.
     assert (case.detection.verdict, case.detection.queries.mlm) == (verdict, 3)
-    [case] = examine_texts(["the g4rden club meets"], DISGUISES_ONLY, parts)
+    [case] = examine_texts(["the g4rden club meets"], GUARD, parts)
     assert (case.detection.verdict, case.detection.queries.mlm) == ("clean", 0)

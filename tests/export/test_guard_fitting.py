@@ -150,7 +150,9 @@ def test_clean_text_alone_calibrates_a_new_classifier(own_bundle, guard_files):
     done = clozeguard("calibrate", "--bundle", own_bundle, "--clean", clean, "--fpr", 0.1)
     assert "fitted on another model" in done.err
     assert stored(own_bundle).swap_search == portable_search()
-    assert 0.05 < flagged(Detector.load(own_bundle), read_texts(clean)) <= 0.1
+    for_threshold = {row.digest for row in stored(own_bundle).evidence.clean}
+    texts = [text for text in read_texts(clean) if digest(text) in for_threshold]
+    assert 0.05 < flagged(Detector.load(own_bundle), texts) <= 0.1
 
 
 def test_clean_texts_are_halved_and_bad_pairs_are_counted(own_bundle, guard_files, tmp_path):

@@ -77,14 +77,15 @@ def test_words_are_ranked_by_occlusion_and_it_says_so(bundle, original, mlm_fold
     assert (bundle.manifest.victim.ranking, bundle.manifest.graphs.gradient) == ("occlusion", None)
     assert_batches_keep_the_logits(bundle)
     assert_ranked_by_occlusion(bundle.folder, original, mlm_folder)
-    assert "ranked by occlusion" in clozeguard("detect", "--bundle", bundle.folder, "a film").out
+    done = clozeguard("detect", "--bundle", bundle.folder, "--profile", "gradmlmd", "a film")
+    assert "ranked by occlusion" in done.out
 
 
 def test_the_guard_does_not_leave_out_every_word_of_a_long_text(bundle):
     text = "a film about the plot and its actress " * 7
     found = Detector.load(bundle.folder).detect(text)
-    assert found.queries.victim <= 1 + 8 + 24 + 1 + 15 < found.word_count
-    assert np.isfinite([word.importance for word in found.keywords]).tolist() == [True] * 5
+    assert found.queries.victim <= 1 + 3 * 2 < found.word_count
+    assert np.isfinite([word.importance for word in found.keywords]).tolist() == [True] * 3
 
 
 def test_a_graph_with_one_scale_a_batch_runs_each_text_alone(tmp_path, converted, mlm_folder):

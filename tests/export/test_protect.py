@@ -119,9 +119,9 @@ def protect_on(texts, tmp_path, protect, *more):
     return " ".join(done.out.split())
 
 
-def test_disguises_that_fill_the_rate_leave_the_search_out(tmp_path, protect):
+def test_with_no_attacks_to_learn_from_the_search_is_left_out(tmp_path, protect):
     texts = [*traffic(120)[1::2], *(text + " pr1ze" for text in traffic(160)[121::2])]
-    assert "already takes over half of the false alarms" in protect_on(texts, tmp_path, protect)
+    assert "does not look for swapped words" in protect_on(texts, tmp_path, protect)
     assert stored(tmp_path / "out").swap_search is None
 
 

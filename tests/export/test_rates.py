@@ -242,9 +242,9 @@ def test_the_search_adds_catches_only_where_the_reading_misses(read, searched, e
 
 def test_the_rate_goes_to_disguises_or_to_swaps_by_what_each_catches():
     ordinary = [(0, 0.7 + at / 1000) for at in range(100)] + [(0.7, 0)] * 40
-    disguises, swaps = [(0.72, 0)] * 9, [(0, 0.9)] * 9
-    assert search_on(ordinary, disguises)[0].swap_odds == 0.1
-    assert search_on(ordinary, swaps)[0].swap_odds > 0.1
-    assert search_on(ordinary[::2], swaps)[0].swap_odds == 0.1
+    disguises, swaps = [(0.705, 0)] * 9, [(0, 0.9)] * 9
+    assert search_on(ordinary, disguises)[0].swap_weight == 0.25
+    assert search_on(ordinary, swaps)[0].swap_weight > 0.25
+    assert search_on(ordinary[::2], swaps)[0].swap_weight == 0.25
     noisy = [(0, 0.97 + at / 20_000) for at in range(100)]
-    assert search_on(noisy, disguises)[0].swap_odds < 0.1
+    assert search_on(noisy, disguises)[0].swap_weight < 0.25

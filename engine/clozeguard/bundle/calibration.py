@@ -16,7 +16,7 @@ from clozeguard.errors import DamagedFileError
 
 FORMAT_VERSION = 3
 """Each adds what an older reader must not pass over: 2 `block`, `words` and a swap search, and 3
-`repair_score`, `swap_odds` and the swap search's second step."""
+`repair_score`, `swap_weight` and the swap search's second step."""
 FOLDER = "calibrations"
 
 _CALIBRATE_AGAIN = "Run 'clozeguard calibrate' again."
@@ -104,8 +104,8 @@ class Parameters(msgspec.Struct, frozen=True, kw_only=True):
     swap_search: SwapSearch | None = msgspec.field(default=None, name="inquiry")
     exit_thresholds: list[Share] = msgspec.field(default_factory=list, name="levels")
     """Under which each step of the swap search clears a text. Without them, none does."""
-    swap_odds: Annotated[float, msgspec.Meta(gt=0)] = 1.0
-    """It multiplies the odds of the search's score, and so sets its share of the false alarms."""
+    swap_weight: Annotated[float, msgspec.Meta(gt=0)] = 1.0
+    """It multiplies the search's log-odds, and so sets its share of the false alarms."""
     guard: GuardParts | None = None
     classifier: MarginClassifier | None = None
     """It scores in place of the flip count."""

@@ -17,9 +17,9 @@ from clozeguard.method.guard.early_exit import exit_thresholds_for, replay
 
 # The best F1 usually comes at about this false-alarm rate.
 _RATE_OF_BEST_F1 = 0.15
-_SWAP_ODDS = (1.0, 0.3, 3.0, 0.1, 10.0, 0.03, 0.01)
+_SWAP_WEIGHTS = (1.0, 0.5, 2.0, 0.25, 0.1)
 # People who evade a block mostly respell, so until the texts show otherwise, disguises come first.
-_SWAP_ODDS_WITH_BLOCK = 0.1
+_SWAP_WEIGHT_WITH_BLOCK = 0.25
 # Few texts lie above a threshold, so catches are averaged over these multiples of the rate.
 _NEARBY_RATES = (0.5, 1, 2)
 # As a share of the attacks. One or two ordinary texts can make a smaller difference.
@@ -62,10 +62,10 @@ def for_rate(
     chosen = (evidence.clean if evidence.exits is None else evidence.exits) or evidence.fitted
     exits = exit_thresholds_for(search, rate, [row.step_scores for row in passing(chosen)])
     exits = [max(own) for own in zip_longest(exits, evidence.least_exits, fillvalue=0.0)]
-    usual = _SWAP_ODDS_WITH_BLOCK if parameters.block and not search.is_format_2 else 1.0
-    best = replace(parameters, exit_thresholds=exits, swap_odds=usual)
+    usual = _SWAP_WEIGHT_WITH_BLOCK if parameters.block and not search.is_format_2 else 1.0
+    best = replace(parameters, exit_thresholds=exits, swap_weight=usual)
     if len(passing(evidence.fitted)) >= comfortable_count(rate) and not search.is_format_2:
-        choices = [replace(best, swap_odds=odds) for odds in (usual, *_SWAP_ODDS)]
+        choices = [replace(best, swap_weight=weight) for weight in (usual, *_SWAP_WEIGHTS)]
         catches = [catch_when_fitted(each, evidence, rate) for each in choices]
         if max(catches) > catches[0] + _CLEARLY_MORE:
             best = choices[catches.index(max(catches))]

@@ -26,7 +26,7 @@ def before_fitting(calibrator: Calibrator, gated: bool = True) -> Parameters:
     states = bundle.manifest.victim.state_size if gated and bundle.has_graph("states") else 0
     heads = [LogisticHead({}, 0.0)] * len(FEATURES)
     search = SwapSearch([0.0] * ((states or 0) + WORD_TRAITS), 0.0, heads, gated)
-    return structs.replace(calibrator.parameters, swap_search=search, swap_odds=1.0, guard=None)
+    return structs.replace(calibrator.parameters, swap_search=search, swap_weight=1.0, guard=None)
 
 
 def fit_guard(

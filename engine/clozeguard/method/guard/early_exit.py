@@ -69,6 +69,6 @@ def _settled(step: int, score: float, parameters: Parameters) -> float | None:
     may_end = search.is_format_2 or not parameters.block
     is_sure = may_end and step >= search.first_suspect_step and score >= _SURE
     if is_sure or step == len(search.heads) - 1:
-        odds = parameters.swap_odds
-        return score if odds == 1 else odds * score / (odds * score + 1 - score)
+        weight = parameters.swap_weight
+        return score if weight == 1 else score**weight / (score**weight + (1 - score) ** weight)
     return 0.0 if step < len(exits) and score < exits[step] else None

@@ -16,6 +16,7 @@ _NEVER_A_WORD = regex.compile(
     # Laughter, and other sounds.
     r"|[abmw]*(?:[hjx]+[aeiou]+){2,}[hjxs]*|(?:l+[ou]+){2,}l*|(\w)\2{2,}|[mnw]?[aeou]{3,}[hw]*"
 )
+_CASELESS = regex.compile(r"\p{Lo}[\p{Lo}\p{Lm}\p{M}\p{P}\p{Cf}]*")
 # Either a model, a seat, a road or a flight, or else a word with digits for its letters.
 _CODE = regex.compile(r"\p{L}{1,3}-?\d+|\d+-?\p{L}{1,2}|(?=.*\d)\w+(?:-\w*\d\w*)+")
 # ISO 3166-1, and the regions that Unicode adds. Any other pair is shown as two letters.
@@ -33,6 +34,11 @@ _REGIONS = {
 
 def is_never_a_word(written: str) -> bool:
     return bool(_NEVER_A_WORD.fullmatch(written[:80]))
+
+
+def is_in_a_caseless_script(written: str) -> bool:
+    """Such as Chinese, Arabic or Thai."""
+    return bool(_CASELESS.fullmatch(written))
 
 
 def looks_like_a_code(written: str) -> bool:

@@ -9,7 +9,7 @@ from itertools import accumulate, product
 from typing import NamedTuple
 
 from clozeguard.deadline import Deadline
-from clozeguard.models.spelling.forms import is_never_a_word
+from clozeguard.models.spelling.forms import is_in_a_caseless_script, is_never_a_word
 from clozeguard.models.spelling.reader import (
     LEAST_GAIN,
     Found,
@@ -74,9 +74,7 @@ def find_repairs(
     shown = " ".join(each.word for each in words)
     starts = [0, *accumulate(len(each.word) + 1 for each in words)]
     tokens = [
-        token._replace(stays=True)
-        if not vocabulary.is_common(token.written) and is_never_a_word(token.written)
-        else token
+        token._replace(stays=True) if vocabulary.recall(_is_innocent, token.written) else token
         for token in tokens_of(shown, vocabulary)
     ]
 
@@ -137,6 +135,17 @@ def find_repairs(
         cased,
         oddities_of(lower, tokens, searched, vocabulary, lambda at: words[place(at)].start),
     )
+
+
+def _is_innocent(written: str, vocabulary: Vocabulary) -> bool:
+    """It looks odd to English models, but is neither a disguise nor a planted synonym."""
+    if vocabulary.is_common(written):
+        return False
+    if is_in_a_caseless_script(written):
+        # Unless it is the "fancy text" that borrows such letters for their shapes.
+        letters = likeliest_letters(written)
+        return not (letters in vocabulary.readings and len(letters) >= len(written) > _STUB)
+    return written in vocabulary.loanwords or is_never_a_word(written)
 
 
 def _weighed(

@@ -7,6 +7,8 @@ from copy import copy
 from functools import cache
 from typing import Any, Self, TypeVar, cast
 
+from anyascii import anyascii
+
 from clozeguard.bundle import LEXICON, Bundle, OwnWords
 from clozeguard.bundle.word_list import WORD_LIST, WordList, installed_word_list, read_word_list
 
@@ -26,6 +28,8 @@ _SUFFIXES = (
     *((suffix, "") for suffix in ("", "s", "ly", "ness", "less", "ish", "y", "er", "ed", "ing")),
     *(("ly", "le"), ("ily", "y"), ("ier", "y"), ("iest", "y"), ("iness", "y"), ("ing", "e")),
 )
+# A word is a loan if it keeps its accents this often, as a difference in cost.
+_OFTEN_ACCENTED = 2.0
 # Shorter words are never weighed.
 _WORD, _SHORTEST_WEIGHED = re.compile(r"[^\W\d_]{3,}"), 3
 _LONGEST_REMEMBERED, _MOST_REMEMBERED = 32, 32_768
@@ -52,6 +56,13 @@ class Vocabulary:
             self._known.update(dict.fromkeys(members, cost))
             if zipf >= _RAREST_READING:
                 self._add_readings(members, cost)
+        self.loanwords = frozenset(
+            plain
+            for word, cost in self._known.items()
+            if not word.isascii() and len(plain := anyascii(word)) == len(word) > _SHORTEST_STEM
+            if cost < self._known.get(plain, 0) + _OFTEN_ACCENTED
+        )
+        """Without the accents that many writers give them."""
         # As some corpora part it from its verb.
         self._known["n't"] = _cost(_OWN_WORD)
         # Many beginnings have the same entry.
@@ -119,7 +130,7 @@ class Vocabulary:
 
     def _may_get_blocked(self, word: str) -> bool:
         assert self._weighed_to is not None
-        if word in self.readings:
+        if word in self._known:
             return word in self.discounts or self.zipf(word) < self._weighed_to
         # No list has every compound.
         sizes = range(_SHORTEST_WEIGHED, min(len(word), _LONGEST_REMEMBERED))
