@@ -15,7 +15,7 @@ class Components:
     masked_model: MaskedModel | None
     """None where no stage unmasks."""
     ranker: Callable[[Any], Work[None] | None]
-    """The stage that chooses the suspects where there is no probe."""
+    """The stage that chooses the words that GradMLMD masks."""
     settings: Settings
     threshold: float | None = None
     watch_labels: frozenset[str] | None = None
