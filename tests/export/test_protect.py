@@ -17,7 +17,7 @@ from clozeguard.calibrate.measures import paired_gain
 from clozeguard.deadline import Deadline
 from clozeguard.method import PROFILES
 from clozeguard_export.attacks import kinds
-from clozeguard_export.protect import checking, pacing, run
+from clozeguard_export.protect import bundling, checking, pacing, run
 from clozeguard_export.protect.advice import advice
 from clozeguard_export.protect.clock import Clock
 from clozeguard_export.protect.findings import ALL_KINDS
@@ -38,7 +38,8 @@ def protect(tmp_path_factory, mlm_folder):
     def protect(model, out, *more):
         given = ("--texts", texts, "--mlm", mlm_folder, "--fpr", 0.1)
         # Unless a test sets --minutes, no step runs out of time, however slow the machine is.
-        return clozeguard("protect", model, *given, "-o", out, "--minutes=600", *more)
+        with patch.object(bundling, "_SENTENCES_A_TEXT", 1):
+            return clozeguard("protect", model, *given, "-o", out, "--minutes=600", *more)
 
     return protect
 
