@@ -39,7 +39,7 @@ from clozeguard_export.stock_calibrations import add_stock_calibrations, keep_ca
 PRECISIONS = ("int8", "fp16", "fp32")
 
 Folder = str | os.PathLike[str]
-Trainer = Callable[[Pretrained], StoredHead]
+Trainer = Callable[[Pretrained], StoredHead | None]
 
 
 def export_bundle(

@@ -29,6 +29,7 @@ from clozeguard_export.sources.wordnet import open_wordnet
 _TRIED_TEXTS = 16
 # Of the time that is left.
 _TEACHING = 0.2
+_FEWEST_EXAMPLES = 1000
 _ROUNDS_OF_TRAFFIC, _SENTENCES_A_TEXT, _FEWEST_WORDS = 3, 8, 7
 
 
@@ -44,7 +45,7 @@ def export(task: Task, clock: Clock) -> Bundle:
     return export_for_function(task.folder, spec, mlm, precision, report, teach)
 
 
-def _teach(task: Task, clock: Clock, mlm: Pretrained) -> StoredHead:
+def _teach(task: Task, clock: Clock, mlm: Pretrained) -> StoredHead | None:
     """A planted-word head, from some of the traffic and from WordNet's own sentences."""
     wordnet, chance = open_wordnet(), random.Random(0)
     sentences = [each for each in wordnet.sentences if len(each.split()) >= _FEWEST_WORDS]
@@ -53,7 +54,11 @@ def _teach(task: Task, clock: Clock, mlm: Pretrained) -> StoredHead:
     texts = own[:count] + chance.sample(sentences, count)
     chance.shuffle(texts)
     examples = list(make_examples(texts, [cache(wordnet.synonyms)]))
-    return train_head(mlm, examples, clock.share(_TEACHING))
+    head = train_head(mlm, examples, clock.share(_TEACHING))
+    if head.examples < min(_FEWEST_EXAMPLES, len(examples) // 2):
+        report("There was no time to teach it, so it gets no planted-word head. Raise --minutes.")
+        return None
+    return head
 
 
 def _describe(task: Task, function: Function) -> VictimSpec:
