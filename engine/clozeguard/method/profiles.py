@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from clozeguard.bundle import Parameters, Settings
 from clozeguard.method import paper, trial_refills
 from clozeguard.method.cases import Stage
-from clozeguard.method.guard import early_exit, passages, plain_reading, planted, suspects
-from clozeguard.method.guard.normalised_form import compare_normalised_form
-from clozeguard.method.guard.tidy import tidy, tidy_by_asking
+from clozeguard.method.guard import early_exit, plain_reading, planted, suspects
+from clozeguard.method.guard.opening import OPENING
 from clozeguard.method.released import format_1, format_2
 
 LABELLED: Sequence[Stage] = (paper.read, paper.label)
@@ -25,15 +24,7 @@ GRADMLMD: Sequence[Stage] = (
 )
 
 GUARD: Sequence[Stage] = (
-    paper.read,
-    tidy,
-    paper.label,
-    paper.pass_blocked,
-    tidy_by_asking,
-    compare_normalised_form,
-    plain_reading.compare_readings,
-    passages.classify_passages,
-    plain_reading.settle_unless_searching,
+    *OPENING,
     planted.rank_by_probe,
     plain_reading.settle_if_sure,
     early_exit.judge,

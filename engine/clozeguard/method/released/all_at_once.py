@@ -1,11 +1,13 @@
 """The stages of a guard with no probe. Weights are stored under these features' names."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from clozeguard.detection import Ranking, Step
 from clozeguard.method import paper
 from clozeguard.method.asks import Work
-from clozeguard.method.cases import Case, Finding, Suspect
+from clozeguard.method.cases import Case, Finding, Stage, Suspect
 from clozeguard.method.guard.plain_reading import may_respell
 from clozeguard.method.verdict import decide
 
@@ -97,3 +99,13 @@ def _suspicions(case: Case) -> list[float]:
         return (suspect.importance or 0.0) if case.detection.ranked_by is Ranking.PROBE else 1.0
 
     return list(map(suspicion, case.suspects))
+
+
+STAGES: Sequence[Stage] = (
+    respell,
+    score_spelling,
+    mask,
+    paper.unmask,
+    paper.classify,
+    score_refills,
+)

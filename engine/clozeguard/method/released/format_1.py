@@ -6,11 +6,9 @@ import numpy as np
 
 from clozeguard.bundle import sigmoid
 from clozeguard.detection import Ranking, Step
-from clozeguard.method import paper
 from clozeguard.method.cases import Case, Stage
-from clozeguard.method.guard import passages, plain_reading
-from clozeguard.method.guard.normalised_form import compare_normalised_form
-from clozeguard.method.guard.tidy import tidy
+from clozeguard.method.guard import plain_reading
+from clozeguard.method.guard.opening import OPENING
 from clozeguard.method.rankers import keep_the_top_words
 from clozeguard.method.released import all_at_once
 from clozeguard.method.verdict import decide
@@ -33,21 +31,9 @@ def clear_at_the_gate(case: Case) -> None:
 
 
 GATED: Sequence[Stage] = (
-    paper.read,
-    tidy,
-    paper.label,
-    paper.pass_blocked,
-    compare_normalised_form,
-    plain_reading.compare_readings,
-    passages.classify_passages,
-    plain_reading.settle_unless_searching,
+    *OPENING,
     rank_by_probe,
     plain_reading.settle_if_sure,
     clear_at_the_gate,
-    all_at_once.respell,
-    all_at_once.score_spelling,
-    all_at_once.mask,
-    paper.unmask,
-    paper.classify,
-    all_at_once.score_refills,
+    *all_at_once.STAGES,
 )

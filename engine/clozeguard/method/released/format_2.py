@@ -10,7 +10,7 @@ from clozeguard.method import paper
 from clozeguard.method.asks import OverBudgetError, Work
 from clozeguard.method.cases import Case, Finding, Stage
 from clozeguard.method.guard import early_exit, passages, plain_reading, planted, suspects
-from clozeguard.method.guard.normalised_form import compare_normalised_form
+from clozeguard.method.guard.opening import OPENING
 from clozeguard.method.guard.plain_reading import (
     MOST_CHARACTERS,
     is_sure,
@@ -18,7 +18,6 @@ from clozeguard.method.guard.plain_reading import (
     note_oddities,
     seen_text,
 )
-from clozeguard.method.guard.tidy import tidy, tidy_by_asking
 from clozeguard.method.released import all_at_once
 from clozeguard.method.released.occlusion import occlude_odd_words
 from clozeguard.models import Blocking, Logits
@@ -42,20 +41,8 @@ _TELLING_FALL = 3.0
 # Long ordinary texts often hold a sentence that is just blocked, so only a firm lead counts fully.
 _TELLING_LEAD = 2.5
 
-_READING: Sequence[Stage] = (
-    paper.read,
-    tidy,
-    paper.label,
-    paper.pass_blocked,
-    tidy_by_asking,
-    compare_normalised_form,
-    plain_reading.compare_readings,
-    passages.classify_passages,
-    plain_reading.settle_unless_searching,
-)
-
 SWAP_SEARCH: Sequence[Stage] = (
-    *_READING,
+    *OPENING,
     occlude_odd_words,
     planted.rank_by_probe,
     plain_reading.settle_if_sure,
@@ -64,15 +51,10 @@ SWAP_SEARCH: Sequence[Stage] = (
 )
 
 ALL_AT_ONCE: Sequence[Stage] = (
-    *_READING,
+    *OPENING,
     paper.rank,
     plain_reading.settle_if_sure,
-    all_at_once.respell,
-    all_at_once.score_spelling,
-    all_at_once.mask,
-    paper.unmask,
-    paper.classify,
-    all_at_once.score_refills,
+    *all_at_once.STAGES,
 )
 
 
