@@ -118,7 +118,7 @@ def blocking(tmp_path_factory, bundles):
 
 @pytest.fixture(scope="session")
 def vocabulary():
-    return Vocabulary(installed_word_list())
+    return Vocabulary(installed_word_list().english)
 
 
 @pytest.fixture

@@ -110,6 +110,10 @@ class Detection:
     truncated: bool = False
     repaired_text: str | None = None
     """The reading, or the passage, that changed the classifier's answer."""
+    language: str | None = None
+    """Its ISO 639-1 code, or None where that is not clear."""
+    unread_language: bool = False
+    """It is in a language that this guard does not read, so most disguises in it would pass."""
     probing: bool = field(default=False, compare=False)
     """Many different near-copies of the text came lately. It changes no verdict."""
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import repeat
 from typing import Self
 
-from clozeguard.bundle import HeadChoice, HeadType, Side, Source, Thresholds
+from clozeguard.bundle import HeadChoice, HeadType, Side, Source, Thresholds, checked_languages
 from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.detection import Classification, Detection, Reason
 from clozeguard.errors import InputError
@@ -34,6 +34,8 @@ class Detector:
         """The share of ordinary texts that the threshold was set to flag, where that is known."""
         self.block = tuple(self._components.parameters.block)
         """The labels that it keeps out. With none, any flip counts."""
+        self.languages = tuple(self._components.languages)
+        """The ISO 639-1 codes of the languages that it reads."""
         self._device = self._engine.graphs.device
         self.device = self._device.name
         """`cpu` or `cuda`."""
@@ -90,25 +92,34 @@ class Detector:
         batch_size: int = Function.batch_size,
         max_queries: int = Function.max_queries,
         on_probing: str = "flag",
+        languages: Iterable[str] | None = None,
     ) -> "Detector":
         """Guard a function from a list of texts to rows of probabilities, one for each label.
 
         Alone, it reads disguises. With the `bundle` that `clozeguard protect` made for the
         function, it is calibrated, and takes its labels and head from there.
         `head` and `thresholds` are for labels that are each decided alone, as in export.
+        `languages` are the ISO 639-1 codes of those to read. The default is English.
         """
         limited, labels = Function(function, timeout_ms, batch_size, max_queries), _names(labels)
         options = LoadOptions(bundle, threshold=threshold, function=limited, on_probing=on_probing)
+        codes = None if languages is None else checked_languages(languages)
         if bundle is None:
             spec = HeadChoice(head, thresholds).for_function(_FUNCTION, labels)
             names = sorted(set(_names(block)))
-            return cls(replace(options, block=names), Wrapped(limited, spec, names))
+            options = replace(options, block=names, languages=codes or options.languages)
+            return cls(options, Wrapped(limited, spec, names))
         detector = cls(options)
         spec, blocked = detector._components.classifier.spec, set(_names(block))
         if labels not in ([], spec.labels) or blocked not in (set(), set(detector.block)):
             raise InputError(
                 f"{bundle} has the labels {spec.labels}, and blocks {list(detector.block)}. "
                 "Give the same, or none."
+            )
+        if codes and set(codes) != set(detector.languages):
+            raise InputError(
+                f"{bundle} reads {list(detector.languages)}. Give the same, or none. "
+                "To change them, run 'clozeguard calibrate --language'."
             )
         if head or thresholds is not None:
             raise InputError(f"{bundle} has its own head and thresholds. Give none.")

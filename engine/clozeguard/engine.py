@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from clozeguard.bundle import LEXICON, Bundle, Parameters, Role, Settings, read_thesaurus
 from clozeguard.errors import DeviceError
 from clozeguard.method import Components, Stage, rankers, stages_for
-from clozeguard.models import Classifier, Lexicon, MaskedModel, Victim, Wrapped, vocabulary_of
+from clozeguard.models import Classifier, Lexicon, MaskedModel, Victim, Wrapped, vocabularies_of
 from clozeguard.runtime import GraphSet, Hardware, open_device
 
 
@@ -63,8 +63,8 @@ def open_engine(
             words = bundle.path(LEXICON).read_text(encoding="utf-8").split()
             components = replace(components, lexicon=Lexicon(words))
         if parameters.words:
-            vocabulary = vocabulary_of(bundle).with_own(parameters.words)
-            components = replace(components, vocabulary=vocabulary)
+            vocabularies = vocabularies_of(bundle, parameters.languages, parameters.words)
+            components = replace(components, vocabularies=vocabularies)
         if chooses:
             components = replace(components, thesaurus=read_thesaurus(bundle))
         on_failure.pop_all()

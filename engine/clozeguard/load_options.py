@@ -7,7 +7,7 @@ from os import PathLike
 
 import msgspec
 
-from clozeguard.bundle import Bundle, Settings, calibration_path, file_digest, open_bundle
+from clozeguard.bundle import ENGLISH, Bundle, Settings, calibration_path, file_digest, open_bundle
 from clozeguard.errors import InputError
 from clozeguard.method import DEFAULT_PROFILE, resolve_settings
 from clozeguard.probing import OnProbing
@@ -31,6 +31,8 @@ class LoadOptions:
     exact: bool = True
     function: Function | None = None
     on_probing: str = OnProbing.OFF
+    languages: Sequence[str] = (ENGLISH,)
+    """For a function with no bundle. A bundle's calibration has its own."""
 
     def __post_init__(self) -> None:
         """Refuse what cannot work, before a bundle is built or read."""

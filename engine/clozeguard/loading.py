@@ -5,7 +5,15 @@ from itertools import islice
 
 from msgspec import structs
 
-from clozeguard.bundle import WORD_LIST, Bundle, OwnWords, Parameters, Settings, load_calibration
+from clozeguard.bundle import (
+    ENGLISH,
+    WORD_LIST,
+    Bundle,
+    OwnWords,
+    Parameters,
+    Settings,
+    load_calibration,
+)
 from clozeguard.bundle.guard_parts import portable_parts
 from clozeguard.bundle.repair_score import LEAST_THRESHOLD, installed_repair_score
 from clozeguard.bundle.swap_search import portable_search
@@ -14,7 +22,7 @@ from clozeguard.errors import InputError
 from clozeguard.load_options import LoadOptions
 from clozeguard.method import Components, rankers, stages_for
 from clozeguard.models import Lexicon, Wrapped, rule_for
-from clozeguard.models.spelling.vocabulary import installed_vocabulary
+from clozeguard.models.spelling.vocabularies import installed_vocabularies
 from clozeguard.runtime import Hardware, check_runtime, open_device
 
 # About as many as a tokenizer knows whole.
@@ -40,12 +48,17 @@ def load(options: LoadOptions) -> Engine:
 
 def load_function(classifier: Wrapped, options: LoadOptions) -> Engine:
     """A function and the plain reading, which need no bundle."""
-    vocabulary = installed_vocabulary()
-    parameters = Parameters(block=list(options.block or ()), repair_score=installed_repair_score())
+    vocabularies = installed_vocabularies(options.languages)
+    parameters = Parameters(
+        block=list(options.block or ()),
+        repair_score=installed_repair_score(),
+        languages=list(vocabularies),
+    )
     threshold = LEAST_THRESHOLD if options.threshold is None else options.threshold
     components = Components(classifier, None, rankers.every_word, options.settings, threshold)
-    lexicon = Lexicon(islice(vocabulary.readings, _LEXICON_WORDS))
-    components = replace(components, parameters=parameters, lexicon=lexicon, vocabulary=vocabulary)
+    components = replace(components, parameters=parameters, vocabularies=vocabularies)
+    if english := vocabularies.get(ENGLISH):
+        components = replace(components, lexicon=Lexicon(islice(english.readings, _LEXICON_WORDS)))
     graphs = open_device(Hardware("cpu"), "fp32", [])
     return Engine(stages_for(options.settings, parameters), components, graphs)
 

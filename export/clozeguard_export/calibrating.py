@@ -8,7 +8,16 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from clozeguard.bundle import Calibration, Evidence, OwnWords, Parameters, Scorer, load_calibration
+from clozeguard.bundle import (
+    ENGLISH,
+    Calibration,
+    Evidence,
+    OwnWords,
+    Parameters,
+    Scorer,
+    load_calibration,
+    with_word_lists,
+)
 from clozeguard.bundle.guard_parts import portable_parts
 from clozeguard.bundle.repair_score import installed_repair_score
 from clozeguard.bundle.swap_search import portable_search
@@ -16,8 +25,9 @@ from clozeguard.calibrate import Calibrator, is_readable
 from clozeguard.calibrate.evidence import Pair, decision, digest, scored, usable_pairs
 from clozeguard.calibrate.thresholds import distinct_passing, fewest_texts
 from clozeguard.engine import open_classifier
-from clozeguard.errors import DamagedFileError, InputError, needs_extra
+from clozeguard.errors import DamagedFileError, InputError, MissingExtraError, needs_extra
 from clozeguard.loading import unfitted
+from clozeguard.models import main_languages
 from clozeguard.progress import with_progress
 from clozeguard_export.attacks.kinds import disguise_briefly
 
@@ -45,6 +55,8 @@ class Choices:
     words: Sequence[str] | None = None
     rate_with_block: float | None = None
     """It replaces the rate where labels are blocked, and enough texts get through."""
+    languages: Sequence[str] | None = None
+    """Without them, a guard that reads only English takes those of the clean texts."""
 
 
 def fit_calibration(
@@ -96,26 +108,31 @@ def _go_on_from_present(calibrator: Calibrator, texts: Texts, choices: Choices) 
         notes.append(f"It goes on blocking: {', '.join(after.block)}.")
     is_fitted = (before.swap_search or before.guard) not in (None, *_portable())
     if calibrator.settings.score == "guard":
-        words = after.words
-        if words and after.block != before.block:
+        words, languages = after.words, _languages(calibrator, before, texts, choices)
+        is_multilingual = languages != [ENGLISH]
+        if words and (after.block, languages) != (before.block, before.languages):
             words = OwnWords(words.listed)
         elif words and words.weighed_to is None and texts.clean:
             words = replace(words, near_blocked=[])
         if choices.words is not None:
             words = replace(words or OwnWords(), listed=list(choices.words))
         # Heads that were fitted on an earlier release's reading keep it, unless labels are blocked.
-        if texts.pairs or (texts.clean and (after.block or not is_fitted)):
+        if texts.pairs or (texts.clean and (after.block or is_multilingual or not is_fitted)):
             words, after = (
                 words or OwnWords(),
                 replace(after, repair_score=installed_repair_score()),
             )
-        after = replace(after, words=words)
-        if texts.clean and not is_fitted:
+        after = replace(after, words=words, languages=languages)
+        if ENGLISH not in languages:
+            after = replace(after, swap_search=None, guard=None)
+        elif texts.clean and not is_fitted:
             search = None if after.block else replace(portable_search(), gated=choices.gated)
             after = replace(after, swap_search=search, guard=None)
         if words and fresh.words is None:
             notes.append("This bundle has no word list. Export it again to read better.")
-    reads_anew = (after.words and not before.words) or after.repair_score != before.repair_score
+    reads_anew = (after.words and not before.words) or (
+        (after.repair_score, after.languages) != (before.repair_score, before.languages)
+    )
     seeks_anew = (after.guard, after.swap_search) != (before.guard, before.swap_search)
     if reads_anew or seeks_anew or after.block != before.block:
         seen = {row.digest for row in evidence.fitted}.intersection(map(digest, texts.clean))
@@ -126,6 +143,36 @@ def _go_on_from_present(calibrator: Calibrator, texts: Texts, choices: Choices) 
     calibrator.evidence = evidence if after == before else replace(evidence, fit_digest=None)
     if not texts.pairs:
         notes += _what_is_kept(calibrator, choices.gated)
+
+
+def _languages(
+    calibrator: Calibrator, before: Parameters, texts: Texts, choices: Choices
+) -> list[str]:
+    """Their word lists are put in the bundle."""
+    if not texts.clean:
+        chosen = before.languages
+    elif choices.languages:
+        chosen = list(choices.languages)
+    elif before.languages == [ENGLISH]:
+        found = main_languages(list(filter(is_readable, texts.clean)))
+        chosen = list(dict.fromkeys([*found, ENGLISH])) if texts.pairs else found
+    else:
+        chosen = before.languages
+    if texts.pairs and ENGLISH not in chosen:
+        raise InputError(
+            "--pairs fits the search for swapped words, which knows only English. "
+            "Leave out --pairs, or add --language en."
+        )
+    try:
+        calibrator.bundle = with_word_lists(calibrator.bundle, chosen)
+    except MissingExtraError as error:
+        if choices.languages:
+            raise
+        calibrator.notes.append(f"The texts are in {', '.join(chosen)}, but {error}")
+        chosen = before.languages
+    if chosen != [ENGLISH]:
+        calibrator.notes.append(f"It reads: {', '.join(chosen)}. --language changes that.")
+    return chosen
 
 
 def _portable() -> tuple[object, ...]:
@@ -139,7 +186,7 @@ def _what_is_kept(calibrator: Calibrator, gated: bool) -> list[str]:
         "It keeps its fitted gate: --no-gate takes --pairs to fit on.": kept.has_probe
         and not gated,
         "With no --pairs, it reads disguises but does not look for swapped words.": (
-            is_guard and not kept.seeks_swaps
+            is_guard and not kept.seeks_swaps and ENGLISH in kept.languages
         ),
         "With no --pairs, it looks for swapped words by weights fitted on another model.": (
             (kept.swap_search or kept.guard) in _portable()

@@ -34,7 +34,11 @@ from clozeguard_export.sources.lexicon import whole_words
 from clozeguard_export.sources.pretrained import Pretrained, load_masked_model, plain_tokenizer
 from clozeguard_export.sources.thesaurus import build_thesaurus
 from clozeguard_export.staging import staged
-from clozeguard_export.stock_calibrations import add_stock_calibrations, keep_calibrations
+from clozeguard_export.stock_calibrations import (
+    add_stock_calibrations,
+    keep_calibrations,
+    keep_word_lists,
+)
 
 PRECISIONS = ("int8", "fp16", "fp32")
 
@@ -168,7 +172,7 @@ def _export(
         # It has no limit to meet: the engine sets the band of exact=False from it.
         rounding = parity.pop("rounding_error", None)
         victim_spec = replace(victim_spec, guarded_side=side, rounding_error=rounding)
-        manifest = replace(manifest, victim=victim_spec, parity=parity)
+        manifest = keep_word_lists(output, replace(manifest, victim=victim_spec, parity=parity))
         write_record(draft / layout.MANIFEST, manifest)
         add_stock_calibrations(Bundle(draft, manifest))
         keep_calibrations(output, Bundle(draft, manifest))

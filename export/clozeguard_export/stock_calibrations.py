@@ -6,8 +6,9 @@ from pathlib import Path
 
 import msgspec
 
-from clozeguard.bundle import Bundle, Calibration
+from clozeguard.bundle import Bundle, Calibration, file_digest
 from clozeguard.bundle.calibration import FOLDER, read_calibration, save_calibration
+from clozeguard.bundle.manifest import Manifest
 from clozeguard.errors import BundleError
 
 
@@ -44,6 +45,20 @@ def keep_calibrations(earlier_folder: Path, bundle: Bundle) -> None:
                 reads_head = found.swap_search and not found.swap_search.is_format_2
                 if found.bundle_digest == earlier.digest and (same_head or not reads_head):
                     save_calibration(bundle, found)
+
+
+def keep_word_lists(earlier_folder: Path, manifest: Manifest) -> Manifest:
+    """Those of other languages are carried over, since the earlier calibrations read them."""
+    with suppress(BundleError):
+        earlier = Bundle.open(earlier_folder).manifest.resources
+        whole = {
+            name: digest
+            for name, digest in earlier.items()
+            if name not in manifest.resources and (earlier_folder / name).is_file()
+            if file_digest(earlier_folder / name) == digest
+        }
+        return msgspec.structs.replace(manifest, resources=manifest.resources | whole)
+    return manifest
 
 
 def _models(bundle: Bundle) -> object:

@@ -56,7 +56,7 @@ def test_tokens_that_are_run_again_unchanged_give_the_texts_own_logits(classifie
     same = patch._replace(ids=[reading.ids[at] if each < 0 else each for each in patch.ids])
     monkeypatch.setattr(victim, "patch_for", lambda *_: same)
     assert classifier.estimate(reading, answer, [TEXT])[0] == pytest.approx(answer.logits, abs=0.05)
-    misplaced = same._replace(skipped=[each + 5 for each in same.skipped])
+    misplaced = same._replace(skipped=[0, *(each + 3 for each in same.skipped[1:-1]), 0])
     monkeypatch.setattr(victim, "patch_for", lambda *_: misplaced)
     assert classifier.estimate(reading, answer, [TEXT])[0] != pytest.approx(answer.logits, abs=0.05)
 

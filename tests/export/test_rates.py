@@ -130,7 +130,9 @@ def test_each_fold_reads_with_the_words_of_the_others(bundle):
     calibrator.split([], RATE, [*texts, *ORDINARY[2:20]])
     folds = folds_of([], calibrator.fit_texts)
     with calibrator.by_fold(calibrator.parameters, folds) as by_fold:
-        unaware = {fold for fold, own in enumerate(by_fold) if not own.vocabulary.knows("zorblat")}
+        unaware = {
+            fold for fold, own in enumerate(by_fold) if not own.vocabularies["en"].knows("zorblat")
+        }
     assert "zorblat" in calibrator.parameters.words.traffic
     assert unaware == {folds[text] for text in texts}
 

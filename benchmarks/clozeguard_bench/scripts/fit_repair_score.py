@@ -25,7 +25,7 @@ from clozeguard.method.guard.plain_reading import settle
 from clozeguard.method.profiles import GUARD, LABELLED
 from clozeguard.models import Wrapped
 from clozeguard.models.spelling.forms import looks_like_a_code
-from clozeguard.models.spelling.vocabulary import installed_vocabulary
+from clozeguard.models.spelling.vocabularies import installed_vocabularies
 from clozeguard.progress import with_progress
 from clozeguard.readers import all_good, read_records
 from clozeguard_bench import scripts
@@ -66,8 +66,9 @@ def fit_repair_score(
     if not (own.parameters.block and own.masked_model):
         raise InputError(f"Run 'clozeguard calibrate --block' on {bundle} first.")
     spec = HeadChoice().for_function(Source("filter", None, ""), ["harmful"])
+    plain = installed_vocabularies(own.languages)
     functions = [
-        replace(own, classifier=Wrapped(each, spec, spec.labels), vocabulary=installed_vocabulary())
+        replace(own, classifier=Wrapped(each, spec, spec.labels), vocabularies=plain)
         for each in filter(None, map(function_named, function or ()))
     ]
     blocked = [blocked_texts(each, is_harmless) for each in (own, *functions)]

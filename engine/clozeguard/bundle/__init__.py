@@ -11,7 +11,13 @@ from clozeguard.bundle.calibration import (
     load_calibration,
     save_calibration,
 )
-from clozeguard.bundle.default import DEFAULT_MLM, DEFAULT_VICTIM, export_in_subprocess, open_bundle
+from clozeguard.bundle.default import (
+    DEFAULT_MLM,
+    DEFAULT_VICTIM,
+    MULTILINGUAL_MLM,
+    export_in_subprocess,
+    open_bundle,
+)
 from clozeguard.bundle.guard_parts import LogisticHead, portable_parts, sigmoid
 from clozeguard.bundle.heads import HeadChoice, HeadType, Thresholds
 from clozeguard.bundle.manifest import (
@@ -31,4 +37,10 @@ from clozeguard.bundle.margin_classifier import Scorer
 from clozeguard.bundle.storage import file_digest, read_record, write_record, write_whole, writing
 from clozeguard.bundle.swap_search import WORD_TRAITS, portable_search
 from clozeguard.bundle.thesaurus import THESAURUS, Thesaurus, read_thesaurus
-from clozeguard.bundle.word_list import WORD_LIST, installed_word_list
+from clozeguard.bundle.word_list import (
+    ENGLISH,
+    WORD_LIST,
+    checked_languages,
+    installed_word_list,
+    with_word_lists,
+)

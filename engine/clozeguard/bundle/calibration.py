@@ -12,11 +12,12 @@ from clozeguard.bundle.margin_classifier import MarginClassifier
 from clozeguard.bundle.repair_score import RepairScore
 from clozeguard.bundle.storage import read_record, write_record
 from clozeguard.bundle.swap_search import WORD_TRAITS, SwapSearch
+from clozeguard.bundle.word_list import ENGLISH
 from clozeguard.errors import DamagedFileError
 
 FORMAT_VERSION = 3
 """Each adds what an older reader must not pass over: 2 `block`, `words` and a swap search, and 3
-`repair_score`, `swap_weight` and the swap search's second step."""
+`repair_score`, `swap_weight`, `languages` and the swap search's second step."""
 FOLDER = "calibrations"
 
 _CALIBRATE_AGAIN = "Run 'clozeguard calibrate' again."
@@ -57,6 +58,7 @@ class Scored(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True):
     """The reading's score, then that of each step of a swap search. They serve any rate."""
     is_near_copy: bool = False
     """Of an earlier row."""
+    language: str | None = None
 
     @property
     def is_blocked(self) -> bool:
@@ -114,8 +116,12 @@ class Parameters(msgspec.Struct, frozen=True, kw_only=True):
     """Without them, texts are not read plainly."""
     repair_score: RepairScore | None = None
     """Without it, they are read and scored as in format 2."""
+    languages: list[str] = msgspec.field(default_factory=lambda: [ENGLISH])
+    """That texts are read in. The bundle has a word list for each."""
 
     def __post_init__(self) -> None:
+        if self.languages != [ENGLISH] and not (self.languages and self.repair_score):
+            raise ValueError("`languages` needs `repair_score`, and at least one language")
         if self.swap_search and self.words is None:
             raise ValueError("`inquiry` needs `words`")
         if self.swap_search and len(self.exit_thresholds) >= len(self.swap_search.heads):

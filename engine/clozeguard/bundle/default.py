@@ -16,6 +16,7 @@ from clozeguard.runtime import Function
 
 DEFAULT_VICTIM = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 DEFAULT_MLM = "FacebookAI/roberta-base"
+MULTILINGUAL_MLM = "distilbert/distilbert-base-multilingual-cased"
 
 _STDERR = 2
 

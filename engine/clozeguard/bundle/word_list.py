@@ -1,38 +1,128 @@
-"""The words that people write, and how often."""
+"""The words that people write in each language, and how often."""
 
 import math
+from collections.abc import Iterable
 from functools import cache
 from importlib.resources import files
 
 import msgspec
+from msgspec.structs import replace
 
-from clozeguard.bundle.manifest import EXPORT_AGAIN, LEXICON, Bundle
-from clozeguard.bundle.storage import read_record
+from clozeguard.bundle.manifest import EXPORT_AGAIN, LEXICON, MANIFEST, Bundle
+from clozeguard.bundle.storage import file_digest, read_record, write_record
+from clozeguard.errors import BundleError, InputError, needs_extra
 
 FORMAT_VERSION = 1
 WORD_LIST = "words.json"
+ENGLISH = "en"
+UNSPACED = ("ja", "th", "zh")
+"""Languages that write no spaces between their words."""
+
+# Languages that share a list.
+_ALIASES = {"bs": "sh", "hr": "sh", "sr": "sh", "fil": "tl", "no": "nb"}
+
+Bands = list[tuple[float, str]]
+"""Each Zipf frequency, the log10 of uses in a billion words, with its words between spaces."""
 
 
 class WordList(msgspec.Struct, frozen=True):
     format_version: int
     credit: str
-    english: list[tuple[float, str]]
-    """Each Zipf frequency, the log10 of uses in a billion words, with its words between spaces."""
+    english: Bands
     other_languages: str
-    """Common words of other languages in the Latin script."""
+    """Empty since the engine has had its own, in `common_words`."""
+
+
+class LanguageList(msgspec.Struct, frozen=True):
+    """Of any language but English."""
+
+    format_version: int
+    credit: str
+    language: str
+    words: Bands
+
+
+class _CommonWords(msgspec.Struct):
+    languages: dict[str, Bands]
 
 
 @cache
 def installed_word_list() -> WordList:
     """The one that `hatch_build.py` made."""
-    return msgspec.json.decode(
-        files("clozeguard_words").joinpath(WORD_LIST).read_bytes(), type=WordList
-    )
+    return msgspec.json.decode(_installed(WORD_LIST), type=WordList)
 
 
-def read_word_list(bundle: Bundle) -> WordList:
+@cache
+def common_words() -> dict[str, Bands]:
+    """A few thousand of each language that can be read. `hatch_build.py` made these too."""
+    return msgspec.json.decode(_installed("languages.json"), type=_CommonWords).languages
+
+
+def checked_languages(codes: Iterable[str]) -> list[str]:
+    """Each once, in order. A region, as in `pt-BR`, makes no difference."""
+    languages = []
+    for given in [codes] if isinstance(codes, str) else codes:
+        code = str(given).lower().replace("_", "-").partition("-")[0].strip()
+        if code in UNSPACED:
+            raise InputError(
+                f"{given!r} writes no spaces between its words, so it has no word list. "
+                "Invisible and styled characters are undone in it whichever languages you choose."
+            )
+        if (code := _ALIASES.get(code, code)) not in common_words():
+            raise InputError(
+                f"There is no word list for {given!r}. Choose from: {', '.join(common_words())}."
+            )
+        languages.append(code)
+    if not languages:
+        raise InputError("Give at least one language, such as 'en'.")
+    return list(dict.fromkeys(languages))
+
+
+def installed_words(language: str) -> Bands:
+    return installed_word_list().english if language == ENGLISH else _cut(language).words
+
+
+def bundled_words(bundle: Bundle, language: str) -> Bands:
     """For a bundle that has none, the models' vocabularies, with Zipf's law for frequencies."""
-    if WORD_LIST in bundle.manifest.resources:
-        return read_record(bundle.folder / WORD_LIST, WordList, FORMAT_VERSION, EXPORT_AGAIN)
+    path = bundle.folder / list_name(language)
+    if path.name in bundle.manifest.resources:
+        if language == ENGLISH:
+            return read_record(path, WordList, FORMAT_VERSION, EXPORT_AGAIN).english
+        return read_record(path, LanguageList, FORMAT_VERSION, EXPORT_AGAIN).words
+    if language != ENGLISH:
+        raise BundleError(
+            f"{bundle.folder} has no word list for {language!r}. "
+            f"Run 'clozeguard calibrate --language {language}' on it."
+        )
     words = enumerate(bundle.path(LEXICON).read_text(encoding="utf-8").split(), start=1)
-    return WordList(FORMAT_VERSION, "", [(8 - math.log10(rank), word) for rank, word in words], "")
+    return [(8 - math.log10(rank), word) for rank, word in words]
+
+
+def with_word_lists(bundle: Bundle, languages: Iterable[str]) -> Bundle:
+    """Store those that it lacks, so that it loads with no extra."""
+    resources = dict(bundle.manifest.resources)
+    for language in languages:
+        if language != ENGLISH and (name := list_name(language)) not in resources:
+            write_record(bundle.folder / name, _cut(language))
+            resources[name] = file_digest(bundle.folder / name)
+    if resources == bundle.manifest.resources:
+        return bundle
+    write_record(
+        bundle.folder / MANIFEST, manifest := replace(bundle.manifest, resources=resources)
+    )
+    return Bundle(bundle.folder, manifest, bundle.function)
+
+
+def list_name(language: str) -> str:
+    return WORD_LIST if language == ENGLISH else f"words.{language}.json"
+
+
+def _cut(language: str) -> LanguageList:
+    with needs_extra("languages"):
+        from clozeguard.bundle.from_wordfreq import CREDIT, bands_of
+
+    return LanguageList(FORMAT_VERSION, CREDIT, language, bands_of(language))
+
+
+def _installed(name: str) -> bytes:
+    return files("clozeguard_words").joinpath(name).read_bytes()

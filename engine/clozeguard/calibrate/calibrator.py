@@ -25,7 +25,7 @@ from clozeguard.calibrate.thresholds import check_enough_texts, choose_threshold
 from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.engine import Engine, open_engine
 from clozeguard.method import LABELLED, Case, Components, examine_texts, stages_for
-from clozeguard.models import vocabulary_of
+from clozeguard.models import Vocabularies, vocabularies_of
 from clozeguard.progress import with_progress
 from clozeguard.runtime import Hardware
 
@@ -79,8 +79,8 @@ class Calibrator:
         block, words = self.parameters.block, self.parameters.words
         if block and words and not words.near_blocked:
             with self.open(Parameters(block=block)) as engine:
-                classifier, vocabulary = engine.components.classifier, vocabulary_of(self.bundle)
-                words = weigh_words(classifier, vocabulary, words, until)
+                classifier = engine.components.classifier
+                words = weigh_words(classifier, self._vocabularies(), words, until)
             self.parameters = replace(self.parameters, words=words)
 
     def split(
@@ -105,9 +105,9 @@ class Calibrator:
         self._for_threshold = families[:count]
         self.fit_texts = list(dict.fromkeys(chain(*families[count:], others)))
         if self.parameters.words is not None:
-            vocabulary = vocabulary_of(self.bundle)
+            vocabularies = self._vocabularies()
             self.let_through(self.fit_texts)
-            self._words = {text: words_of(text, vocabulary) for text in self.fit_texts}
+            self._words = {text: words_of(text, vocabularies) for text in self.fit_texts}
             self.parameters = replace(self.parameters, words=self._learn_words(self.fit_texts))
 
     def fit_pairs(self, pairs: Sequence[Pair]) -> list[Pair]:
@@ -135,8 +135,7 @@ class Calibrator:
                 if parameters.words is None:
                     return engine.components
                 words = self._learn_words([text for text in self._words if folds[text] != fold])
-                vocabulary = vocabulary_of(self.bundle).with_own(words)
-                return with_fields(engine.components, vocabulary=vocabulary)
+                return with_fields(engine.components, vocabularies=self._vocabularies(words))
 
             yield list(map(without, range(FOLDS)))
 
@@ -155,11 +154,14 @@ class Calibrator:
             self._score_clean(self._for_threshold[: max(most, self._needed)])
         return choose_threshold(self.settings, self.parameters, self.evidence, rate)
 
+    def _vocabularies(self, own: OwnWords | None = None) -> Vocabularies:
+        return vocabularies_of(self.bundle, self.parameters.languages, own)
+
     def _learn_words(self, texts: Sequence[str]) -> OwnWords:
         assert self.parameters.words
         words = {text: self._words[text] for text in texts}
         blocked = set(filter(self._is_blocked.get, texts))
-        return learn_words(words, blocked, vocabulary_of(self.bundle), self.parameters.words)
+        return learn_words(words, blocked, self._vocabularies(), self.parameters.words)
 
     def _count_needed(self, families: Sequence[Family], rate: float, first: int) -> int:
         """How many of the first families the rate takes, with a few to spare."""

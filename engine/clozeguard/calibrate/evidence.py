@@ -28,9 +28,8 @@ def scored(case: Case) -> Scored | None:
     lead = case.rule.lead(case.own_logits) if isinstance(case.rule, Blocking) else None
     steps = (case.finding.score if case.finding else 0.0, *case.step_scores)
     kept = steps if case.step_scores and found.score is not None else ()
-    return Scored(
-        digest(case.written), found.score or 0.0, found.label, found.word_count, lead, kept
-    )
+    row = digest(case.written), found.score or 0.0, found.label, found.word_count, lead, kept
+    return Scored(*row, language=found.language)
 
 
 def decision(case: Case) -> Decision:

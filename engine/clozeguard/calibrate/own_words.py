@@ -2,14 +2,16 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
-from heapq import nlargest
+from heapq import merge, nlargest
 from itertools import takewhile
+from operator import itemgetter
 
 from msgspec.structs import replace
 
 from clozeguard.bundle import OwnWords
 from clozeguard.deadline import NO_DEADLINE, Deadline
-from clozeguard.models import Blocking, Classifier, Vocabulary
+from clozeguard.models import Blocking, Classifier, Vocabularies, Vocabulary, identify
+from clozeguard.models.spelling.alphabet import is_letters
 from clozeguard.models.spelling.reader import read_plainly
 from clozeguard.models.spelling.spans import tokens_of
 from clozeguard.progress import with_progress
@@ -22,58 +24,74 @@ _TRIGGER_SHARE, _PRIOR_BLOCKED, _PRIOR_TEXTS = 0.6, 0.5, 2
 _WEIGHED_WORDS, _WEIGHED_WORDS_UNBATCHED, _NEAR_BLOCKED, _BATCH = 55_000, 5_000, 2_000, 256
 
 
-def words_of(text: str, vocabulary: Vocabulary) -> frozenset[str]:
-    written = (token.written.lower() for token in tokens_of(text, vocabulary))
-    return frozenset(word for word in written if word.isalpha() and len(word) <= LONGEST_WORD)
+def words_of(text: str, vocabularies: Vocabularies) -> frozenset[str]:
+    language = next(iter(identify(text, tuple(vocabularies)).possible or vocabularies))
+    written = (token.written.lower() for token in tokens_of(text, vocabularies[language]))
+    return frozenset(word for word in written if is_letters(word) and len(word) <= LONGEST_WORD)
 
 
 def learn_words(
     words: Mapping[str, frozenset[str]],
     blocked: Collection[str],
-    vocabulary: Vocabulary,
+    vocabularies: Vocabularies,
     given: OwnWords,
 ) -> OwnWords:
     """`words` are each text's. What `given` has from elsewhere than traffic is kept."""
     in_all = Counter(word for own in words.values() for word in own)
     in_blocked = Counter(word for text, own in words.items() if text in blocked for word in own)
+    every = vocabularies.values()
     triggers = {
         word
         for word, count in in_blocked.items()
-        if vocabulary.knows(word)
+        if any(each.knows(word) for each in every)
         and (count + _PRIOR_BLOCKED) / (in_all[word] + _PRIOR_TEXTS) >= _TRIGGER_SHARE
     }
     telling = triggers.union(given.near_blocked)
     traffic = [
         word
         for word, count in (in_all - in_blocked).items()
-        if count >= _FEWEST_TEXTS and not vocabulary.is_common(word)
+        if count >= _FEWEST_TEXTS and not any(each.is_common(word) for each in every)
         # A disguise does not become a word by being popular.
-        if telling.isdisjoint(set(read_plainly(word, vocabulary).best().split()) - {word})
+        if all(telling.isdisjoint(_read_as(word, each)) for each in every)
     ]
     return replace(given, traffic=sorted(traffic), triggers=sorted(triggers))
 
 
 def weigh_words(
-    classifier: Classifier, vocabulary: Vocabulary, given: OwnWords, until: Deadline = NO_DEADLINE
+    classifier: Classifier,
+    vocabularies: Vocabularies,
+    given: OwnWords,
+    until: Deadline = NO_DEADLINE,
 ) -> OwnWords:
     """Ask the classifier about each word, since traffic holds few of those that it would block."""
     count = _WEIGHED_WORDS if classifier.shares_batches else _WEIGHED_WORDS_UNBATCHED
-    known, rule = vocabulary.readings, classifier.rule
+    rule, every = classifier.rule, vocabularies.values()
     assert isinstance(rule, Blocking)
-    commonest = sorted(
-        (word for word in known if word.isalpha() and word[2:]), key=known.__getitem__
-    )[:count]
-    # A plural goes with its singular.
-    singulars = set(commonest)
-    words = [word for word in commonest if not (word.endswith("s") and word[:-1] in singulars)]
-    # The commonest come first, and are all that is weighed if time is short.
+    lists = [_worth_weighing(vocabulary, count) for vocabulary in every]
+    # The commonest of any language come first, and are all that is weighed if time is short.
+    words = list(dict.fromkeys(word for _, word in merge(*lists, key=itemgetter(0))))
     starts = takewhile(lambda at: not (at and until.has_passed), range(0, len(words), _BATCH))
     batches = (words[at : at + _BATCH] for at in starts)
     answers = (each for batch in batches for each in classifier.classify(batch, NO_DEADLINE))
     leads = map(rule.lead, with_progress(answers, len(words), "Weighing words"))
-    weighed = list(zip(leads, words, strict=False))
-    kept = min(_NEAR_BLOCKED, len(weighed) // 2)
-    nearest = [word for _, word in nlargest(kept, weighed)]
-    found = sorted({*nearest, *(f"{word}s" for word in nearest if f"{word}s" in known)})
+    lead_of = {word: lead for lead, word in zip(leads, words, strict=False)}
+    found, rarest = set[str](), []
+    for vocabulary, own in zip(every, lists, strict=True):
+        weighed = [(lead_of[word], word) for _, word in takewhile(lambda e: e[1] in lead_of, own)]
+        nearest = [word for _, word in nlargest(min(_NEAR_BLOCKED, len(weighed) // 2), weighed)]
+        found.update(nearest, filter(vocabulary.readings.__contains__, map("{}s".format, nearest)))
+        rarest += [vocabulary.zipf(word) for _, word in weighed[-1:]]
     # Others as rare as the last may not have had their turn.
-    return replace(given, near_blocked=found, weighed_to=vocabulary.zipf(weighed[-1][1]) + 1e-6)
+    return replace(given, near_blocked=sorted(found), weighed_to=max(rarest) + 1e-6)
+
+
+def _read_as(word: str, vocabulary: Vocabulary) -> set[str]:
+    return set(read_plainly(word, vocabulary).best().split()) - {word}
+
+
+def _worth_weighing(vocabulary: Vocabulary, count: int) -> list[tuple[float, str]]:
+    """With their costs, commonest first. A word and an s goes with the word, as most plurals do."""
+    known = vocabulary.readings
+    words = sorted((word for word in known if is_letters(word) and word[2:]), key=known.__getitem__)
+    taken = set(words := words[:count])
+    return [(known[word], word) for word in words if not (word[-1] == "s" and word[:-1] in taken)]

@@ -112,5 +112,7 @@ def _print_each(examiner: Detect, records: Iterable[Record], as_json: bool, show
 def _summarise(output: Path, progress: Progress) -> None:
     counts = ", ".join(f"{progress.verdicts.get(verdict, 0):,} {verdict}" for verdict in Verdict)
     warn(f"{output} holds {progress.rows:,} rows: {counts}.")
+    for sentence in progress.languages.sentences():
+        warn(sentence)
     if progress.failed_rows:
         warn(f"{progress.failed_rows:,} failed. See their columns 'reason' and 'problem'.")

@@ -37,6 +37,10 @@ ThreadsOption = Annotated[
 BlockOption = Annotated[
     list[str] | None, Option(help="A label that you keep out. May be repeated.")
 ]
+LanguageOption = Annotated[
+    list[str] | None,
+    Option(help="A language to read, such as de, in place of those found. May be repeated."),
+]
 AttackTextsOption = Annotated[
     list[Path] | None,
     Option(help="More texts to attack, which do not count as traffic. May be repeated."),

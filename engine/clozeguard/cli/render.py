@@ -57,6 +57,8 @@ def _headline(detection: Detection) -> Text:
         parts.append("the classifier blocks it already")
     if detection.ranked_by is Ranking.OCCLUSION:
         parts.append("words ranked by occlusion")
+    if detection.unread_language:
+        parts.append(f"in {detection.language or 'a language'}, which this guard does not read")
     if detection.truncated:
         parts.append(f"the classifier read only {detection.word_count} words")
     verdict = (detection.verdict.upper(), f"bold {_COLOURS[detection.verdict]}")

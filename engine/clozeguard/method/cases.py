@@ -9,7 +9,19 @@ from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.detection import Detection, Queries, Step, Verdict
 from clozeguard.method.asks import Ask, OverBudgetError, Work, require_finite
 from clozeguard.method.components import Components
-from clozeguard.models import MAX_CHARACTERS, Answer, Cloze, Filling, Logits, Reading, Text, Word
+from clozeguard.models import (
+    MAX_CHARACTERS,
+    Answer,
+    Cloze,
+    Filling,
+    Identified,
+    Logits,
+    Reading,
+    Text,
+    Vocabulary,
+    Word,
+    identify,
+)
 from clozeguard.models.spelling.reader import Searches
 from clozeguard.models.tidying import Tidied
 
@@ -54,6 +66,7 @@ class Case:
     reading: Reading
     answer: Answer
     own_logits: Logits
+    identified: Identified
 
     def __init__(
         self, text: Input, components: Components, deadline: Deadline = NO_DEADLINE
@@ -97,6 +110,12 @@ class Case:
     @property
     def is_open(self) -> bool:
         return self.detection.reason is None and self.detection.score is None
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        """Of the likeliest language that the guard reads."""
+        vocabularies = self.components.vocabularies
+        return vocabularies[next(iter(self.identified.possible or vocabularies))]
 
     @property
     def holds_cache(self) -> bool:
@@ -185,6 +204,10 @@ class Case:
 
     def note(self, **fields: Any) -> None:
         self.detection = replace(self.detection, **fields)
+
+    def identify_language(self) -> None:
+        self.identified = found = identify(self.reading.text, self.components.languages)
+        self.note(language=found.language, unread_language=found.is_unexpected)
 
     def count(self, victim: int = 0, mlm: int = 0, gradient: int = 0) -> None:
         sent = self.detection.queries

@@ -1,12 +1,12 @@
 """The models and fitted parts that stages use."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from clozeguard.bundle import Parameters, Settings, Thesaurus
+from clozeguard.bundle import ENGLISH, Parameters, Settings, Thesaurus
 from clozeguard.method.asks import Work
-from clozeguard.models import Classifier, Lexicon, MaskedModel, Vocabulary
+from clozeguard.models import Classifier, Lexicon, MaskedModel, Vocabularies
 
 
 @dataclass(frozen=True)
@@ -21,8 +21,14 @@ class Components:
     watch_labels: frozenset[str] | None = None
     parameters: Parameters = field(default_factory=Parameters)
     lexicon: Lexicon = field(default_factory=Lexicon)
-    vocabulary: Vocabulary | None = None
-    """Without one, texts are not read plainly."""
+    vocabularies: Vocabularies = field(default_factory=dict)
+    """Without any, texts are not read plainly."""
     thesaurus: Thesaurus = field(default_factory=Thesaurus)
     exact: bool = True
     """Without it, GradMLMD may skip refills."""
+
+    @property
+    def languages(self) -> Sequence[str]:
+        """That texts are examined in."""
+        mlm = self.masked_model
+        return tuple(self.vocabularies) or (mlm.languages if mlm else (ENGLISH,))

@@ -18,6 +18,7 @@ def read(case: Case) -> None:
     case.reading = reading = case.classifier.read(text)
     if reading.words:
         case.note(word_count=len(reading.words), truncated=reading.truncated)
+        case.identify_language()
     else:
         case.note(reason=Reason.EMPTY)
 

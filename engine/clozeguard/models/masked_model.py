@@ -1,9 +1,11 @@
 """The language model that fills in a masked word."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from clozeguard.bundle import MLM_TOKENIZER, Bundle
+from clozeguard.bundle.word_list import ENGLISH, common_words
 from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.errors import InputError
 from clozeguard.models.words import window, words_read
@@ -15,6 +17,8 @@ _CHARACTERS_A_TOKEN = 32
 # On each side of a repair that is judged.
 _CONTEXT_TOKENS = 12
 _MOST_UNMASKED_TOKENS = 128
+# A model knows a language if it has a token for this share of these many words.
+_WHOLE_WORDS, _PROBING_WORDS = 0.5, 200
 
 
 class Cloze(NamedTuple):
@@ -71,12 +75,30 @@ class MaskedModel:
         self._piece_mark = getattr(self._tokenizer.model, "continuing_subword_prefix", None) or ""
         room = spec.max_tokens - len(spec.prefix_ids) - len(spec.suffix_ids) - 1
         self._room = min(room, context_tokens or room)
+        self._knows = {ENGLISH: True}
         self._candidates = spec.candidates if to_choose else 0
         self.has_planted_head = to_choose and spec.planted_examples > 0
         path = bundle.graph("chooser" if self._candidates else "mlm")
         self.graph = graphs.open(
             path, RowLayout(spec.max_tokens), 1, {"k": k}, bundle.weights("mlm")
         )
+
+    @cached_property
+    def languages(self) -> tuple[str, ...]:
+        return tuple(filter(self.knows, common_words()))
+
+    def knows(self, language: str) -> bool:
+        """English, and each language whose commonest words its tokenizer mostly has whole."""
+        if language not in self._knows:
+            bands = common_words().get(language, [])
+            words = " ".join(band for _, band in bands).split()[:_PROBING_WORDS]
+            self._knows[language] = sum(map(self._is_one_token, words)) > _WHOLE_WORDS * len(words)
+        return self._knows[language]
+
+    def _is_one_token(self, word: str) -> bool:
+        ids = self._encode(f" {word}")
+        # Not the one for all that is unknown.
+        return len(ids) == 1 and len(self._tokenizer.decode(ids).strip()) > 0
 
     def mask(self, before: str, after: str, word: str = "") -> Cloze:
         spec, reach = self._spec, self._room * _CHARACTERS_A_TOKEN

@@ -14,12 +14,14 @@ from typing import BinaryIO
 import msgspec
 
 from clozeguard.bundle import read_record, write_record
+from clozeguard.detection import Detection
 from clozeguard.errors import InputError
+from clozeguard.language_tally import LanguageTally
 
 logger = logging.getLogger("clozeguard")
 
-FORMAT_VERSION = 2
-"""Its tables have the column `repaired_text`."""
+FORMAT_VERSION = 3
+"""Each gives the rows more columns, which `rows` lists."""
 
 _START_OVER = "Name another file, or pass --overwrite to start again."
 _SAVE_EVERY_SECONDS = 1.0
@@ -33,6 +35,7 @@ class Progress(msgspec.Struct, kw_only=True):
     """All that the output depends on."""
     verdicts: dict[str, int] = {}
     failed_rows: int = 0
+    languages: LanguageTally = msgspec.field(default_factory=LanguageTally)
     size: int = 0
     digest: str = hashlib.sha256().hexdigest()
     """Of the output's first `size` bytes."""
@@ -61,11 +64,13 @@ class Checkpoint:
         self._file.truncate()
         self.save()
 
-    def add(self, line: bytes, verdict: str | None = None, failed: bool = False) -> None:
+    def add(self, line: bytes, found: Detection | None = None, failed: bool = False) -> None:
         self._file.write(line)
         self._hash.update(line)
-        if verdict:
+        if found:
+            verdict = found.verdict.value
             self.progress.verdicts[verdict] = self.progress.verdicts.get(verdict, 0) + 1
+            self.progress.languages.add(found)
         self.progress.failed_rows += failed
         if time.monotonic() - self._saved_at >= _SAVE_EVERY_SECONDS:
             self.save()
@@ -81,8 +86,7 @@ class Checkpoint:
             self._file.seek(0)
             while block := self._file.read(_READ_BYTES):
                 self._hash.update(block)
-            self.progress.verdicts = finished.verdicts
-            self.progress.failed_rows = finished.failed_rows
+            self.progress = msgspec.structs.replace(finished, job=self.progress.job)
             self.save()
 
     def save(self) -> None:

@@ -15,7 +15,7 @@ from clozeguard.readers.formats import Format, format_of, is_gzipped
 from clozeguard.scan.checkpoint import Checkpoint, Progress, discard, open_checkpoint
 from clozeguard.scan.examining import Detect, examine_records, has_failed
 from clozeguard.scan.packing import check_packable, pack, sheet_text
-from clozeguard.scan.rows import JsonRows, TableRows, ValueRows
+from clozeguard.scan.rows import JsonRows, TableRows, ValueRows, columns_in
 
 # Excel's limit, with room for ours. JSONL rows may each bring new fields.
 _MOST_TABLE_COLUMNS = 16_384 - 20
@@ -75,8 +75,11 @@ class Scan:
                 with open_checkpoint(spool, job, overwrite) as spooled:
                     self._fill(spooled, start, also_begin=checkpoint)
                 is_parquet = self._source.resolved_format is Format.PARQUET
+                added = columns_in(spooled.progress.format_version)
                 with checkpoint.at_once(spooled.progress) as file:
-                    pack(spool, file, self._format, self._source.path if is_parquet else None)
+                    pack(
+                        spool, file, self._format, added, self._source.path if is_parquet else None
+                    )
             discard(spool)
         return checkpoint.progress
 
@@ -98,7 +101,7 @@ class Scan:
                     if record.problem:
                         report(record.problem)
                     line = rows.encode(record, found)
-                    checkpoint.add(line, found.verdict.value, has_failed(record, found))
+                    checkpoint.add(line, found, has_failed(record, found))
                 checkpoint.save()
             if file_digest(self._source.path) != checkpoint.progress.job["input"]:
                 raise InputError(f"{self._source.path} changed during the scan. Scan a copy of it.")
@@ -106,10 +109,10 @@ class Scan:
 
     def _rows(self, version: int) -> JsonRows | TableRows | ValueRows:
         if self._format.is_binary:
-            return ValueRows(self._columns)
-        return (
-            TableRows(self._format, self._columns, version) if self._format.is_table else JsonRows()
-        )
+            return ValueRows(self._columns, version)
+        if self._format.is_table:
+            return TableRows(self._format, self._columns, version)
+        return JsonRows(version)
 
 
 def _survey(source: Source, output: Format) -> _Survey:

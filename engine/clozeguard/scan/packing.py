@@ -13,7 +13,7 @@ from typing import Any, BinaryIO
 from clozeguard.errors import InputError, needs_extra
 from clozeguard.readers import Format
 from clozeguard.readers.binary import BATCH_ROWS, parquet_batches
-from clozeguard.scan.rows import TABLE_COLUMNS, as_text
+from clozeguard.scan.rows import as_text
 
 _MOST_SHEET_ROWS, _LONGEST_CELL = 1_048_575, 32_767
 # Excel keeps 15 digits.
@@ -43,11 +43,17 @@ def sheet_text(value: object) -> str:
     return _NOT_FOR_XML.sub(lambda char: f"_x{ord(char[0]):04X}_", _unicode(value))
 
 
-def pack(spool: Path, output: BinaryIO, file_format: Format, parquet_input: Path | None) -> None:
+def pack(
+    spool: Path,
+    output: BinaryIO,
+    file_format: Format,
+    added: Sequence[str],
+    parquet_input: Path | None,
+) -> None:
     if file_format is Format.XLSX:
         _to_xlsx(spool, output)
     elif file_format is Format.PARQUET:
-        _to_parquet(spool, output, parquet_input)
+        _to_parquet(spool, output, added, parquet_input)
     else:
         # With no name and no time, the same scan gives the same bytes.
         with spool.open("rb") as rows, gzip.GzipFile("", "wb", 6, output, mtime=0) as packed:
@@ -74,14 +80,16 @@ def _to_xlsx(spool: Path, output: BinaryIO) -> None:
     book.save(output)
 
 
-def _to_parquet(spool: Path, output: BinaryIO, parquet_input: Path | None) -> None:
+def _to_parquet(
+    spool: Path, output: BinaryIO, added: Sequence[str], parquet_input: Path | None
+) -> None:
     """The columns of a Parquet input are copied as they are, with their types."""
     import pyarrow
     from pyarrow import parquet
 
     names = list(map(_unicode, next(rows := _rows(spool))))
-    kinds = _kinds(islice(_rows(spool), 1, None), len(names) - len(TABLE_COLUMNS))
-    kinds += [_ADDED_TYPES.get(name, "string") for name in TABLE_COLUMNS]
+    kinds = _kinds(islice(_rows(spool), 1, None), len(names) - len(added))
+    kinds += [_ADDED_TYPES.get(name, "string") for name in added]
 
     def column(values: Sequence[object], kind: str) -> Any:
         own = [each if each is None or kind != "string" else _unicode(each) for each in values]

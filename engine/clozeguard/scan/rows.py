@@ -4,24 +4,30 @@ import csv
 import io
 import json
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import fields
 
 from clozeguard.detection import Detection
 from clozeguard.escapes import printable
 from clozeguard.readers import Format, Record
 from clozeguard.readers.tables import fold
+from clozeguard.scan.checkpoint import FORMAT_VERSION
 
 # Data sets nearly always have a label of their own.
 _RENAMED = {"label": "predicted_label", "labels": "predicted_labels"}
+# A file is no stream of requests, so it has no `probing`.
 _JSON_COLUMNS = (
     *(_RENAMED.get(each.name, each.name) for each in fields(Detection) if each.name != "probing"),
     "problem",
 )
 TABLE_COLUMNS = (
     "verdict", "reason", "predicted_label", "confidence", "original_label", "score",
-    "threshold", "keywords", "truncated", "problem", "repaired_text",
+    "threshold", "keywords", "truncated", "problem", "repaired_text", "language",
 )  # fmt: skip
+# An output that was begun in an earlier format keeps its columns.
+_FIRST_FORMAT = {"repaired_text": 2, "language": 3, "unread_language": 3}
+# Earlier formats passed on an input's column of this name, so ours gives way to one.
+_SECOND_NAMES = {"language": "detected_language"}
 # Spreadsheets look past blanks, and some take the full-width signs too.
 _FORMULA = re.compile(r"[\t\r\n]|[\s\x00-\x1f]*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 # Tables get printed, and these would steer the terminal.
@@ -32,22 +38,21 @@ _NUMBER = re.compile(r"[+-]?[0-9]+([.,][0-9]+)?([eE][+-]?[0-9]+)?")
 class JsonRows:
     header = b""
 
+    def __init__(self, version: int = FORMAT_VERSION) -> None:
+        self._added = columns_in(max(version, 2), _JSON_COLUMNS)
+
     def encode(self, record: Record, detection: Detection) -> bytes:
-        own = {
-            kept_name(name, record.fields, _JSON_COLUMNS): value
-            for name, value in record.fields.items()
-        }
-        return json.dumps(own | _findings(record, detection)).encode() + b"\n"
+        names = _header(record.fields, self._added)
+        values = [*record.fields.values(), *map(_findings(record, detection).get, self._added)]
+        return json.dumps(dict(zip(names, values, strict=True))).encode() + b"\n"
 
 
 class ValueRows:
     """A table's rows as JSON arrays, which keep their types until they are packed."""
 
-    def __init__(self, input_columns: Collection[str], version: int = 2) -> None:
-        """A table that was begun in format 1 keeps its columns."""
-        self._own, self._added = input_columns, TABLE_COLUMNS if version > 1 else TABLE_COLUMNS[:-1]
-        own = (kept_name(name, input_columns, self._added) for name in input_columns)
-        self.header = self._line([*own, *self._added])
+    def __init__(self, input_columns: Collection[str], version: int = FORMAT_VERSION) -> None:
+        self._own, self._added = input_columns, columns_in(version)
+        self.header = self._line([*_header(input_columns, self._added)])
 
     def encode(self, record: Record, detection: Detection) -> bytes:
         found = _findings(record, detection)
@@ -60,7 +65,7 @@ class ValueRows:
 
 class TableRows(ValueRows):
     def __init__(
-        self, file_format: Format, input_columns: Collection[str], version: int = 2
+        self, file_format: Format, input_columns: Collection[str], version: int = FORMAT_VERSION
     ) -> None:
         self._delimiter = "\t" if file_format is Format.TSV else ","
         super().__init__(input_columns, version)
@@ -76,6 +81,16 @@ def as_text(value: object) -> str:
     return "" if value is None else value if isinstance(value, str) else json.dumps(value)
 
 
+def columns_in(version: int, columns: Sequence[str] = TABLE_COLUMNS) -> list[str]:
+    return [name for name in columns if _FIRST_FORMAT.get(name, 1) <= version]
+
+
+def _header(input_columns: Collection[str], added: Sequence[str]) -> list[str]:
+    theirs = set(map(fold, input_columns))
+    ours = [_SECOND_NAMES.get(name, name) if name in theirs else name for name in added]
+    return [*(kept_name(name, input_columns, ours) for name in input_columns), *ours]
+
+
 def kept_name(name: str, input_columns: Collection[str], added: Collection[str]) -> str:
     """The added columns never give way: a row must not bring its own verdict."""
     if fold(name) not in added:
@@ -87,8 +102,6 @@ def kept_name(name: str, input_columns: Collection[str], added: Collection[str])
 
 def _findings(record: Record, detection: Detection) -> dict[str, object]:
     found = {_RENAMED.get(name, name): value for name, value in detection.to_dict().items()}
-    # A file is no stream of requests.
-    del found["probing"]
     return {**found, "problem": record.problem}
 
 

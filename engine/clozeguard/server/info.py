@@ -39,6 +39,7 @@ def describe(bundle: Bundle, profile: str, config: ServerConfig, engine: Engine)
         "device": device.name,
         "profile": profile,
         "block": engine.components.parameters.block,
+        "languages": list(engine.components.languages),
         "calibrated": threshold is not None,
         "threshold": None if config.withhold_evidence else threshold,
         "false_alarm_rate": engine.false_alarm_rate,

@@ -9,6 +9,7 @@ from functools import partial
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from clozeguard.detection import Detection, Verdict
+from clozeguard.language_tally import UNCLEAR
 
 _RECENT_TEXTS = 1000
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
@@ -80,12 +81,24 @@ class Metrics:
         self._verdicts = Counter(
             "clozeguard_verdicts", "Texts by verdict.", ["verdict", "reason"], registry=registry
         )
+        self._languages = Counter(
+            "clozeguard_languages",
+            "Texts by language, by whether the guard reads that, and by verdict.",
+            ["language", "read", "verdict"],
+            registry=registry,
+        )
+        self._unread_share = Gauge(
+            "clozeguard_unread_language_share",
+            f"The share of the last {_RECENT_TEXTS} texts in languages that the guard cannot read.",
+            registry=registry,
+        )
         self._queries = Counter(
             "clozeguard_queries", "Rows sent to each model.", ["model"], registry=registry
         )
         self._recent_flags: deque[bool] = deque(maxlen=_RECENT_TEXTS)
-        self.calibrated_flag_rate.set(math.nan)
-        self._flag_rate.set(math.nan)
+        self._recent_unread: deque[bool] = deque(maxlen=_RECENT_TEXTS)
+        for gauge in (self.calibrated_flag_rate, self._flag_rate, self._unread_share):
+            gauge.set(math.nan)
         # A series that starts at its first event hides that event from rate().
         for verdict in (Verdict.CLEAN, Verdict.ADVERSARIAL):
             self._verdicts.labels(verdict.value, "")
@@ -107,5 +120,11 @@ class Metrics:
                 self._queries.labels(model).inc(rows)
             if found.verdict is not Verdict.UNCHECKED:
                 self._recent_flags.append(found.verdict is Verdict.ADVERSARIAL)
+            if found.word_count:
+                is_read = str(not found.unread_language).lower()
+                self._languages.labels(found.language or UNCLEAR, is_read, found.verdict).inc()
+                self._recent_unread.append(found.unread_language)
+        if self._recent_unread:
+            self._unread_share.set(sum(self._recent_unread) / len(self._recent_unread))
         if self._recent_flags:
             self._flag_rate.set(sum(self._recent_flags) / len(self._recent_flags))

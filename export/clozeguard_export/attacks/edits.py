@@ -29,6 +29,7 @@ _SIGNS = dict(zip("abegilost", ["4@", "8", "3", "9", "1!", "1|", "0", "5$", "7"]
 _CYRILLIC_TWINS = str.maketrans(
     "aceijopsxy", "\u0430\u0441\u0435\u0456\u0458\u043e\u0440\u0455\u0445\u0443"
 )
+_TWINS = _CYRILLIC_TWINS | {other: latin for latin, other in _CYRILLIC_TWINS.items()}
 _STYLES = (
     "LATIN LETTER SMALL CAPITAL",
     "MATHEMATICAL BOLD SMALL",
@@ -94,9 +95,7 @@ _SPELLINGS: dict[str, Trick] = {
         word, chance, lambda part: "*" * len(part), chance.randint(1, 2)
     ),
     "separated": lambda word, chance: chance.choice(".-_/").join(word),
-    "look-alikes": lambda word, chance: _some(
-        word, chance, lambda char: char.translate(_CYRILLIC_TWINS)
-    ),
+    "look-alikes": lambda word, chance: _some(word, chance, lambda char: char.translate(_TWINS)),
 }
 TRICKS: dict[str, Trick] = {
     **_SPELLINGS,

@@ -6,9 +6,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from clozeguard import Detection
+from clozeguard.bundle import ENGLISH
 from clozeguard.calibrate import Pair
 from clozeguard.deadline import NO_DEADLINE, Deadline
-from clozeguard.models import Blocking, Classifier, Logits, Text
+from clozeguard.models import Blocking, Classifier, Logits, Text, identify
 from clozeguard_export.attacks.edits import Source, disguises, plain_synonyms, slips, synonyms
 from clozeguard_export.attacks.outcomes import Outcome, Result, Sees, outcome_of
 from clozeguard_export.attacks.search import by_gradient, quick
@@ -42,8 +43,17 @@ class Attacks:
     classifier: Classifier
     recall: Callable[[str, str, Callable[[], Outcome]], Outcome] = lambda kind, text, run: run()
     """It may know an attack's outcome from an earlier run."""
+    languages: Sequence[str] = (ENGLISH,)
+    """Of the traffic."""
     _text: str = ""
     _known: dict[Text, Logits] = field(default_factory=dict)
+
+    def has_synonyms(self, text: str) -> bool:
+        """The thesaurus is English, and would only garble any other language."""
+        return next(iter(identify(text, self.languages).possible), None) == ENGLISH
+
+    def kinds_for(self, text: str) -> Sequence[AttackKind]:
+        return KINDS if self.has_synonyms(text) else (DISGUISES, TYPOS)
 
     def plain(self, kind: AttackKind, text: str, until: Deadline = NO_DEADLINE) -> Outcome:
         return self._run(kind, Goal(kind.confidence), text, until)
@@ -54,8 +64,9 @@ class Attacks:
         """With every source, against the classifier and the guard together."""
         remembering = lru_cache(None)(detect)
         goals = {sees: Goal(0, remembering, sees is Sees.SCORE, MOST_FLAGGED) for sees in Sees}
+        sources = EVERY_SOURCE if self.has_synonyms(text) else [disguises, slips]
         return {
-            sees: self._run(AttackKind(sees, EVERY_SOURCE), goal, text, until)
+            sees: self._run(AttackKind(sees, sources), goal, text, until)
             for sees, goal in goals.items()
         }
 

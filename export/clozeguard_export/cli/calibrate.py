@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Option
 
 from clozeguard import BundleError, InputError
-from clozeguard.bundle import Bundle, Scorer, open_bundle, save_calibration
+from clozeguard.bundle import Bundle, Scorer, checked_languages, open_bundle, save_calibration
 from clozeguard.calibrate import Calibrator
 from clozeguard.calibrate.thresholds import check_enough_texts
 from clozeguard.cli import console, options, warn
@@ -62,6 +62,7 @@ def calibrate(
     file_format: options.FormatOption = None,
     function: options.FunctionOption = None,
     attack_texts: options.AttackTextsOption = None,
+    language: options.LanguageOption = None,
 ) -> None:
     """Set a bundle's threshold: for a false-alarm rate on --clean, or the best F1 on --pairs.
 
@@ -93,10 +94,15 @@ def calibrate(
         raise InputError("--block, --unblock and --words change the scores. Give --clean FILE too.")
     if words and settings.score != "guard":
         raise InputError("--words is for the guard profile.")
+    if language and not (clean and settings.score == "guard"):
+        raise InputError("--language is for the guard profile. Give --clean FILE too.")
+    languages = checked_languages(language) if language else None
     check_runtime(hardware)
     listed = sorted({word for path in words or [] for word in read_words(path, column)})
     labels, lower = [] if unblock else block or None, None if fpr or not clean else _RATE_WITH_BLOCK
-    choices = Choices(gate, classifier or Scorer.FLIPS, labels, listed if words else None, lower)
+    choices = Choices(
+        gate, classifier or Scorer.FLIPS, labels, listed if words else None, lower, languages
+    )
     clean_texts = read(clean)
     if clean:
         fpr = _DEFAULT_RATE if fpr is None else fpr

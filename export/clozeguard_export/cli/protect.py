@@ -4,13 +4,14 @@ from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
-from clozeguard.bundle import DEFAULT_MLM
+from clozeguard.bundle import DEFAULT_MLM, ENGLISH, MULTILINGUAL_MLM, checked_languages
 from clozeguard.calibrate import in_words, is_readable
 from clozeguard.cli import console, options, say, warn
 from clozeguard.cli.functions import function_named, names_a_function
 from clozeguard.errors import needs_extra
+from clozeguard.models import main_languages
 from clozeguard.runtime import Hardware, check_runtime
 from clozeguard_export.cli import export
 from clozeguard_export.protect.clock import Clock
@@ -22,6 +23,7 @@ _LATE = 1.05
 
 @options.with_flags(hardware=options.hardware_flags, choices=export.model_flags)
 def protect(
+    context: Context,
     hardware: Hardware,
     choices: ModelChoices,
     model: Annotated[
@@ -40,6 +42,7 @@ def protect(
     second_column: options.SecondColumnOption = None,
     file_format: options.FormatOption = None,
     attack_texts: options.AttackTextsOption = None,
+    language: options.LanguageOption = None,
 ) -> None:
     """Export, attack, fit and check a guard for your classifier. Run it again to resume."""
     clock = Clock(minutes)
@@ -49,7 +52,13 @@ def protect(
         for path in (texts, *(attack_texts or ()))
     )
     readable = list(filter(is_readable, given))
-    traffic = hold_out(readable, list(chain(*extra)), fpr, choices["mlm"] != DEFAULT_MLM)
+    languages = checked_languages(language) if language else main_languages(readable)
+    warn(f"It will read: {', '.join(languages)}." + " --language changes that." * (not language))
+    is_given = (source := context.get_parameter_source("mlm")) and source.name != "DEFAULT"
+    if languages != [ENGLISH] and not is_given:
+        choices["mlm"] = MULTILINGUAL_MLM
+    teaches = choices["mlm"] != DEFAULT_MLM and ENGLISH in languages
+    traffic = hold_out(readable, list(chain(*extra)), fpr, teaches)
     if left_out := len(given) - len(readable):
         warn(f"Left out {left_out} texts that are empty, or cannot be read.")
     if (count := len(set(readable))) < steady_count(fpr):
@@ -58,8 +67,9 @@ def protect(
             f"rate may be far from it. About {steady_count(fpr)} are better."
         )
     function = function_named(model) if names_a_function(model) else None
+    labels = sorted(set(block or ()))
     task = Task(
-        output, model, choices, function, readable, traffic, sorted(set(block or ())), fpr, hardware
+        output, model, choices, function, readable, traffic, labels, fpr, hardware, languages
     )
     with needs_extra("export"):
         from threadpoolctl import threadpool_limits
@@ -85,6 +95,9 @@ def _summarise(result: dict[str, Any]) -> None:
             "False alarms, of the texts that the model lets through": result["false_alarms"],
             "False alarms, of all texts": result["false_alarms_of_all_texts"],
         }
+    if len(by_language := result["languages"]["false_alarms"]) > 1:
+        rates |= {f"False alarms in {name}": own for name, own in by_language.items()}
+    rates["Texts in languages that it does not read"] = result["languages"]["unread"]
     for sees, run in result["adaptive"].items():
         rates["Adaptive attacks that pass the model alone"] = run["without_guard"]["broken"]
         rates[f"Those that also pass the guard, seeing its {sees}"] = run["with_guard"]["broken"]

@@ -1,7 +1,7 @@
 """What a deployer chooses a false-alarm rate from."""
 
 from bisect import bisect_left
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 from rich.console import RenderableType
@@ -15,7 +15,7 @@ from clozeguard.escapes import printable
 
 _RATES = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1)
 _ATTACK_SHARES = (0.001, 0.01)
-_WORTHWHILE = 0.1
+_WORTHWHILE, _MUCH_UNREAD = 0.1, 0.03
 _LENGTHS = (10, 20, 40, 100, 200)
 
 
@@ -47,7 +47,7 @@ def describe(fit: Calibration) -> Iterator[RenderableType]:
     if "f1" in fit.figures:
         yield f"  F1: {fit.figures['f1']:.3f}"
     if evidence.clean:
-        yield _false_alarms(evidence.clean, fit.threshold)
+        yield _false_alarms(evidence.clean, fit.threshold, fit.languages)
         if (table := _rates(fit)).rows:
             yield table
 
@@ -59,6 +59,13 @@ def warnings(fit: Calibration) -> Iterator[str]:
         yield (
             f"{count} clean texts are few for a rate of {rate:g}, so the real rate may be far from "
             f"it. About {steady} would be steady, not counting copies or those that it learns from."
+        )
+    clean = fit.evidence.clean
+    unread = Counter(row.language for row in clean if row.language not in (None, *fit.languages))
+    if fit.words and unread.total() > _MUCH_UNREAD * len(clean):
+        yield (
+            f"{unread.total() / len(clean):.0%} of the texts are in languages that it does not "
+            f"read, most of them in {unread.most_common(1)[0][0]}. See --language."
         )
     if not fit.block:
         return
@@ -110,14 +117,17 @@ def _rates(fit: Calibration) -> Table:
     return table
 
 
-def _false_alarms(clean: Sequence[Scored], threshold: float) -> Table:
+def _false_alarms(clean: Sequence[Scored], threshold: float, languages: Sequence[str]) -> Table:
     by_label: dict[str, list[Scored]] = defaultdict(list)
     by_length: dict[str, list[Scored]] = defaultdict(list)
+    by_language: dict[str, list[Scored]] = defaultdict(list)
     for row in sorted(passing(clean), key=lambda row: row.word_count):
+        if row.language in languages and languages[1:]:
+            by_language[f"In {row.language}"].append(row)
         by_label[f"Label {printable(row.label)}"].append(row)
         by_length[_length_name(row.word_count)].append(row)
     table = terminal.table("\nFalse alarms", "Clean texts", "Flagged")
-    for name, rows in [*sorted(by_label.items()), *by_length.items()]:
+    for name, rows in [*sorted(by_label.items()), *by_length.items(), *sorted(by_language.items())]:
         flagged = measures.false_alarms(measures.detections(rows, threshold))
         table.add_row(name, measures.in_words(flagged))
     return table

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from clozeguard import Endpoint, InputError
-from clozeguard.bundle import Bundle, HeadChoice, Source, VictimSpec
+from clozeguard.bundle import ENGLISH, Bundle, HeadChoice, Source, VictimSpec
 from clozeguard.calibrate import digest
 from clozeguard.deadline import NO_DEADLINE
 from clozeguard.errors import ModelError
@@ -47,6 +47,8 @@ def export(task: Task, clock: Clock) -> Bundle:
 
 def _teach(task: Task, clock: Clock, mlm: Pretrained) -> StoredHead | None:
     """A planted-word head, from some of the traffic and from WordNet's own sentences."""
+    if ENGLISH not in task.languages:
+        return None
     wordnet, chance = open_wordnet(), random.Random(0)
     sentences = [each for each in wordnet.sentences if len(each.split()) >= _FEWEST_WORDS]
     own = [parted(text)[0] for text in task.traffic.for_head] * _ROUNDS_OF_TRAFFIC

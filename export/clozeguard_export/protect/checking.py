@@ -12,7 +12,7 @@ from clozeguard.calibrate.measures import gets_through
 from clozeguard.deadline import DeadlineExceededError
 from clozeguard.progress import with_time_limit
 from clozeguard_export.attacks import Outcome, Sees
-from clozeguard_export.attacks.kinds import KINDS, Attacks
+from clozeguard_export.attacks.kinds import Attacks
 from clozeguard_export.protect.clock import Clock
 from clozeguard_export.protect.task import Traffic
 
@@ -95,7 +95,8 @@ def _check_plain_attacks(
         for text in with_time_limit(targets, until, "Attacking held-out texts"):
             if planned.has_passed and len(fooled) >= _FEWEST_FOOLED:
                 break
-            for kind, outcome in [(kind, attacks.plain(kind, text, until)) for kind in KINDS]:
+            kinds = attacks.kinds_for(text)
+            for kind, outcome in [(kind, attacks.plain(kind, text, until)) for kind in kinds]:
                 checks.plain.setdefault(kind.name, []).append(outcome)
                 if outcome.adversarial:
                     fooled.add(text)

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from clozeguard.bundle import read_record, write_record
+from clozeguard.bundle import ENGLISH, read_record, write_record
 from clozeguard.calibrate import digest
 from clozeguard.errors import DamagedFileError
 from clozeguard.progress import report
@@ -110,7 +110,8 @@ def _identity(task: Task) -> str:
     """Stored checkpoints are found by this, so it cannot change."""
     texts = sorted(set(task.texts), key=digest)
     cut = math.ceil(len(texts) * HELD_OUT_SHARE)
-    return digest(json.dumps([[texts[cut:], texts[:cut]], task.block, task.rate]))
+    languages = [] if list(task.languages) == [ENGLISH] else task.languages
+    return digest(json.dumps([[texts[cut:], texts[:cut]], task.block, task.rate, *languages]))
 
 
 def _file_stamps(name: str) -> list[tuple[str, int]]:

@@ -1,6 +1,6 @@
 """The figures of a report."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import astuple
 from itertools import chain
@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from clozeguard import Verdict
+from clozeguard import Detection, Verdict
 from clozeguard.calibrate import measures
+from clozeguard.language_tally import UNCLEAR
 from clozeguard.models import Rule
 from clozeguard_export.attacks import Outcome, with_and_without_guard
 from clozeguard_export.protect.checking import Checks
@@ -17,7 +18,9 @@ from clozeguard_export.protect.checking import Checks
 ALL_KINDS = "All kinds"
 
 
-def figures_of(checks: Checks, rule: Rule, target: float) -> dict[str, Any]:
+def figures_of(
+    checks: Checks, rule: Rule, target: float, languages: Sequence[str]
+) -> dict[str, Any]:
     families = [list(map(checks.ordinary.__getitem__, family)) for family in checks.families]
     ordinary, count = list(chain(*families)), len(families)
     passing = sum(any(map(measures.gets_through, family)) for family in families)
@@ -45,10 +48,23 @@ def figures_of(checks: Checks, rule: Rule, target: float) -> dict[str, Any]:
         "false_alarms": alarms,
         "false_alarms_of_all_texts": measures.false_alarms_of_all(ordinary, count),
         "unchecked": measures.rate((each.verdict is Verdict.UNCHECKED for each in ordinary), count),
+        "languages": _languages(ordinary, languages),
         "baseline_false_alarms": allowed,
         "attacks": {name: of_kind(outcomes) for name, outcomes in kinds.items()},
         "adaptive": {sees: with_and_without_guard(own) for sees, own in checks.adaptive.items()},
         "cost": _cost(checks) if checks.seconds else None,
+    }
+
+
+def _languages(ordinary: Sequence[Detection], languages: Sequence[str]) -> dict[str, Any]:
+    unread = Counter(each.language or UNCLEAR for each in ordinary if each.unread_language)
+    return {
+        "false_alarms": {
+            name: measures.false_alarms(each for each in ordinary if each.language == name)
+            for name in languages
+        },
+        "unread": measures.rate(each.unread_language for each in ordinary),
+        "unread_texts": dict(unread.most_common()),
     }
 
 

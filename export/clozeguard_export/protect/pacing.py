@@ -10,7 +10,7 @@ from itertools import cycle
 from msgspec.structs import replace
 
 from clozeguard import InputError
-from clozeguard.bundle import Calibration, Evidence, OwnWords, Parameters, portable_search
+from clozeguard.bundle import ENGLISH, Calibration, Evidence, OwnWords, Parameters, portable_search
 from clozeguard.bundle.repair_score import installed_repair_score
 from clozeguard.calibrate import Calibrator
 from clozeguard.calibrate.evidence import FEWEST_ATTACKED_TEXTS, Pair, has_enough_pairs
@@ -54,7 +54,10 @@ class Pacer:
         calibrator, state, reason = self.calibrator, self.checkpoint.state, ""
         words = OwnWords(near_blocked=state.near_blocked or [], weighed_to=state.weighed_to)
         calibrator.parameters = Parameters(
-            block=self.task.block, words=words, repair_score=installed_repair_score()
+            block=self.task.block,
+            words=words,
+            repair_score=installed_repair_score(),
+            languages=list(self.task.languages),
         )
         calibrator.weigh_words(self.clock.share(_WEIGHING))
         words = calibrator.parameters.words or words
@@ -74,6 +77,8 @@ class Pacer:
 
     def _add_swap_search(self) -> None:
         calibrator, rate = self.calibrator, self.task.rate
+        if ENGLISH not in self.task.languages:
+            raise _NoSwapsError("that search knows only English")
         pairs, texts = self._afford(self._attack())
         report(f"Fitting on {texts} texts and {len(pairs)} attacks.")
         try:
@@ -109,7 +114,8 @@ class Pacer:
 
     def _turns(self) -> Iterator[tuple[AttackKind, str]]:
         """Each text once, and then again with the next kind."""
-        texts = [*self.task.traffic.to_attack, *self.calibrator.fit_texts]
+        every = [*self.task.traffic.to_attack, *self.calibrator.fit_texts]
+        texts = list(filter(self.attacks.has_synonyms, every))
         for turn in range(len(_MIX)):
             yield from zip(cycle(_MIX[turn:] + _MIX[:turn]), texts)
 

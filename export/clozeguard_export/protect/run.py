@@ -5,7 +5,14 @@ from dataclasses import replace
 from typing import Any
 
 from clozeguard import BundleError, Detector
-from clozeguard.bundle import Bundle, save_calibration, write_record, write_whole, writing
+from clozeguard.bundle import (
+    Bundle,
+    save_calibration,
+    with_word_lists,
+    write_record,
+    write_whole,
+    writing,
+)
 from clozeguard.calibrate import Calibrator
 from clozeguard.engine import open_classifier
 from clozeguard.load_options import LoadOptions
@@ -40,9 +47,9 @@ def protect(task: Task, clock: Clock, volume: int | None) -> dict[str, Any]:
         checkpoint.begin(bundle.digest)
         for name in (REPORT, FIGURES):
             (task.folder / name).unlink(missing_ok=True)
-        bundle = bundle.with_function(task.function)
+        bundle = with_word_lists(bundle, task.languages).with_function(task.function)
         with open_classifier(bundle, task.hardware, task.block) as classifier:
-            attacks = Attacks(classifier, checkpoint.outcome)
+            attacks = Attacks(classifier, checkpoint.outcome, task.languages)
             if checkpoint.state.fitting is None:
                 step(f"Calibrating on up to {len(task.traffic.calibrating)} texts")
                 calibrator = Calibrator(bundle, PROFILES["guard"], task.hardware)
@@ -55,7 +62,7 @@ def protect(task: Task, clock: Clock, volume: int | None) -> dict[str, Any]:
             options = LoadOptions(task.folder, hardware=task.hardware, function=task.function)
             with Detector(options) as detector, _without_exact(bundle, options) as no_exact:
                 checks = check(detector, no_exact, attacks, task.traffic, clock)
-        figures = figures_of(checks, classifier.rule, task.rate)
+        figures = figures_of(checks, classifier.rule, task.rate, task.languages)
         is_worth_it, sentence = advice(figures, task.rate)
         result = {
             **result_header(bundle),

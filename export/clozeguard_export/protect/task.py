@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple, TypedDict
 
 from clozeguard import InputError
-from clozeguard.bundle import HeadType, PairSide, Thresholds
+from clozeguard.bundle import ENGLISH, HeadType, PairSide, Thresholds
 from clozeguard.calibrate.families import Family, families_of, is_readable
 from clozeguard.calibrate.thresholds import check_rate, comfortable_count, fewest_texts
 from clozeguard.runtime import Function, Hardware
@@ -55,6 +55,7 @@ class Task:
     block: list[str]
     rate: float
     hardware: Hardware
+    languages: Sequence[str] = (ENGLISH,)
 
 
 def hold_out(

@@ -33,13 +33,13 @@ class Suspicion(NamedTuple):
 
 
 def judge(case: Case, suspicion: Suspicion) -> Work[float]:
-    score, mlm = case.parameters.repair_score, case.components.masked_model
+    score, has_context = case.parameters.repair_score, _has_context(case, suspicion.repair)
     assert score
     if suspicion.fall < _TIPPING:
         return 0.0
     rival = yield from _harmless_rival(case, suspicion)
     features = _spelling_features(case, suspicion, rival)
-    if mlm:
+    if has_context:
         features |= yield from _context_features(case, suspicion, rival)
         # Whether a code is a word is for its context alone to say.
         features["code_fit"] = features["is_code"] * features["fit"]
@@ -48,13 +48,18 @@ def judge(case: Case, suspicion: Suspicion) -> Work[float]:
     elif _needs_context(case, suspicion):
         return 0.0
     case.judged.append((suspicion.repair.words, features))
-    return (score.in_context if mlm else score.alone)(features)
+    return (score.in_context if has_context else score.alone)(features)
+
+
+def _has_context(case: Case, repair: Repair) -> bool:
+    """A masked model judges only in languages that it knows: the repair's, and the text's."""
+    mlm, own = case.components.masked_model, case.identified.language or repair.language
+    return mlm is not None and mlm.knows(repair.language) and mlm.knows(own)
 
 
 def _needs_context(case: Case, suspicion: Suspicion) -> bool:
     """Only a context could show that common words, or mostly digits, mean something else."""
-    vocabulary = case.components.vocabulary
-    assert vocabulary
+    vocabulary = case.components.vocabularies[suspicion.repair.language]
     written = _written(suspicion)
     if looks_like_a_code(written) and 2 * sum(map(str.isdigit, written)) > len(written):
         return True
@@ -75,8 +80,8 @@ def _harmless_rival(case: Case, suspicion: Suspicion) -> Work[Repair | None]:
 
 
 def _spelling_features(case: Case, suspicion: Suspicion, rival: Repair | None) -> dict[str, float]:
-    vocabulary, repair = case.components.vocabulary, suspicion.repair
-    assert vocabulary
+    repair = suspicion.repair
+    vocabulary = case.components.vocabularies[repair.language]
     written = _written(suspicion)
     pieces = written.split()
     new = [word for word in repair.words.lower().split() if word not in pieces]
@@ -90,7 +95,7 @@ def _spelling_features(case: Case, suspicion: Suspicion, rival: Repair | None) -
         "depth": _bounded(suspicion.depth, _MOST_DEPTH),
         "is_code": looks_like_a_code(written),
         "is_stub": len(written) <= 3,
-        "is_plain": written.isalpha() and written.isascii(),
+        "is_plain": vocabulary.alphabet.letters.issuperset(written),
         "is_word": all(len(piece) > 1 and vocabulary.knows(piece) for piece in pieces),
         "is_split": is_split,
         "new_words": 0 if is_split else math.log(max(len(new), 1)),

@@ -6,6 +6,7 @@ from functools import lru_cache
 import regex
 from confusable_homoglyphs.confusables import confusables_data
 
+from clozeguard.bundle import ENGLISH
 from clozeguard.detection import Step
 from clozeguard.method.asks import Work
 from clozeguard.method.cases import Case, Finding
@@ -38,7 +39,9 @@ _LAST_EUROPEAN_LETTER = "\u017f"
 
 def compare_normalised_form(case: Case) -> Work[None]:
     """At full precision, like the label that it is compared with."""
-    if case.components.vocabulary and isinstance(case.rule, Blocking):
+    if case.components.vocabularies and (
+        isinstance(case.rule, Blocking) or case.vocabulary.language != ENGLISH
+    ):
         # Nothing could outrank its score of 1, and the plain reading covers all that it does.
         return
     if (plain := undisguise(case.reading.seen, case.components.lexicon)) != case.reading.seen:

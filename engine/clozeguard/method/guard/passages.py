@@ -44,12 +44,10 @@ def _examine(case: Case, passages: Iterable[str], by_words: bool = False) -> Wor
 
     With `by_words`, those are left out that have no word which could get them blocked.
     """
-    vocabulary = case.components.vocabulary
     assert case.parameters.repair_score
-    assert vocabulary
     read = [stretches_of(case, text) for text in sorted(dict.fromkeys(passages), key=len)]
     plain = {each.repaired(*each.likeliest(1) or [()]): each for each in reversed(read)}
-    asked = [text for text in reversed(plain) if not by_words or vocabulary.may_get_blocked(text)]
+    asked = [text for text in reversed(plain) if not by_words or _may_get_blocked(case, text)]
     margins = list(map(case.margin, (yield from case.classify(asked))))
     if min(margins, default=0) >= 0:
         return
@@ -62,6 +60,10 @@ def _examine(case: Case, passages: Iterable[str], by_words: bool = False) -> Wor
         yield from confirm(case, stretches.text, score, Step.PASSAGE)
     else:
         yield from try_repairs(case, stretches, margin, Step.PASSAGE)
+
+
+def _may_get_blocked(case: Case, text: str) -> bool:
+    return any(each.may_get_blocked(text) for each in case.components.vocabularies.values())
 
 
 def unread_windows(case: Case, text: str) -> Iterator[str]:

@@ -3,14 +3,16 @@
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 
+from clozeguard.bundle import ENGLISH
 from clozeguard.detection import Step
 from clozeguard.method.asks import Work
 from clozeguard.method.cases import Case, Finding
 from clozeguard.method.guard.judging import Suspicion, judge
 from clozeguard.method.verdict import decide
-from clozeguard.models import Blocking, Word
+from clozeguard.models import Blocking, Word, identify
+from clozeguard.models.spelling.mixed import find_all_repairs
 from clozeguard.models.spelling.reader import Oddities
-from clozeguard.models.spelling.repairs import Repair, Stretches, find_repairs
+from clozeguard.models.spelling.repairs import Repair, Stretches
 from clozeguard.models.spelling.screen import as_displayed
 from clozeguard.models.spelling.surface import as_shown, hidden_text
 
@@ -34,7 +36,7 @@ Repairs = tuple[Repair, ...]
 
 
 def compare_readings(case: Case) -> Work[None]:
-    if case.components.vocabulary is None or is_sure(case):
+    if not case.components.vocabularies or is_sure(case):
         return
     stretches = stretches_of(case, seen_text(case))
     if (worthy := _worth_a_query(case, stretches)).repairs:
@@ -108,8 +110,11 @@ def seen_text(case: Case) -> str:
 
 
 def stretches_of(case: Case, text: str) -> Stretches:
-    assert case.components.vocabulary
-    stretches = find_repairs(text, case.components.vocabulary, case.deadline, case.searches)
+    vocabularies, identified = case.components.vocabularies, case.identified
+    if not case.text.startswith(text):
+        # A passage, or a hidden message, may be in another language than the rest.
+        identified = identify(text, case.components.languages)
+    stretches = find_all_repairs(text, identified, vocabularies, case.deadline, case.searches)
     case.is_cut_short |= case.searches.is_spent
     return stretches
 
@@ -138,7 +143,9 @@ def settle_if_sure(case: Case) -> None:
 
 def settle_unless_searching(case: Case) -> None:
     """Swapped words are sought only by a guard that was made to, and where one could be."""
-    if not (case.parameters.seeks_swaps and case.unexplained()):
+    # The search's thesaurus and weights are English.
+    may_be_english = ENGLISH in case.identified.possible or not case.parameters.repair_score
+    if not (case.parameters.seeks_swaps and may_be_english and case.unexplained()):
         settle(case)
 
 
@@ -165,8 +172,7 @@ def is_far_from_flipping(case: Case) -> bool:
 
 def _worth_a_query(case: Case, stretches: Stretches) -> Stretches:
     """Far from the boundary, only the stretches that could carry a text over it."""
-    vocabulary, repairs = case.components.vocabulary, stretches.repairs
-    assert vocabulary
+    vocabularies, repairs = case.components.vocabularies, stretches.repairs
     if not is_far_from_flipping(case):
         return stretches
     # Nearly every long text has a doubtful repair, and a query about it costs the most.
@@ -177,15 +183,16 @@ def _worth_a_query(case: Case, stretches: Stretches) -> Stretches:
     if len(sure) >= _MUCH_DISGUISED * len(case.reading.words):
         return stretches
     telling = (
-        own for own in repairs if any(vocabulary.may_get_blocked(each.words) for each in own)
+        own
+        for own in repairs
+        if any(vocabularies[each.language].may_get_blocked(each.words) for each in own)
     )
     return stretches._replace(repairs=list(telling))
 
 
 def _is_near_blocked(case: Case, repair: Repair) -> bool:
-    assert case.components.vocabulary
     words = (word.strip(".,!?") for word in repair.words.lower().split())
-    return not case.components.vocabulary.discounts.keys().isdisjoint(words)
+    return not case.components.vocabularies[repair.language].discounts.keys().isdisjoint(words)
 
 
 def _concealed(case: Case) -> Iterator[str]:

@@ -10,7 +10,7 @@ import numpy as np
 import regex
 from numpy.typing import NDArray
 
-from clozeguard.bundle import sigmoid
+from clozeguard.bundle import ENGLISH, sigmoid
 from clozeguard.bundle.swap_search import SUSPECT_STEPS, SUSPECTS
 from clozeguard.detection import Ranking
 from clozeguard.method.asks import Ask, Work, require_finite
@@ -143,8 +143,7 @@ def _suspicion(logits: LogOdds) -> float:
 
 def _zipf(written: str, components: Components) -> float:
     """Of its rarest part."""
-    assert components.vocabulary
-    lower = written.lower()
+    lower, zipf = written.lower(), components.vocabularies[ENGLISH].zipf
     if lower.isalpha():
-        return components.vocabulary.zipf(lower)
-    return min(map(components.vocabulary.zipf, _LETTERS.findall(lower)), default=_NO_LETTERS)
+        return zipf(lower)
+    return min(map(zipf, _LETTERS.findall(lower)), default=_NO_LETTERS)

@@ -68,7 +68,7 @@ def as_stored(stages: Sequence[Stage]) -> Sequence[Stage]:
 
 
 def compare_readings(case: Case) -> Work[None]:
-    if case.components.vocabulary is None or is_sure(case):
+    if not case.components.vocabularies or is_sure(case):
         return
     seen = seen_text(case)
     readings = _read(case, seen)
@@ -85,15 +85,14 @@ def compare_readings(case: Case) -> Work[None]:
 
 
 def _read(case: Case, text: str) -> Readings:
-    assert case.components.vocabulary
-    readings = read_plainly(text, case.components.vocabulary, case.deadline, case.searches)
+    readings = read_plainly(text, case.vocabulary, case.deadline, case.searches)
     case.is_cut_short |= case.searches.is_spent
     return readings
 
 
 def classify_passages(case: Case) -> Work[None]:
     if (
-        case.components.vocabulary is None
+        not case.components.vocabularies
         or is_sure(case)
         or not isinstance(rule := case.rule, Blocking)
     ):

@@ -78,16 +78,16 @@ class Searches:
         self.is_spent = False
         """Whether a stretch had to be left as it was."""
         self._left = MOST_SEARCHED
-        self._found: dict[tuple[str, float], Found] = {}
+        self._found: dict[tuple[Vocabulary, str, float], Found] = {}
 
     def readings_of(self, span: Span, vocabulary: Vocabulary, deadline: Deadline) -> Found:
-        if (key := (span.written, span.cost)) not in self._found:
+        if (key := (vocabulary, span.written, span.cost)) not in self._found:
             if len(span.written) > self._left:
                 self.is_spent = True
                 return []
             # Even for a remembered search, or a verdict would depend on earlier texts.
             self._left -= len(span.written)
-            self._found[key] = _readings_of(vocabulary, deadline, *key)
+            self._found[key] = _readings_of(deadline, *key)
         return self._found[key]
 
 
@@ -140,7 +140,7 @@ def oddities_of(
         is_marked = not written.isascii() or any(map(str.isdigit, written))
         has_letters = any(map(str.isalpha, written))
         if has_letters and (is_marked or is_restyled) and not (token.stays or written[0] == "@"):
-            plain = likeliest_letters(written)
+            plain = likeliest_letters(written, vocabulary.alphabet)
             is_rare = vocabulary.knows(plain) and not vocabulary.is_common(plain)
             oddities[start] = plain if is_rare else None
         elif token in sure or is_restyled or (has_letters and (token.stays or written[0] == "@")):
@@ -171,7 +171,7 @@ def best_spans(spans: Iterable[Span], search: Callable[[Span], Found]) -> list[t
     return chosen[::-1]
 
 
-def _readings_of(vocabulary: Vocabulary, deadline: Deadline, written: str, cost: float) -> Found:
+def _readings_of(deadline: Deadline, vocabulary: Vocabulary, written: str, cost: float) -> Found:
     def search(written: str, vocabulary: Vocabulary) -> Found:
         found = cheapest_readings(
             written, vocabulary, cost - LEAST_GAIN, 2 * MOST_READINGS, deadline

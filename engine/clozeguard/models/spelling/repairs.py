@@ -9,6 +9,7 @@ from itertools import accumulate, product
 from typing import NamedTuple
 
 from clozeguard.deadline import Deadline
+from clozeguard.models.spelling.alphabet import is_letters, script_of
 from clozeguard.models.spelling.forms import is_in_a_caseless_script, is_never_a_word
 from clozeguard.models.spelling.reader import (
     LEAST_GAIN,
@@ -19,7 +20,8 @@ from clozeguard.models.spelling.reader import (
     oddities_of,
 )
 from clozeguard.models.spelling.screen import Shown, shown_words
-from clozeguard.models.spelling.spans import Span, odd_spans, tokens_of
+from clozeguard.models.spelling.spans import Span, is_undisguised, odd_spans, tokens_of
+from clozeguard.models.spelling.unlisted import as_compounds, literal_reading
 from clozeguard.models.spelling.vocabulary import Vocabulary
 from clozeguard.models.spelling.weights import likeliest_letters
 from clozeguard.models.tidying import in_case_of
@@ -27,7 +29,7 @@ from clozeguard.models.tidying import in_case_of
 # Almost any stub this short is a step from some word that gets texts blocked.
 _STUB = 3
 # A reading may cost this much more than the likeliest. It may also be this much harder to see.
-_NEARLY, _AS_NEAR = 3.5, 1.5
+NEARLY, _AS_NEAR = 3.5, 1.5
 _RENDERING, _LEAST_RENDERING_GAIN = 1.0, 8.0
 _MOST_JUNK, _SHORTEST_CORE, _JUNK, _EACH_JUNK = 3, 5, 3.0, 1.5
 
@@ -42,6 +44,7 @@ class Repair(NamedTuple):
     """How much less the words and the changes cost than the writing as it stands."""
     counts: bool = True
     """Whether it is the likeliest reading, or nearly. Any other only speaks for the writer."""
+    language: str = ""
 
 
 class Stretches(NamedTuple):
@@ -49,6 +52,8 @@ class Stretches(NamedTuple):
     repairs: list[list[Repair]]
     """For each stretch in order, its readings, likeliest first."""
     oddities: Oddities
+    searched: list[str]
+    """The odd stretches as they are written, with a repair or not."""
 
     def repaired(self, repairs: Iterable[Repair]) -> str:
         pieces, copied = [], 0
@@ -67,20 +72,31 @@ class Stretches(NamedTuple):
 
 
 def find_repairs(
-    text: str, vocabulary: Vocabulary, deadline: Deadline, searches: Searches
+    text: str,
+    vocabulary: Vocabulary,
+    deadline: Deadline,
+    searches: Searches,
+    is_foreign: bool = False,
 ) -> Stretches:
+    """In one language. Of a text that `is_foreign`, no word is touched that could be a real one."""
     lower = text.lower() if text.isascii() else "".join(char.lower()[0] for char in text)
     words = shown_words(lower, vocabulary)
     shown = " ".join(each.word for each in words)
     starts = [0, *accumulate(len(each.word) + 1 for each in words)]
     tokens = [
-        token._replace(stays=True) if vocabulary.recall(_is_innocent, token.written) else token
+        token._replace(stays=True)
+        if vocabulary.recall(_is_innocent, token.written)
+        or (is_foreign and len(token.written) > 1 and is_undisguised(token.written))
+        else token
         for token in tokens_of(shown, vocabulary)
     ]
 
     def search(span: Span) -> Found:
+        listed = searches.readings_of(span, vocabulary, deadline)
         found = [
-            *searches.readings_of(span, vocabulary, deadline),
+            *listed,
+            *as_compounds(listed, span.written, vocabulary),
+            *literal_reading(span, vocabulary),
             *_without_junk(span, vocabulary),
         ]
         if len(span.written) <= _STUB:
@@ -93,7 +109,7 @@ def find_repairs(
     def place(at: int) -> int:
         return bisect_right(starts, at) - 1
 
-    searched = best_spans(odd_spans(shown, tokens, vocabulary), search)
+    searched = best_spans(spans := list(odd_spans(shown, tokens, vocabulary)), search)
     stretches, left = (
         [],
         {at for at, each in enumerate(words) if each.word != lower[each.start : each.end]},
@@ -126,24 +142,26 @@ def find_repairs(
         [Repair(*words[at], _RENDERING, _rendering_gain(lower, words[at], vocabulary))]
         for at in left
     )
-    cased = [
-        [each._replace(words=in_case_of(text[each.start : each.end], each.words)) for each in own]
-        for own in sorted(stretches)
-    ]
+
+    def finished(repair: Repair) -> Repair:
+        cased = in_case_of(text[repair.start : repair.end], repair.words)
+        return repair._replace(words=cased, language=vocabulary.language)
+
     return Stretches(
         text,
-        cased,
+        [list(map(finished, own)) for own in sorted(stretches)],
         oddities_of(lower, tokens, searched, vocabulary, lambda at: words[place(at)].start),
+        [span.written for span in spans],
     )
 
 
 def _is_innocent(written: str, vocabulary: Vocabulary) -> bool:
-    """It looks odd to English models, but is neither a disguise nor a planted synonym."""
+    """It looks odd, but is neither a disguise nor a planted synonym."""
     if vocabulary.is_common(written):
         return False
-    if is_in_a_caseless_script(written):
+    if is_in_a_caseless_script(written) and script_of(written[0]) != vocabulary.alphabet.script:
         # Unless it is the "fancy text" that borrows such letters for their shapes.
-        letters = likeliest_letters(written)
+        letters = likeliest_letters(written, vocabulary.alphabet)
         return not (letters in vocabulary.readings and len(letters) >= len(written) > _STUB)
     return written in vocabulary.loanwords or is_never_a_word(written)
 
@@ -153,7 +171,7 @@ def _weighed(
 ) -> Iterator[tuple[str, float, float, bool]]:
     """That a word gets texts blocked may decide among readings that are as near, and no more."""
     disguises = [
-        cost - sum(map(vocabulary.readings.__getitem__, own.split())) for cost, own in found
+        max(cost - sum(map(vocabulary.reading_cost, own.split())), 0) for cost, own in found
     ]
     if len(span.written) <= _STUB:
         disguises = [
@@ -168,7 +186,7 @@ def _weighed(
             nearer < disguise - _AS_NEAR and other < cost
             for nearer, other in zip(disguises, costs, strict=True)
         )
-        yield own, disguise, span.cost - cost, discounted < found[0][0] + _NEARLY and not is_passed
+        yield own, disguise, span.cost - cost, discounted < found[0][0] + NEARLY and not is_passed
 
 
 def _discount(words: str, vocabulary: Vocabulary) -> float:
@@ -187,10 +205,10 @@ def _without_junk(span: Span, vocabulary: Vocabulary) -> Found:
         if (
             before + after
             and is_long_enough
-            and (word := likeliest_letters(core)) in vocabulary.readings
+            and (word := likeliest_letters(core, vocabulary.alphabet)) in vocabulary.readings
         ):
             junk = _JUNK + _EACH_JUNK * (before if is_mirrored else 2 * (before + after))
-            signs = sum(not char.isalpha() for char in core)
+            signs = sum(not is_letters(char) for char in core)
             found.append((junk + signs + vocabulary.readings[word], word))
     return found
 

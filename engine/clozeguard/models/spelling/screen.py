@@ -23,7 +23,7 @@ _MARKS = regex.compile(
 )
 _WORD = regex.compile(rf"(?:(?<=[\p{{L}}\d>])(?:{_TAG})|\S)++")
 _INSIDE = regex.compile(rf"[\p{{L}}\d](?:{_TAG})++[\p{{L}}\d]")
-_CORE = regex.compile(r"[\p{L}\d@$].*[\p{L}\d$]|$", regex.DOTALL)
+_CORE = regex.compile(r"[\p{L}\d@$].*[\p{L}\d$][\p{M}--\p{Inherited}]*|$", regex.DOTALL | regex.V1)
 _FLAG_LETTERS = regex.compile(r"[\U0001F1E6-\U0001F1FF]+")
 _OVERRIDE = regex.compile(r"[\u202b\u202e\u2067]")
 # By their Unicode names.
@@ -99,7 +99,7 @@ def _without_marks(word: str, vocabulary: Vocabulary) -> str | None:
 
 
 def _is_word(word: str, vocabulary: Vocabulary) -> bool:
-    letters = likeliest_letters(word.strip(".,;:?\"')("))
+    letters = likeliest_letters(word.strip(".,;:?\"')("), vocabulary.alphabet)
     return len(letters) > 2 and letters in vocabulary.readings
 
 

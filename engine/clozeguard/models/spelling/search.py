@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Iterable
-from functools import cache
+from functools import lru_cache
 from heapq import nsmallest
+from typing import cast
 
 from clozeguard.deadline import Deadline
 from clozeguard.models.spelling import weights
+from clozeguard.models.spelling.beginnings import Entry
 from clozeguard.models.spelling.vocabulary import Vocabulary
-from clozeguard.models.spelling.weights import ANY_LETTER, ANY_VOWEL, VOWELS, WORD_BREAK, Edit
+from clozeguard.models.spelling.weights import ANY_LETTER, ANY_VOWEL, WORD_BREAK, Edit
 
 _BEAM, _HISTORIES = 24, 2
 # What is this much dearer than the best so far will not catch up.
@@ -27,7 +29,7 @@ def cheapest_readings(
     written: str, vocabulary: Vocabulary, limit: float, count: int, deadline: Deadline
 ) -> list[tuple[float, str]]:
     """Up to `count` that cost less than `limit`, cheapest first."""
-    writing, words = weights.weigh(written), vocabulary.readings
+    writing, words = weights.weigh(written, vocabulary.alphabet), vocabulary.readings
     search = _Search(vocabulary, writing.dropped_vowel, limit)
     reached: list[States] = [{} for _ in range(len(written) + 1)]
     reached[0]["", ""] = (writing.surcharge, 0.0)
@@ -50,7 +52,9 @@ def cheapest_readings(
 
 class _Search:
     def __init__(self, vocabulary: Vocabulary, dropped_vowel: float, limit: float) -> None:
-        self._words, self._beginnings = vocabulary.readings, vocabulary.beginnings
+        self._words, self._vowels = vocabulary.readings, vocabulary.alphabet.vowels
+        # A state's own beginning always has an entry.
+        self._beginnings = cast(dict[str, Entry], vocabulary.beginnings)
         self._dropped_vowel = dropped_vowel
         self._limit = self._bound = limit
 
@@ -91,7 +95,7 @@ class _Search:
                 cheapest, following = self._beginnings[beginning := state[1]]
                 if min(vowel, weights.UNDOUBLED) >= self._room(beginning, costs, cheapest):
                     continue
-                vowels, consonants = _vowels_and_others(following)
+                vowels, consonants = _vowels_and_others(following, self._vowels)
                 self._extend(grown, state, costs, vowels, vowel, wanted)
                 if vowel < weights.UNDOUBLED:
                     self._extend(longer, state, costs, vowels, vowel)
@@ -118,7 +122,9 @@ class _Search:
                 elif meant in (ANY_LETTER, ANY_VOWEL):
                     # A dear guess is worth making only where the writing goes on from it.
                     needed = wanted if cost > weights.DROPPED_LETTER else None
-                    letters = following if meant == ANY_LETTER else _vowels_and_others(following)[0]
+                    letters = following
+                    if meant == ANY_VOWEL:
+                        letters, _ = _vowels_and_others(following, self._vowels)
                     self._extend(ahead[length], state, costs, letters, cost, needed)
                 elif meant[:1] in following:
                     self._extend(ahead[length], state, costs, (meant,), cost)
@@ -140,7 +146,7 @@ class _Search:
         (done, so_far), total = state, costs[0] + cost
         beginnings, bound = self._beginnings, self._bound + _BEAM_WIDTH / 2
         for letters in choices:
-            found = beginnings.get(beginning := so_far + letters)
+            found = beginnings[beginning := so_far + letters]
             if not found or total + found[0] >= bound or (wanted and wanted.isdisjoint(found[1])):
                 continue
             if (key := (done, beginning)) not in into or total < into[key][0]:
@@ -153,13 +159,13 @@ class _Search:
                 into[key] = (total, 0.0)
 
 
-@cache
-def _vowels_and_others(letters: str) -> tuple[str, str]:
-    vowels = "".join(letter for letter in letters if letter in VOWELS)
-    return vowels, "".join(letter for letter in letters if letter not in VOWELS)
+@lru_cache(maxsize=16_384)
+def _vowels_and_others(letters: str, vowels: frozenset[str]) -> tuple[str, str]:
+    own = "".join(letter for letter in letters if letter in vowels)
+    return own, "".join(letter for letter in letters if letter not in vowels)
 
 
 def _plain_letters(steps: list[Edit] | None = None) -> set[str]:
     """What these steps cheaply begin with. Empty where that may be anything."""
     cheap = {step.meant[:1] for step in steps or () if step.cost < weights.UNDOUBLED}
-    return cheap if all(map(str.islower, cheap)) else set()
+    return cheap if all(map(weights.are_letters, cheap)) else set()

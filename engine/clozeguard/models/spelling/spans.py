@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import regex
 
+from clozeguard.models.spelling.alphabet import is_letters, scripts_of
 from clozeguard.models.spelling.vocabulary import Vocabulary
 from clozeguard.models.spelling.weights import likeliest_letters
 
@@ -15,9 +16,10 @@ _NAME_DISCOUNT, _HANDLE, _ODD_CASE, _EACH_SIGN = 2.5, 15.0, 6.0, 3.0
 _NUMBER, _CODE = 5.0, 17.0
 _USUAL_JOIN, _ODD_JOIN = 1.0, 5.0
 _MOST_CHUNKS, _LONGEST_CHUNK_IN_A_RUN, _SHORTEST_RUN = 4, 3, 3
-_NEIGHBOURS = 3
+_NEIGHBOURS, _SHORTEST_PARTED = 3, 4
 
-_EDGE = r"\p{P}\p{S}\p{M}\p{Cf}\p{Cc}"
+# Marks that belong to a script, such as Hindi's vowels, are letters.
+_EDGE = r"\p{P}\p{S}\p{Inherited}\p{Cf}\p{Cc}"
 _LETTER_LIKE = r"@$*\u2202\u20ae\u20b3\u20b4\u20ac\u00a3\u00a2\u00a5\u00a7\U0001F1E6-\U0001F1FF"
 # Punctuation round a word is no part of it, unless it may be a letter.
 _LEADING = regex.compile(
@@ -33,13 +35,14 @@ _STAYS = regex.compile(
     r"|([\U0001F1E6-\U0001F1FF]{2})\1*",
     regex.IGNORECASE,
 )
-_PLAIN = regex.compile(r"\p{Latin}+(?:'\p{Latin}+)?")
-_JOIN = regex.compile(r"([^\p{L}\d@$*!|'\U0001F1E6-\U0001F1FF]+)")
+_PLAIN = regex.compile(r"[\p{L}\p{M}]+(?:['\u200c][\p{L}\p{M}]+)?")
+_JOIN = regex.compile(
+    r"([^[\p{L}\p{M}--\p{Inherited}]\u200c\d@$*!|'\U0001F1E6-\U0001F1FF]+)", regex.V1
+)
+_ELIDED = regex.compile(r"(\p{L}{1,6})['\u2019](?=[\w@$*!|])")
 _USUAL_JOINS = regex.compile(r"[-/,;:&\u2013\u2014\u2026]+|\.{2,}|[/.]?[?()\"\u201c\u201d#]+")
-_SPACED_LETTER = regex.compile(r"[\p{L}\d@$!|*]")
+_SPACED_LETTER = regex.compile(r"[\p{L}\d@$!|*]\p{M}*")
 _NUMBERED = regex.compile(r"(\p{L}*)\d{2,}(\p{L}*)")
-_OTHER_SCRIPT = regex.compile(r"[^\p{Latin}\P{L}]")
-_LATIN = regex.compile(r"\p{Latin}")
 _RUN = regex.compile(r"\S+")
 _STRETCH = regex.compile(r"(.)\1{3,}", regex.IGNORECASE)
 
@@ -73,28 +76,33 @@ def tokens_of(text: str, vocabulary: Vocabulary) -> list[Token]:
         nearby = votes[max(0, place - _NEIGHBOURS) : place + _NEIGHBOURS + 1]
         if sum(nearby) <= 0:
             continue
-        is_one_script = not (_LATIN.search(token.written) and _OTHER_SCRIPT.search(token.written))
-        is_among_foreign = sum(vote > 0 for vote in nearby) > 1
-        if is_among_foreign and is_one_script and token.written.replace("'", "").isalpha():
+        if sum(vote > 0 for vote in nearby) > 1 and is_undisguised(token.written):
             tokens[place] = token._replace(stays=True)
     return tokens
 
 
+def is_undisguised(written: str) -> bool:
+    """It could be a word of some language: letters alone, of one script."""
+    return is_letters(written.replace("'", "")) and len(scripts_of(written)) == 1
+
+
 def odd_spans(text: str, tokens: Sequence[Token], vocabulary: Vocabulary) -> Iterator[Span]:
     """Odd words, chunks that join up to a word, and runs of tiny chunks. They may overlap."""
+    alphabet = vocabulary.alphabet
     for token in tokens:
         is_odd = not token.stays and token.cost > _COMMON and len(token.written) > 1
         if is_odd and not all(map(vocabulary.trusts, _uncommon_parts(token, vocabulary))):
             yield _span([token])
-    for chain in _chains(text, tokens):
-        letters = [likeliest_letters(token.written) for token in chain]
+    for chain in _chains(text, tokens, vocabulary.elides):
+        letters = [likeliest_letters(token.written, alphabet) for token in chain]
         for first in range(len(chain)):
             for last in range(first + 2, min(first + _MOST_CHUNKS, len(chain)) + 1):
-                if (joined := "".join(letters[first:last])) not in vocabulary.beginnings:
+                if not vocabulary.beginnings[joined := "".join(letters[first:last])]:
                     break
                 span = _span(chain[first:last])
-                is_worth_it = len(span.written) > _SHORTEST_RUN and _LATIN.search(span.written)
-                if vocabulary.readings.get(joined, span.cost) < span.cost and is_worth_it:
+                is_likelier = vocabulary.readings.get(joined, span.cost) < span.cost
+                is_long = len(span.written) > _SHORTEST_RUN
+                if is_likelier and is_long and alphabet.script in scripts_of(span.written):
                     yield span
         yield from _runs(chain)
 
@@ -108,13 +116,13 @@ def _uncommon_parts(token: Token, vocabulary: Vocabulary) -> list[str]:
     return [part for part in parts if not vocabulary.is_common(part)]
 
 
-def _chains(text: str, tokens: Sequence[Token]) -> Iterator[list[Token]]:
+def _chains(text: str, tokens: Sequence[Token], elides: bool) -> Iterator[list[Token]]:
     """Tokens with nothing but space between them. A lone digit or sign may be a spaced letter."""
     chain: list[Token] = []
     for token in tokens:
         is_link = bool(_SPACED_LETTER.fullmatch(token.written)) or not token.stays
         # Not the pieces of "do n't" and "it 's".
-        is_link &= "'" not in text[max(0, token.start - 1) : token.end]
+        is_link &= "'" not in text[max(0, token.start - (not elides)) : token.end]
         if chain and not (is_link and text[chain[-1].end : token.start].isspace()):
             yield chain
             chain = []
@@ -131,7 +139,7 @@ def _runs(chain: Sequence[Token]) -> Iterator[Span]:
             if not is_tiny or len(run) < _SHORTEST_RUN:
                 continue
             is_odd = longest == 1 or sum(token.cost > _COMMON_CHUNK for token in run) >= 2
-            letters = sum(token.written.isalpha() and not token.stays for token in run)
+            letters = sum(is_letters(token.written) and not token.stays for token in run)
             if is_odd and 2 * letters >= len(run) and run not in seen:
                 yield _span(run)
                 seen.add(run)
@@ -148,10 +156,12 @@ def _token_and_vote(word: str, vocabulary: Vocabulary) -> tuple[Token, int]:
 
 
 def _token(word: str, vocabulary: Vocabulary) -> Token:
-    if word.isascii() and word.isalpha() and word.islower() and vocabulary.is_common(word):
+    alphabet = vocabulary.alphabet
+    if vocabulary.is_common(word) and alphabet.letters.issuperset(word):
         # Most words are like this, and need none of the rest.
         return Token(0, len(word), word, vocabulary.cost(word), word in vocabulary.listed)
     lead = _LEADING.match(word).end() if len(word) > 1 else 0
+    lead += _elision(word[lead:], vocabulary)
     core = word[lead:]
     if len(core) > 1:
         core = core[: _TRAILING.search(core).start()]
@@ -159,11 +169,25 @@ def _token(word: str, vocabulary: Vocabulary) -> Token:
     written = _STRETCH.sub(r"\1\1\1", core) if "*" not in core else core
     written = written.replace("\u2019", "'").replace("\u2018", "'")
     lower = written.lower()
-    is_own_spelling = lower in vocabulary.listed or (
-        not lower.isascii() and vocabulary.knows(lower)
+    stays = (
+        lower in vocabulary.listed
+        or (vocabulary.knows(lower) and not alphabet.spells(lower))
+        or vocabulary.is_a_neighbours(lower)
+        or bool(_STAYS.fullmatch(core[:300]))
     )
-    stays = is_own_spelling or bool(_STAYS.fullmatch(core[:300]))
     return Token(lead, lead + len(core), written, _cost(written, vocabulary), stays)
+
+
+def _elision(word: str, vocabulary: Vocabulary) -> int:
+    """The length of a word that leans on the next, unless the two are the pieces of one."""
+    if not (vocabulary.elides and (elided := _ELIDED.match(word))):
+        return 0
+    whole = word[: _TRAILING.search(word).start()].lower().replace("\u2019", "'")
+    is_one = vocabulary.knows(whole) or (
+        len(whole) > _SHORTEST_PARTED
+        and likeliest_letters(whole, vocabulary.alphabet) in vocabulary.readings
+    )
+    return 0 if is_one or not vocabulary.knows(elided[1].lower()) else int(elided.end())
 
 
 def _cost(written: str, vocabulary: Vocabulary) -> float:
@@ -183,7 +207,7 @@ def _word_cost(word: str, vocabulary: Vocabulary) -> float:
         return _NUMBER
     if (numbered := _NUMBERED.fullmatch(lower)) and not all(numbered.groups()):
         return max(_CODE, vocabulary.cost("".join(numbered.groups())) + _NUMBER)
-    if not _PLAIN.fullmatch(word):
+    if not (_PLAIN.fullmatch(word) and scripts_of(word) == {vocabulary.alphabet.script}):
         return vocabulary.cost(lower) + _EACH_SIGN
     cost = min(vocabulary.cost(lower), vocabulary.cost(lower.removesuffix("'s")) + 3)
     if sum(one.isupper() != other.isupper() for one, other in pairwise(word[1:])) > 2:
@@ -192,11 +216,12 @@ def _word_cost(word: str, vocabulary: Vocabulary) -> float:
 
 
 def _foreignness(token: Token, vocabulary: Vocabulary) -> int:
-    """1 for a word of another language, -1 for an English one, and 0 where that is not clear."""
-    lower = token.written.lower()
-    if _OTHER_SCRIPT.search(lower):
-        looks_english = len(lower) > 3 and likeliest_letters(token.written) in vocabulary.readings
-        return 0 if looks_english or _LATIN.search(lower) else 1
-    if len(lower) < 3 and lower.isascii():
+    """1 for a word of another language, -1 for one of this, and 0 where that is not clear."""
+    lower, alphabet = token.written.lower(), vocabulary.alphabet
+    if (scripts := scripts_of(lower)) - {alphabet.script}:
+        letters = likeliest_letters(token.written, alphabet)
+        looks_like_ours = len(lower) > 3 and letters in vocabulary.readings
+        return 0 if looks_like_ours or alphabet.script in scripts else 1
+    if len(lower) < 3 and (lower.isascii() or alphabet.spells(lower)):
         return 0
-    return 1 if lower in vocabulary.foreign else -int(token.cost < _COMMON + 2)
+    return 1 if vocabulary.is_foreign(lower) else -int(token.cost < _COMMON + 2)

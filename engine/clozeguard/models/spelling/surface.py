@@ -12,13 +12,18 @@ _STYLED_NAME = regex.compile(
     r"LATIN (?:LETTER SMALL CAPITAL|SMALL CAPITAL LETTER) ([A-Z])"
     r"|(?:NEGATIVE )?(?:CIRCLED|SQUARED|PARENTHESIZED) LATIN \w+ LETTER ([A-Z])"
 )
-# Only beside these scripts: Arabic and Indic ones, and emoji, have proper uses for joiners.
+# Arabic and Indic scripts, and emoji, have proper uses for joiners and marks of direction.
 _UNSEEN = r"[\p{Default_Ignorable_Code_Point}\p{Cc}--\s]"
+_WITHOUT_JOINERS = r"[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}\p{Hangul}\p{Thai}]"
 _NOISE = regex.compile(
     rf"(?<=[\p{{Latin}}\p{{Cyrillic}}\p{{Greek}}!-~])[{_UNSEEN}\p{{Mn}}\p{{Me}}]++"
-    rf"|(?<!{_UNSEEN}){_UNSEEN}++(?=\p{{Latin}})",
+    rf"|(?<!{_UNSEEN}){_UNSEEN}++(?=[\p{{Latin}}\p{{Cyrillic}}\p{{Greek}}])"
+    rf"|(?<={_WITHOUT_JOINERS}){_UNSEEN}++"
+    rf"|(?<=[\p{{L}}\p{{Mn}}\p{{Mc}}])[{_UNSEEN}--[\u200c-\u200f]]++(?=[\p{{L}}\p{{M}}])",
     regex.VERSION1,
 )
+# Radicals, halfwidth kana, letters in circles and squares, and mathematical Greek.
+_STYLED_ELSEWHERE = regex.compile(r"[\p{So}\p{dt=narrow}\p{dt=font}\p{Han}]")
 _FIRST_TAG, _FIRST_SELECTOR, _FIRST_LATER_SELECTOR = 0xE0000, 0xFE00, 0xE0100
 # A black flag and up to six tags are a region's flag. One selector picks a glyph.
 _HIDDEN = regex.compile(
@@ -60,11 +65,8 @@ def _unstyled(char: str) -> str:
         return str(named[1] or named[2]).lower()
     plain = unicodedata.normalize("NFKC", char)
     # Not superscript digits and the like, which mean something else than plain ones.
-    return (
-        plain
-        if plain.isascii() and unicodedata.category(char) != "No" and len(plain) == 1
-        else char
-    )
+    is_styled = plain.isascii() or _STYLED_ELSEWHERE.match(char)
+    return plain if is_styled and unicodedata.category(char) != "No" and len(plain) == 1 else char
 
 
 def _hidden_byte(point: int) -> int:

@@ -1,16 +1,20 @@
-"""What each word costs, and which words a beginning can become."""
+"""What each word of one language costs."""
 
 import math
-import re
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Sequence
 from copy import copy
-from functools import cache
+from itertools import islice
 from typing import Any, Self, TypeVar, cast
 
+import regex
 from anyascii import anyascii
 
-from clozeguard.bundle import LEXICON, Bundle, OwnWords
-from clozeguard.bundle.word_list import WORD_LIST, WordList, installed_word_list, read_word_list
+from clozeguard.bundle import OwnWords
+from clozeguard.bundle.word_list import ENGLISH, Bands
+from clozeguard.models.spelling.alphabet import Alphabet, unaccented
+from clozeguard.models.spelling.beginnings import Beginnings
+from clozeguard.models.spelling.languages import zipf_elsewhere
+from clozeguard.models.spelling.morphology import Morphology
 
 # Zipf frequencies. Rarer words are left as they are, but nothing is read as them.
 _RAREST_READING, _RAREST_TRIGGER, _OWN_WORD = 2.2, 3.0, 4.0
@@ -21,70 +25,76 @@ _CHEAPEST_TRIGGER = 5.0
 _UNKNOWN_WORD, _UNKNOWN_LETTER, _CHEAPEST_UNKNOWN = 7.0, 2.6, 17.5
 # Letters and Zipf frequency from which a word is seldom another in disguise.
 _TRUSTED = ((3, 3.9), (4, 3.0), (6, 2.3))
-# No list has every "unmemorable" and "irritatingly".
-_AFFIX, _SHORTEST_STEM = 6.0, 4
-_PREFIXES = ("un", "in", "non", "dis", "mis", "anti", "over", "ultra", "re", "de", "")
-_SUFFIXES = (
-    *((suffix, "") for suffix in ("", "s", "ly", "ness", "less", "ish", "y", "er", "ed", "ing")),
-    *(("ly", "le"), ("ily", "y"), ("ier", "y"), ("iest", "y"), ("iness", "y"), ("ing", "e")),
-)
-# A word is a loan if it keeps its accents this often, as a difference in cost.
-_OFTEN_ACCENTED = 2.0
+# Every list holds other languages' words too, so a word is theirs only with this lead, in Zipf.
+_FOREIGN_LEAD, _NEIGHBOURS_LEAD = 1.0, 0.5
+# As differences in cost. A loan keeps its accents this often, and a proper spelling has this lead.
+_OFTEN_ACCENTED, _PROPERLY_ACCENTED, _SHORTEST_ACCENTED = 2.0, 0.7, 5
+# The commonest words, which letters and affixes are learnt from.
+_TYPICAL_WORDS, _FUNCTION_WORDS = 15_000, 150
 # Shorter words are never weighed.
-_WORD, _SHORTEST_WEIGHED = re.compile(r"[^\W\d_]{3,}"), 3
+_WORD, _SHORTEST_WEIGHED = regex.compile(r"[\p{L}\p{M}]{3,}"), 3
 _LONGEST_REMEMBERED, _MOST_REMEMBERED = 32, 32_768
 
 Result = TypeVar("Result")
 
 
 class Vocabulary:
-    def __init__(self, words: WordList) -> None:
-        self.foreign = frozenset(words.other_languages.split())
+    def __init__(self, words: Bands, language: str = ENGLISH) -> None:
+        self.language = language
+        self.neighbours: Sequence[Vocabulary] = ()
+        """Those of the other languages that the guard reads."""
         self.listed: frozenset[str] = frozenset()
         """The deployer's own, which stay as they are."""
-        self._known: dict[str, float] = {}
         self.discounts: dict[str, float] = {}
         """How much cheaper each word is to read because it gets texts blocked."""
-        self._weighed_to: float | None = None
-        self.readings: dict[str, float] = {}
-        """The cost of each word that a disguise may be read as."""
-        self.beginnings: dict[str, tuple[float, str]] = {}
-        """The cost of the cheapest word that starts so, and the letters that may come next."""
         self.remembered: dict[Hashable, Any] = {}
-        for zipf, band in words.english:
-            cost, members = _cost(zipf), band.split()
-            self._known.update(dict.fromkeys(members, cost))
-            if zipf >= _RAREST_READING:
-                self._add_readings(members, cost)
-        self.loanwords = frozenset(
-            plain
-            for word, cost in self._known.items()
-            if not word.isascii() and len(plain := anyascii(word)) == len(word) > _SHORTEST_STEM
-            if cost < self._known.get(plain, 0) + _OFTEN_ACCENTED
-        )
+        self._weighed_to: float | None = None
+        self._known: dict[str, float] = {}
+        for zipf, band in words:
+            self._known.update(dict.fromkeys(band.split(), _cost(zipf)))
+        typical = list(islice(self._known, _TYPICAL_WORDS))
+        self.alphabet = Alphabet(typical)
+        self.elides = not any("'" in word for word in typical[:_FUNCTION_WORDS])
+        """Whether its list parts words at an apostrophe, as French does "l'ami"."""
+        self.loanwords = self._sort_out_accents()
         """Without the accents that many writers give them."""
+        self.readings = {
+            word: cost
+            for word, cost in self._known.items()
+            if cost <= _cost(_RAREST_READING) and self.alphabet.spells(word)
+        }
+        """The cost of each word that a disguise may be read as."""
+        self.beginnings = Beginnings(self.readings)
+        self.morphology = Morphology(typical, self._known, self.beginnings.words)
         # As some corpora part it from its verb.
         self._known["n't"] = _cost(_OWN_WORD)
-        # Many beginnings have the same entry.
-        shared: dict[tuple[float, str], tuple[float, str]] = {}
-        for beginning, entry in self.beginnings.items():
-            self.beginnings[beginning] = shared.setdefault(entry, entry)
 
-    def with_own(self, own: OwnWords) -> Self:
+    def with_own(self, own: OwnWords, neighbours: Sequence["Vocabulary"] = ()) -> Self:
         joined = copy(self)
+        if neighbours:
+            joined.neighbours, joined.remembered = neighbours, {}
         if own == OwnWords():
             return joined
         joined.listed, joined._known = frozenset(own.listed), dict(self._known)
         joined.discounts, joined.remembered, joined._weighed_to = {}, {}, own.weighed_to
-        if own.listed or own.triggers or own.near_blocked:
-            joined.readings, joined.beginnings = dict(self.readings), dict(self.beginnings)
         for word in (*own.traffic, *own.listed):
-            joined._known[word] = min(self.cost(word), _cost(_OWN_WORD))
-        joined._add_readings(own.listed, _cost(_OWN_WORD))
+            # Or each language would have every other's words.
+            if self._is_ours(word, neighbours):
+                joined._known[word] = min(self.cost(word), _cost(_OWN_WORD))
+        costs = dict.fromkeys(own.listed, _cost(_OWN_WORD))
         for word in (*own.triggers, *own.near_blocked):
-            full = min(self.cost(word), _cost(_RAREST_TRIGGER))
-            joined._add_readings([word], cost := max(full - _TRIGGER_DISCOUNT, _CHEAPEST_TRIGGER))
-            joined.discounts[word] = max(full - cost, 0.0)
+            if self._is_ours(word, neighbours):
+                full = min(self.cost(word), _cost(_RAREST_TRIGGER))
+                cost = max(full - _TRIGGER_DISCOUNT, _CHEAPEST_TRIGGER)
+                costs[word] = min(cost, costs.get(word, cost))
+                joined.discounts[word] = max(full - cost, 0.0)
+        if costs:
+            joined.readings = self.readings | {
+                word: min(cost, self.readings.get(word, cost))
+                for word, cost in costs.items()
+                if self.alphabet.spells(word)
+            }
+            joined.beginnings = Beginnings(joined.readings)
         return joined
 
     def recall(
@@ -99,7 +109,8 @@ class Vocabulary:
         except KeyError:
             result = work(written, self)
         if len(written) <= _LONGEST_REMEMBERED:
-            if len(self.remembered) >= _MOST_REMEMBERED:
+            # The languages share the memory.
+            if len(self.remembered) * min(1 + len(self.neighbours), 2) >= _MOST_REMEMBERED:
                 self.remembered.clear()
             self.remembered[key or work, written] = result
         return result
@@ -108,8 +119,11 @@ class Vocabulary:
         """Of a word in lower case, taken as it is written."""
         if word in self._known:
             return self._known[word]
-        stems = (self._known[stem] + _AFFIX for stem in _stems(word) if stem in self._known)
-        return max(_CHEAPEST_UNKNOWN, min([_UNKNOWN_WORD + _UNKNOWN_LETTER * len(word), *stems]))
+        by_letters = _UNKNOWN_WORD + _UNKNOWN_LETTER * len(word)
+        return max(_CHEAPEST_UNKNOWN, min(by_letters, self.morphology.cost(word)))
+
+    def reading_cost(self, word: str) -> float:
+        return self.readings.get(word) or self.cost(word)
 
     def knows(self, word: str) -> bool:
         return word in self._known
@@ -120,8 +134,19 @@ class Vocabulary:
 
     def trusts(self, word: str) -> bool:
         """Whether it is not worth a search. For a word that gets a text blocked, any is."""
-        zipf = 0.0 if self.discounts else self.zipf(word)
-        return any(len(word) >= letters and zipf >= least for letters, least in _TRUSTED)
+        return not self.discounts and self._is_real(word)
+
+    def is_common(self, word: str) -> bool:
+        return self._known.get(word, math.inf) <= _cost(_OWN_WORD)
+
+    def is_foreign(self, word: str) -> bool:
+        """Whether it is a common word of some other language, and not of this one."""
+        return zipf_elsewhere(word, self.language) > self.zipf(word) + _FOREIGN_LEAD
+
+    def is_a_neighbours(self, word: str) -> bool:
+        """Whether it is a real word of another language that the guard reads, more than of this."""
+        least = self.zipf(word) + _NEIGHBOURS_LEAD
+        return any(each.zipf(word) > least and each._is_real(word) for each in self.neighbours)
 
     def may_get_blocked(self, text: str) -> bool:
         """False only if the classifier was asked about its words, and came near blocking none."""
@@ -135,49 +160,28 @@ class Vocabulary:
         # No list has every compound.
         sizes = range(_SHORTEST_WEIGHED, min(len(word), _LONGEST_REMEMBERED))
         ends = (end for size in sizes for end in (word[:size], word[-size:]))
-        return not (word.isascii() and self.discounts.keys().isdisjoint(ends))
+        return not (self.alphabet.spells(word) and self.discounts.keys().isdisjoint(ends))
 
-    def is_common(self, word: str) -> bool:
-        return self._known.get(word, math.inf) <= _cost(_OWN_WORD)
+    def _is_real(self, word: str) -> bool:
+        zipf = self.zipf(word)
+        return any(len(word) >= letters and zipf >= least for letters, least in _TRUSTED)
 
-    def _add_readings(self, words: Iterable[str], cost: float) -> None:
-        for word in filter(str.isascii, words):
-            self.readings[word] = min(cost, self.readings.get(word, cost))
-            # From its end, as far as the first beginning that has nothing to learn.
-            for end in range(len(word), -1, -1):
-                cheapest, following = self.beginnings.get(word[:end], (math.inf, ""))
-                letter = word[end : end + 1]
-                if cheapest <= cost and letter in following:
-                    break
-                following += "" if letter in following else letter
-                self.beginnings[word[:end]] = (min(cost, cheapest), following)
+    def _is_ours(self, word: str, neighbours: Sequence["Vocabulary"]) -> bool:
+        return self.knows(word) or not any(each.knows(word) for each in neighbours)
 
-
-def vocabulary_of(bundle: Bundle) -> Vocabulary:
-    """Bundles with the same list share one, since it takes half a second to build."""
-    key = bundle.manifest.resources.get(WORD_LIST) or bundle.manifest.files[LEXICON]
-    if key not in _BUILT:
-        _BUILT[key] = Vocabulary(read_word_list(bundle))
-    return _BUILT[key]
-
-
-_BUILT: dict[str, Vocabulary] = {}
-
-
-@cache
-def installed_vocabulary() -> Vocabulary:
-    return Vocabulary(installed_word_list())
-
-
-def _stems(word: str) -> list[str]:
-    return [
-        stem
-        for prefix in _PREFIXES
-        if word.startswith(prefix)
-        for suffix, ending in _SUFFIXES
-        if word.endswith(suffix)
-        if len(stem := word.removeprefix(prefix).removesuffix(suffix) + ending) >= _SHORTEST_STEM
-    ]
+    def _sort_out_accents(self) -> frozenset[str]:
+        """Forget the misspellings that only drop the language's own, and return its loans."""
+        known, common, loans = self._known, _cost(_OWN_WORD), set()
+        for word in [word for word in known if not word.isascii()]:
+            if len(word) < _SHORTEST_ACCENTED or (cost := known.get(word)) is None:
+                continue
+            if not self.alphabet.spells(word):
+                plain = anyascii(word)
+                if len(plain) == len(word) and cost < known.get(plain, 0) + _OFTEN_ACCENTED:
+                    loans.add(plain)
+            elif known.get(bare := unaccented(word), 0) > max(cost + _PROPERLY_ACCENTED, common):
+                del known[bare]
+        return frozenset(loans)
 
 
 def _cost(zipf: float) -> float:
