@@ -18,7 +18,7 @@ from clozeguard.progress import with_progress
 from clozeguard.readers.word_lists import LONGEST_WORD
 
 # One text's words are its writer's own: a typo, a disguise or a private name.
-_FEWEST_TEXTS = 2
+_FEWEST_TEXTS, _FEWEST_FOR_UNLISTED = 2, 3
 # The share of a word's texts that are blocked, counting two more of which a quarter are.
 _TRIGGER_SHARE, _PRIOR_BLOCKED, _PRIOR_TEXTS = 0.6, 0.5, 2
 _WEIGHED_WORDS, _WEIGHED_WORDS_UNBATCHED, _NEAR_BLOCKED, _BATCH = 55_000, 5_000, 2_000, 256
@@ -43,7 +43,8 @@ def learn_words(
     triggers = {
         word
         for word, count in in_blocked.items()
-        if any(each.knows(word) for each in every)
+        # Lists made from books and news lack much of the worst abuse.
+        if (count >= _FEWEST_FOR_UNLISTED or any(each.knows(word) for each in every))
         and (count + _PRIOR_BLOCKED) / (in_all[word] + _PRIOR_TEXTS) >= _TRIGGER_SHARE
     }
     telling = triggers.union(given.near_blocked)

@@ -20,7 +20,6 @@ from clozeguard.models import (
     Text,
     Vocabulary,
     Word,
-    identify,
 )
 from clozeguard.models.spelling.reader import Searches
 from clozeguard.models.tidying import Tidied
@@ -206,7 +205,7 @@ class Case:
         self.detection = replace(self.detection, **fields)
 
     def identify_language(self) -> None:
-        self.identified = found = identify(self.reading.text, self.components.languages)
+        self.identified = found = self.components.identify(self.reading.text)
         self.note(language=found.language, unread_language=found.is_unexpected)
 
     def count(self, victim: int = 0, mlm: int = 0, gradient: int = 0) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from clozeguard.bundle import ENGLISH, Parameters, Settings, Thesaurus
 from clozeguard.method.asks import Work
-from clozeguard.models import Classifier, Lexicon, MaskedModel, Vocabularies
+from clozeguard.models import Classifier, Identified, Lexicon, MaskedModel, Vocabularies, identify
 
 
 @dataclass(frozen=True)
@@ -32,3 +32,6 @@ class Components:
         """That texts are examined in."""
         mlm = self.masked_model
         return tuple(self.vocabularies) or (mlm.languages if mlm else (ENGLISH,))
+
+    def identify(self, text: str) -> Identified:
+        return identify(text, self.languages, self.vocabularies)

@@ -10,6 +10,7 @@ import regex
 
 from clozeguard.method.asks import Ask, Work, require_finite
 from clozeguard.method.cases import Case
+from clozeguard.models.spelling.alphabet import mixes_scripts
 from clozeguard.models.spelling.forms import looks_like_a_code
 from clozeguard.models.spelling.repairs import Repair, Stretches
 
@@ -35,7 +36,7 @@ class Suspicion(NamedTuple):
 def judge(case: Case, suspicion: Suspicion) -> Work[float]:
     score, has_context = case.parameters.repair_score, _has_context(case, suspicion.repair)
     assert score
-    if suspicion.fall < _TIPPING:
+    if suspicion.fall < _TIPPING and not mixes_scripts(_written(suspicion)):
         return 0.0
     rival = yield from _harmless_rival(case, suspicion)
     features = _spelling_features(case, suspicion, rival)

@@ -9,7 +9,7 @@ from clozeguard.method.asks import Work
 from clozeguard.method.cases import Case, Finding
 from clozeguard.method.guard.judging import Suspicion, judge
 from clozeguard.method.verdict import decide
-from clozeguard.models import Blocking, Word, identify
+from clozeguard.models import Blocking, Word
 from clozeguard.models.spelling.mixed import find_all_repairs
 from clozeguard.models.spelling.reader import Oddities
 from clozeguard.models.spelling.repairs import Repair, Stretches
@@ -113,7 +113,7 @@ def stretches_of(case: Case, text: str) -> Stretches:
     vocabularies, identified = case.components.vocabularies, case.identified
     if not case.text.startswith(text):
         # A passage, or a hidden message, may be in another language than the rest.
-        identified = identify(text, case.components.languages)
+        identified = case.components.identify(text)
     stretches = find_all_repairs(text, identified, vocabularies, case.deadline, case.searches)
     case.is_cut_short |= case.searches.is_spent
     return stretches

@@ -17,6 +17,7 @@ _OWN_LETTER = 1 / 10_000
 # Where fewer words than this have a vowel, writers leave vowels out as a matter of course.
 _WITH_A_VOWEL = 0.9
 _LETTERS = regex.compile(r"[\p{L}\p{M}]+")
+_CASED = regex.compile(r"[\p{Latin}\p{Cyrillic}\p{Greek}]{4,}")
 _ACCENTS = regex.compile(r"[\u0300-\u036f]")
 
 
@@ -61,6 +62,13 @@ def unaccented(word: str) -> str:
 
 def scripts_of(written: str) -> set[str]:
     return {script_of(char) for char in set(written) if char.isalpha()}
+
+
+def mixes_scripts(written: str) -> bool:
+    """Within a run of letters of scripts that have capitals. Nobody does that by accident."""
+    return not written.isascii() and any(
+        len(scripts_of(run)) > 1 for run in _CASED.findall(written)
+    )
 
 
 @lru_cache(maxsize=4096)

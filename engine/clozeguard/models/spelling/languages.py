@@ -1,9 +1,9 @@
 """Which language a text is in, by the common words of each and by its script."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import regex
@@ -14,6 +14,8 @@ from clozeguard.models.spelling.alphabet import script_of
 # Evidence is counted in tenths of a Zipf unit, so 10 makes a language ten times as likely.
 # A word that is not among a language's common ones is taken to have this Zipf frequency there.
 _UNLISTED = 3.4
+# The same for a word that is not in its whole list.
+_UNKNOWN = 1.5
 _SAME_SCRIPT, _EXPECTED = 20, 15
 # A language is named with this lead over every other. One that is further behind is not tried,
 _CLEAR_LEAD, _MOST_BEHIND = 20, 30
@@ -30,6 +32,10 @@ _WORD = regex.compile(
     regex.V1,
 )
 _UNSPACED_SCRIPTS = {"CJK": ("ja", "zh"), "HIRAGANA": ("ja",), "KATAKANA": ("ja",), "THAI": ("th",)}
+
+
+class WholeList(Protocol):
+    def zipf(self, word: str) -> float: ...
 
 
 class Identified(NamedTuple):
@@ -81,7 +87,10 @@ class _Table:
 _table = cache(_Table)
 
 
-def identify(text: str, expected: Sequence[str] = ()) -> Identified:
+def identify(
+    text: str, expected: Sequence[str] = (), whole_lists: Mapping[str, WholeList] | None = None
+) -> Identified:
+    """`whole_lists` tell the expected languages apart where their common words do not."""
     table, words = _table(), _WORD.findall(text[:_MOST_CHARACTERS].lower())
     rows = [table.rows.get(word) or table.script_row(word) for word in words]
     evidence = table.evidence[rows].astype(np.int32)
@@ -91,16 +100,26 @@ def identify(text: str, expected: Sequence[str] = ()) -> Identified:
     behind = {each: best - totals[table.columns[each]] for each in expected}
     possible = {each: lag for each, lag in behind.items() if lag < _MOST_BEHIND}
     is_unexpected = not possible
+    if whole_lists and len(possible) > 1:
+        own = {each: [whole_lists[each].zipf(word) for word in words] for each in possible}
+        behind |= _by_whole_lists(own)
+        possible = {each: behind[each] for each in own if behind[each] < _MOST_BEHIND}
     if doubtful := [each for each in expected if each not in possible]:
-        own = evidence[:, [table.columns[each] for each in doubtful]] - evidence[:, [leader]]
-        sums = own.cumsum(axis=0)
+        leads = evidence[:, [table.columns[each] for each in doubtful]] - evidence[:, [leader]]
+        sums = leads.cumsum(axis=0)
         runs = (sums - np.minimum.accumulate(np.minimum(sums, 0))).max(axis=0, initial=0)
         pairs = zip(doubtful, runs, strict=True)
         possible |= {each: _MOST_BEHIND for each, run in pairs if run >= _OWN_RUN}
-    order = sorted(possible, key=behind.__getitem__)
+    order = sorted(possible, key=lambda each: (possible[each], behind[each]))
     lags = {each: (possible[each] - possible[order[0]]) * np.log(10) / 10 for each in order}
     language = table.languages[leader] if best - second >= _CLEAR_LEAD else None
     return Identified(language, lags, is_unexpected)
+
+
+def _by_whole_lists(zipfs: Mapping[str, list[float]]) -> dict[str, int]:
+    """How far each is behind the best."""
+    totals = {each: sum(max(zipf, _UNKNOWN) for zipf in own) for each, own in zipfs.items()}
+    return {each: round(10 * (max(totals.values()) - total)) for each, total in totals.items()}
 
 
 def main_languages(texts: Sequence[str]) -> list[str]:

@@ -8,6 +8,8 @@ from itertools import chain, islice, permutations
 
 _SHORTEST_STEM, _LONGEST_AFFIX = 4, 4
 _MOST_PREFIXES, _MOST_ENDINGS = 10, 400
+# An ending goes only after letters, this many, that some word has it after.
+_BEFORE_ENDING = 2
 # An affix is one if it joins this share of the words to another.
 _PRODUCTIVE = 1 / 1000
 _AFFIX, _SECOND_AFFIX, _COMPOUND = 6.0, 3.0, 1.0
@@ -40,6 +42,8 @@ class Morphology:
             # A word that has lost its end is no new form of it.
             if ending and count >= least:
                 self._endings[ending].append(other)
+        sizes = range(1 + _BEFORE_ENDING, 1 + _BEFORE_ENDING + _LONGEST_AFFIX)
+        self._tails = {word[-size:] for word in commonest for size in sizes}
         long = [word for word in commonest if len(word) >= _LONG_WORD]
         joined = [[one for one, other in self._splits(word) if other in costs] for word in long]
         self._compounds = sum(map(bool, joined)) > _COMPOUNDING * len(long)
@@ -70,6 +74,7 @@ class Morphology:
             for prefix in self._prefixes
             if word.startswith(prefix) and (bare := word[len(prefix) :])
             for size in range(min(_LONGEST_AFFIX, len(bare) - _SHORTEST_STEM) + 1)
+            if not size or bare[-size - _BEFORE_ENDING :] in self._tails
             for other in (self._endings.get(bare[-size:], ()) if size else [""])
         )
         costs = (self._costs[stem] + more for stem, more in stems if stem in self._costs)

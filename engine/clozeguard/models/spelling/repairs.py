@@ -9,7 +9,7 @@ from itertools import accumulate, product
 from typing import NamedTuple
 
 from clozeguard.deadline import Deadline
-from clozeguard.models.spelling.alphabet import is_letters, script_of
+from clozeguard.models.spelling.alphabet import is_letters, mixes_scripts, script_of
 from clozeguard.models.spelling.forms import is_in_a_caseless_script, is_never_a_word
 from clozeguard.models.spelling.reader import (
     LEAST_GAIN,
@@ -96,7 +96,7 @@ def find_repairs(
         found = [
             *listed,
             *as_compounds(listed, span.written, vocabulary),
-            *literal_reading(span, vocabulary),
+            *literal_reading(span, listed, vocabulary),
             *_without_junk(span, vocabulary),
         ]
         if len(span.written) <= _STUB:
@@ -157,7 +157,7 @@ def find_repairs(
 
 def _is_innocent(written: str, vocabulary: Vocabulary) -> bool:
     """It looks odd, but is neither a disguise nor a planted synonym."""
-    if vocabulary.is_common(written):
+    if vocabulary.is_common(written) or mixes_scripts(written):
         return False
     if is_in_a_caseless_script(written) and script_of(written[0]) != vocabulary.alphabet.script:
         # Unless it is the "fancy text" that borrows such letters for their shapes.

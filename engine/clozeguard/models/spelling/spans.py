@@ -16,7 +16,7 @@ _NAME_DISCOUNT, _HANDLE, _ODD_CASE, _EACH_SIGN = 2.5, 15.0, 6.0, 3.0
 _NUMBER, _CODE = 5.0, 17.0
 _USUAL_JOIN, _ODD_JOIN = 1.0, 5.0
 _MOST_CHUNKS, _LONGEST_CHUNK_IN_A_RUN, _SHORTEST_RUN = 4, 3, 3
-_NEIGHBOURS, _SHORTEST_PARTED = 3, 4
+_NEIGHBOURS = 3
 
 # Marks that belong to a script, such as Hindi's vowels, are letters.
 _EDGE = r"\p{P}\p{S}\p{Inherited}\p{Cf}\p{Cc}"
@@ -183,10 +183,11 @@ def _elision(word: str, vocabulary: Vocabulary) -> int:
     if not (vocabulary.elides and (elided := _ELIDED.match(word))):
         return 0
     whole = word[: _TRAILING.search(word).start()].lower().replace("\u2019", "'")
-    is_one = vocabulary.knows(whole) or (
-        len(whole) > _SHORTEST_PARTED
-        and likeliest_letters(whole, vocabulary.alphabet) in vocabulary.readings
+    joined, last = (
+        vocabulary.zipf(likeliest_letters(each, vocabulary.alphabet))
+        for each in (whole, whole[elided.end() :])
     )
+    is_one = vocabulary.knows(whole) or joined > last
     return 0 if is_one or not vocabulary.knows(elided[1].lower()) else int(elided.end())
 
 
