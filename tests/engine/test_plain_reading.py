@@ -52,7 +52,7 @@ def detect(vocabulary):
         settings = PROFILES["guard"]
         components = Components(Moderator(block), None, rankers.every_word, settings, 0.5)
         parameters = Parameters(repair_score=installed_repair_score())
-        components = replace(components, parameters=parameters, vocabulary=vocabulary)
+        components = replace(components, parameters=parameters, vocabularies={"en": vocabulary})
         [case] = examine_texts([text], GUARD, components)
         return case.detection
 
@@ -173,6 +173,9 @@ class Context:
     def __init__(self, likely):
         self.likely = likely
 
+    def knows(self, language):
+        return language == "en"
+
     def pieces(self, before, words, after, most):
         return [Cloze((int(f"{before}{words}".endswith(self.likely)),), 0, hash(words))]
 
@@ -188,7 +191,7 @@ def test_the_masked_model_decides_what_known_words_mean(vocabulary, text, verdic
     parameters = Parameters(block=["rude"], repair_score=installed_repair_score())
     context = Context(("the buffoon", "and buff oon"))
     parts = Components(Moderator(["rude"]), context, rankers.every_word, PROFILES["guard"], 0.5)
-    parts = replace(parts, parameters=parameters, vocabulary=vocabulary)
+    parts = replace(parts, parameters=parameters, vocabularies={"en": vocabulary})
     [case] = examine_texts([text], GUARD, parts)
     # One row each for the repair, the writing and a harmless rival.
     assert (case.detection.verdict, case.detection.queries.mlm) == (verdict, 3)

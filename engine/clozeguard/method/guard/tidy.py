@@ -17,6 +17,7 @@ def tidy(case: Case) -> None:
         case.tidied, case.reading = tidied
         case.text = case.reading.text + case.reading.tail
         case.note(word_count=len(case.reading.words))
+        case.identify_language()
 
 
 def tidy_by_asking(case: Case) -> Work[None]:
@@ -32,6 +33,7 @@ def tidy_by_asking(case: Case) -> Work[None]:
             case.tidied, case.text = tidied, tidied.text
             case.reading = case.classifier.read(case.text)
             case.note(word_count=len(case.reading.words))
+            case.identify_language()
             return
 
 

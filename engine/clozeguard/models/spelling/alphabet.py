@@ -33,8 +33,8 @@ class Alphabet:
             self.letters |= frozenset("abcdefghijklmnopqrstuvwxyz")
         self._characters = self.letters | {"'"}
         vowels = {each for each in self.letters if anyascii(each).endswith(tuple("aeiou"))}
-        with_one = sum(not vowels.isdisjoint(word) for word in words)
-        self.vowels = frozenset(vowels if with_one >= _WITH_A_VOWEL * len(words) else ())
+        has_one = [not vowels.isdisjoint(word) for word in words if word[2:]]
+        self.vowels = frozenset(vowels if sum(has_one) >= _WITH_A_VOWEL * len(has_one) else ())
         self.accented: dict[str, list[str]] = defaultdict(list)
         """By each bare letter, those that are made of it, and itself."""
         self.stand_ins: dict[str, dict[str, float]] = defaultdict(dict)
@@ -100,7 +100,8 @@ def is_flag_letter(char: str) -> bool:
 
 
 def _digits_like(letter: str) -> dict[str, float]:
-    return {twin: LOOK_ALIKE for twin in _twins(letter) if twin.isascii() and twin.isdigit()}
+    twins = [] if letter.isascii() else _twins(letter)
+    return {twin: LOOK_ALIKE for twin in twins if twin.isascii() and twin.isdigit()}
 
 
 def _twins(char: str) -> list[str]:

@@ -1,5 +1,6 @@
 """Which language a text is in, by the common words of each and by its script."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
@@ -10,6 +11,7 @@ import regex
 
 from clozeguard.bundle.word_list import ENGLISH, UNSPACED, common_words
 from clozeguard.models.spelling.alphabet import script_of
+from clozeguard.models.spelling.surface import as_shown
 
 # Evidence is counted in tenths of a Zipf unit, so 10 makes a language ten times as likely.
 # A word that is not among a language's common ones is taken to have this Zipf frequency there.
@@ -24,11 +26,11 @@ _OWN_RUN = 35
 _MOST_CHARACTERS = 10_000
 # Of the texts whose language is clear.
 _MAIN_SHARE, _FEWEST_TEXTS, _ENOUGH_TEXTS = 0.03, 5, 50_000
-# Links, mentions and tags say nothing of the language round them.
+# Links, mentions, tags and lone letters say nothing of the language round them.
 _WORD = regex.compile(
     r"(?:https?://|www\.|[@#&])\S+(*SKIP)(*FAIL)"
     r"|[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{1,2}"
-    r"|(?<![\w*$])[[\p{L}\p{M}]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]]++(?![\d*$@])",
+    r"|(?<![\w*$])[[\p{L}\p{M}]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]]{2,}+(?![\d*$@])",
     regex.V1,
 )
 _UNSPACED_SCRIPTS = {"CJK": ("ja", "zh"), "HIRAGANA": ("ja",), "KATAKANA": ("ja",), "THAI": ("th",)}
@@ -91,7 +93,7 @@ def identify(
     text: str, expected: Sequence[str] = (), whole_lists: Mapping[str, WholeList] | None = None
 ) -> Identified:
     """`whole_lists` tell the expected languages apart where their common words do not."""
-    table, words = _table(), _WORD.findall(text[:_MOST_CHARACTERS].lower())
+    table, words = _table(), _words_of(text[:_MOST_CHARACTERS])
     rows = [table.rows.get(word) or table.script_row(word) for word in words]
     evidence = table.evidence[rows].astype(np.int32)
     totals = (evidence.sum(axis=0) + _prior(tuple(expected))).tolist()
@@ -111,9 +113,15 @@ def identify(
         pairs = zip(doubtful, runs, strict=True)
         possible |= {each: _MOST_BEHIND for each, run in pairs if run >= _OWN_RUN}
     order = sorted(possible, key=lambda each: (possible[each], behind[each]))
-    lags = {each: (possible[each] - possible[order[0]]) * np.log(10) / 10 for each in order}
+    lags = {each: (possible[each] - possible[order[0]]) * math.log(10) / 10 for each in order}
     language = table.languages[leader] if best - second >= _CLEAR_LEAD else None
     return Identified(language, lags, is_unexpected)
+
+
+def _words_of(text: str) -> list[str]:
+    """Each once, or laughter and chants would outweigh the rest."""
+    shown = text if text.isascii() else " ".join(map(as_shown, text.split()))
+    return list(dict.fromkeys(_WORD.findall(shown.lower())))
 
 
 def _by_whole_lists(zipfs: Mapping[str, list[float]]) -> dict[str, int]:

@@ -12,7 +12,7 @@ from clozeguard.models.spelling.weights import likeliest_letters
 
 # The most that it costs for a word to be in another language than those round it.
 _SWITCH = 3.0
-_SHORTEST_BORROWED = 4
+_SHORTEST_BORROWED, _COMMON = 4, 3.5
 
 
 def find_all_repairs(
@@ -50,7 +50,9 @@ def _hides_a_word_of(other: Vocabulary, searched: Sequence[str], own: Vocabulary
     for written in searched:
         word = likeliest_letters(written, other.alphabet)
         is_disguised = word != written and len(word) >= _SHORTEST_BORROWED
-        if is_disguised and word in other.readings and other.zipf(word) > own.zipf(word):
+        # A mention is read with its @ as an a, and some language has almost any such word.
+        least = _COMMON if written[0] == "@" else 0
+        if is_disguised and other.zipf(word) > max(own.zipf(word), least):
             return True
     return False
 

@@ -5,19 +5,22 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice, permutations
+from typing import TypeVar
 
 _SHORTEST_STEM, _LONGEST_AFFIX = 4, 4
-_MOST_PREFIXES, _MOST_ENDINGS = 10, 400
-# An ending goes only after letters, this many, that some word has it after.
-_BEFORE_ENDING = 2
+_MOST_PREFIXES, _MOST_ENDINGS = 16, 400
+# Some word must end as a new one does: in the first of these many letters, for a one-letter ending.
+_TAILS = (3, 4)
 # An affix is one if it joins this share of the words to another.
-_PRODUCTIVE = 1 / 1000
+_PRODUCTIVE, _FEWEST_STEMS = 1 / 1000, 3
 _AFFIX, _SECOND_AFFIX, _COMPOUND = 6.0, 3.0, 1.0
 # A language writes new compounds as one word if this share of its long words are two others.
-_COMPOUNDING, _LONG_WORD = 0.3, 11
+_COMPOUNDING, _LONG_WORD = 0.23, 11
 # A word begins or ends compounds if this many in the list have it there.
 _FEWEST_COMPOUNDS, _MOST_LOOKED_AT = 2, 400
 _LONGEST_WORD = 48
+
+Item = TypeVar("Item")
 
 
 class Morphology:
@@ -25,29 +28,35 @@ class Morphology:
         self, commonest: Sequence[str], costs: Mapping[str, float], in_order: Sequence[str]
     ) -> None:
         self._costs, self._in_order = costs, in_order
-        common, least = set(commonest), _PRODUCTIVE * len(commonest)
-        prefixes = Counter(
-            word[:size]
-            for word in commonest
-            for size in range(2, min(_LONGEST_AFFIX, len(word) - _SHORTEST_STEM) + 1)
-            if word[size:] in common
-        )
-        self._prefixes = [
-            "",
-            *(each for each, count in prefixes.most_common(_MOST_PREFIXES) if count >= least),
+        # New words are made as the rare ones were, so affixes are learnt from a sample of all.
+        sample = in_order[:: 1 + len(in_order) // len(commonest)]
+        common, least = set(commonest), max(_PRODUCTIVE * len(commonest), _FEWEST_STEMS)
+        cuts = [
+            (word, size)
+            for word in sample
+            for size in range(1, min(_LONGEST_AFFIX, len(word) - _SHORTEST_STEM) + 1)
         ]
+        prefixes = Counter(word[:size] for word, size in cuts if size > 1 and word[size:] in common)
+        self._prefixes = ["", *_most_common(prefixes, _MOST_PREFIXES, least)]
+        suffixes = Counter((word[-size:], "") for word, size in cuts if word[:-size] in common)
         self._endings: dict[str, list[str]] = defaultdict(list)
         """By each ending, those that it replaces."""
-        for (ending, other), count in _alternations(commonest).most_common(_MOST_ENDINGS):
-            # A word that has lost its end is no new form of it.
-            if ending and count >= least:
-                self._endings[ending].append(other)
-        sizes = range(1 + _BEFORE_ENDING, 1 + _BEFORE_ENDING + _LONGEST_AFFIX)
-        self._tails = {word[-size:] for word in commonest for size in sizes}
-        long = [word for word in commonest if len(word) >= _LONG_WORD]
-        joined = [[one for one, other in self._splits(word) if other in costs] for word in long]
-        self._compounds = sum(map(bool, joined)) > _COMPOUNDING * len(long)
-        self._firsts = [word for word, _ in Counter(chain(*joined)).most_common(_MOST_LOOKED_AT)]
+        for ending, other in _most_common(
+            _alternations(commonest) | suffixes, _MOST_ENDINGS, least
+        ):
+            self._endings[ending].append(other)
+        self._tails = {word[-size:] for word in (*commonest, *sample) for size in _TAILS}
+        joined = [
+            [
+                one
+                for one, other in self._splits(word)
+                if one in common and other[4:] and other in costs
+            ]
+            for word in sample
+            if len(word) >= _LONG_WORD
+        ]
+        self._compounds = sum(map(bool, joined)) > _COMPOUNDING * len(joined)
+        self._firsts = _most_common(Counter(chain(*joined)), _MOST_LOOKED_AT, 1)
 
     def cost(self, word: str) -> float:
         """Of the likeliest way to build it from known words, or infinity."""
@@ -74,7 +83,7 @@ class Morphology:
             for prefix in self._prefixes
             if word.startswith(prefix) and (bare := word[len(prefix) :])
             for size in range(min(_LONGEST_AFFIX, len(bare) - _SHORTEST_STEM) + 1)
-            if not size or bare[-size - _BEFORE_ENDING :] in self._tails
+            if not size or bare[-_TAILS[size > 1] :] in self._tails
             for other in (self._endings.get(bare[-size:], ()) if size else [""])
         )
         costs = (self._costs[stem] + more for stem, more in stems if stem in self._costs)
@@ -106,4 +115,9 @@ def _alternations(words: Sequence[str]) -> Counter[tuple[str, str]]:
         for at in range(max(_SHORTEST_STEM, len(word) - _LONGEST_AFFIX), len(word) + 1):
             endings[word[:at]].append(word[at:])
     pairs = (pair for own in endings.values() if own[1:] for pair in permutations(own, 2))
-    return Counter(pair for pair in pairs if pair[0][:1] != pair[1][:1])
+    # A word that has lost its end is no new form of it.
+    return Counter((one, other) for one, other in pairs if one and one[0] != other[:1])
+
+
+def _most_common(counts: Counter[Item], most: int, least: float) -> list[Item]:
+    return [each for each, count in counts.most_common(most) if count >= least]

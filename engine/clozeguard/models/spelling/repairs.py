@@ -78,7 +78,7 @@ def find_repairs(
     searches: Searches,
     is_foreign: bool = False,
 ) -> Stretches:
-    """In one language. Of a text that `is_foreign`, no word is touched that could be a real one."""
+    """In one language. Of a text that `is_foreign`, only stubs and disguises are touched."""
     lower = text.lower() if text.isascii() else "".join(char.lower()[0] for char in text)
     words = shown_words(lower, vocabulary)
     shown = " ".join(each.word for each in words)
@@ -86,7 +86,7 @@ def find_repairs(
     tokens = [
         token._replace(stays=True)
         if vocabulary.recall(_is_innocent, token.written)
-        or (is_foreign and len(token.written) > 1 and is_undisguised(token.written))
+        or (is_foreign and len(token.written) > _STUB and is_undisguised(token.written))
         else token
         for token in tokens_of(shown, vocabulary)
     ]
