@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from helpers import ORDINARY, SENTENCES, run
+from helpers import ORDINARY, SENTENCES, clozeguard, run, write_jsonl
 
 pytestmark = pytest.mark.slow
 
@@ -49,6 +49,15 @@ def test_it_wraps_a_function_at_once(venv):
         "print(Detector.wrap(rows, ['ham', 'spam'], ['spam']).detect('a pr1ze').repaired_text)"
     )
     assert run(venv / "bin/python", "-c", program, cwd=venv).out == "a prize\n"
+
+
+def test_another_language_names_its_extra_unless_the_bundle_has_its_list(venv, own_bundle):
+    program = "from clozeguard import Detector; Detector.wrap(print, [0, 1], languages=['de'])"
+    assert "'languages' extra" in run(venv / "bin/python", "-c", program, cwd=venv).err
+    clean = write_jsonl(own_bundle.parent / "clean.jsonl", [{"text": each} for each in ORDINARY])
+    clozeguard("calibrate", "--bundle", own_bundle, "--clean", clean, "--language=de")
+    done = run(venv / "bin/clozeguard", "detect", "--bundle", own_bundle, "--json", "das ist gut")
+    assert (done.rows[0]["language"], done.rows[0]["unread_language"]) == ("de", False)
 
 
 def test_it_calibrates_without_pytorch(installed, own_bundle, tmp_path):

@@ -168,7 +168,7 @@ def _languages(
     except MissingExtraError as error:
         if choices.languages:
             raise
-        calibrator.notes.append(f"The texts are in {', '.join(chosen)}, but {error}")
+        calibrator.notes.append(f"The texts are in {', '.join(chosen)}. {error}")
         chosen = before.languages
     if chosen != [ENGLISH]:
         calibrator.notes.append(f"It reads: {', '.join(chosen)}. --language changes that.")

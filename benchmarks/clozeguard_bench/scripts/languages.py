@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,9 +13,10 @@ from sklearn.pipeline import make_pipeline
 from typer import Argument, Option
 
 from clozeguard import Detection, Detector
-from clozeguard.bundle import ENGLISH, write_record
+from clozeguard.bundle import ENGLISH, Bundle, write_record
 from clozeguard.calibrate import measures
 from clozeguard.cli import say
+from clozeguard.models import MaskedModel
 from clozeguard.readers import all_good, read_pairs, read_records
 from clozeguard_bench.scripts import OutputOption, main
 from clozeguard_export.results import run_header
@@ -26,6 +28,9 @@ _LOADED_TOGETHER = 5
 def languages(
     folders: Annotated[list[Path], Argument(help="Each is named by its language's code.")],
     output: OutputOption,
+    bundle: Annotated[
+        list[Path] | None, Option(help="Also with this one's masked model. May be repeated.")
+    ] = None,
     show: Annotated[bool, Option(help="Print each miss and each false alarm.")] = False,
 ) -> None:
     """A folder has `spelling` pairs, and either `plain` and `tweets`, or `train` and `comments`."""
@@ -42,6 +47,8 @@ def languages(
         several = list(dict.fromkeys([folder.name, *codes]))[:_LOADED_TOGETHER]
         arms = {"own": [folder.name], "five": sorted(several), "english": [ENGLISH]}
         guards = {name: _guard(predict, own) for name, own in arms.items()}
+        for each in map(Bundle.open, bundle or ()):
+            guards[each.manifest.mlm.source.name] = _with_context(predict, folder.name, each)
         pairs = read_pairs(folder / "spelling.jsonl")
         blocked = (predict([text for pair in pairs for text in pair])[:, 1] > 0.5).reshape(-1, 2)
         fooling = [pair for pair, (old, new) in zip(pairs, blocked, strict=True) if old and not new]
@@ -75,6 +82,13 @@ def _guard(predict: Any, codes: Sequence[str]) -> Detector:
     return Detector.wrap(predict, ["ok", "abuse"], ["abuse"], languages=codes, on_probing="off")
 
 
+def _with_context(predict: Any, code: str, bundle: Bundle) -> Detector:
+    guard = _guard(predict, [code])
+    mlm = MaskedModel(bundle, guard._engine.graphs, 1, to_choose=True)
+    guard._components = guard._engine.components = replace(guard._components, masked_model=mlm)
+    return guard
+
+
 def _measure(
     guard: Detector, pairs: Sequence[tuple[str, str]], ordinary: Sequence[str], show: bool
 ) -> dict[str, Any]:
@@ -102,6 +116,7 @@ def _measure(
             if each.repaired_text
         ),
         "false_alarms": alarms,
+        "masked_model_ms": 1000 * guard.stage_seconds["unmask"] / len(pairs),
         "language_is_unclear": measures.rate(each.language is None for each in found),
         "taken_for_unread": measures.rate(each.unread_language for each in found),
     }

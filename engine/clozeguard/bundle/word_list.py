@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from clozeguard.bundle.manifest import EXPORT_AGAIN, LEXICON, MANIFEST, Bundle
 from clozeguard.bundle.storage import file_digest, read_record, write_record
-from clozeguard.errors import BundleError, InputError, needs_extra
+from clozeguard.errors import BundleError, InputError, MissingExtraError
 
 FORMAT_VERSION = 1
 WORD_LIST = "words.json"
@@ -118,9 +118,10 @@ def list_name(language: str) -> str:
 
 
 def _cut(language: str) -> LanguageList:
-    with needs_extra("languages"):
+    try:
         from clozeguard.bundle.from_wordfreq import CREDIT, bands_of
-
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(f"The word list for {language!r}", "languages") from error
     return LanguageList(FORMAT_VERSION, CREDIT, language, bands_of(language))
 
 

@@ -75,7 +75,7 @@ class MaskedModel:
         self._piece_mark = getattr(self._tokenizer.model, "continuing_subword_prefix", None) or ""
         room = spec.max_tokens - len(spec.prefix_ids) - len(spec.suffix_ids) - 1
         self._room = min(room, context_tokens or room)
-        self._knows = {ENGLISH: True}
+        self._shares: dict[str, float] = {}
         self._candidates = spec.candidates if to_choose else 0
         self.has_planted_head = to_choose and spec.planted_examples > 0
         path = bundle.graph("chooser" if self._candidates else "mlm")
@@ -89,11 +89,19 @@ class MaskedModel:
 
     def knows(self, language: str) -> bool:
         """English, and each language whose commonest words its tokenizer mostly has whole."""
-        if language not in self._knows:
+        if language == ENGLISH:
+            return True
+        whole = self._whole_words
+        # English models have many French and Spanish words too, but none in another script.
+        is_beyond_english = whole(language) > whole(ENGLISH) or whole("ru") > _WHOLE_WORDS
+        return whole(language) > _WHOLE_WORDS and is_beyond_english
+
+    def _whole_words(self, language: str) -> float:
+        if language not in self._shares:
             bands = common_words().get(language, [])
             words = " ".join(band for _, band in bands).split()[:_PROBING_WORDS]
-            self._knows[language] = sum(map(self._is_one_token, words)) > _WHOLE_WORDS * len(words)
-        return self._knows[language]
+            self._shares[language] = sum(map(self._is_one_token, words)) / _PROBING_WORDS
+        return self._shares[language]
 
     def _is_one_token(self, word: str) -> bool:
         ids = self._encode(f" {word}")

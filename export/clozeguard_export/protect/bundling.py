@@ -36,7 +36,8 @@ _ROUNDS_OF_TRAFFIC, _SENTENCES_A_TEXT, _FEWEST_WORDS = 3, 8, 7
 def export(task: Task, clock: Clock) -> Bundle:
     if task.hardware.threads:
         torch.set_num_threads(task.hardware.threads)
-    teach = partial(_teach, task, clock)
+    # The head serves the search for swapped words, which is English.
+    teach = partial(_teach, task, clock) if ENGLISH in task.languages else None
     if not task.function:
         choices = task.choices
         return export_bundle(task.folder, task.model, on_step=report, train_head=teach, **choices)
@@ -47,8 +48,6 @@ def export(task: Task, clock: Clock) -> Bundle:
 
 def _teach(task: Task, clock: Clock, mlm: Pretrained) -> StoredHead | None:
     """A planted-word head, from some of the traffic and from WordNet's own sentences."""
-    if ENGLISH not in task.languages:
-        return None
     wordnet, chance = open_wordnet(), random.Random(0)
     sentences = [each for each in wordnet.sentences if len(each.split()) >= _FEWEST_WORDS]
     own = [parted(text)[0] for text in task.traffic.for_head] * _ROUNDS_OF_TRAFFIC
