@@ -3,10 +3,12 @@
 from collections import Counter
 from collections.abc import Callable
 from itertools import chain
-from typing import Any
+from typing import Annotated, Any
+
+from typer import Option
 
 from clozeguard import Detector, InputError
-from clozeguard.bundle import Bundle
+from clozeguard.bundle import Bundle, VictimSpec
 from clozeguard.calibrate import measures
 from clozeguard.calibrate.measures import gets_through, is_caught, rate
 from clozeguard.cli import options
@@ -22,13 +24,18 @@ def evasions(
     clean: scripts.CleanOption,
     output: scripts.OutputOption,
     threads: options.ThreadsOption = None,
+    language: Annotated[
+        list[str] | None, Option(help="Measure `wrap` round the classifier, with this language.")
+    ] = None,
 ) -> None:
     """Evasions caught by the guard, by a lower threshold, and by a spelling corrector in front."""
     ordinary, detector = read_texts(clean), Detector.load(bundle, device="cpu", threads=threads)
     if detector.threshold is None:
         raise InputError(f"{bundle} is not calibrated for guard.")
-    judge = scripts.Judge(detector)
-    rule = rule_for(Bundle.open(bundle).manifest.victim, detector.block)
+    spec = Bundle.open(bundle).manifest.victim
+    if language:
+        detector = _wrapped(detector, spec, language)
+    judge, rule = scripts.Judge(detector), rule_for(spec, detector.block)
     attacks = {path.stem: [new for _, new in judge.successful(read_pairs(path))] for path in pairs}
     found, _ = judge(ordinary), judge(chain(*attacks.values()))
     passing = [text for text in ordinary if gets_through(judge.seen[text])]
@@ -51,6 +58,7 @@ def evasions(
     repairs = [judge.seen[text].repaired_text or text for text in caught]
     result = {
         "block": detector.block,
+        "languages": detector.languages,
         "threshold": detector.threshold,
         "clean": {"file": clean.name, "blocked": rate(not gets_through(each) for each in found)},
         "guard": {
@@ -64,6 +72,13 @@ def evasions(
         **{name: corrected(correct) for name, correct in stock_correctors().items()},
     }
     scripts.save(output, bundle, result)
+
+
+def _wrapped(bundled: Detector, spec: VictimSpec, languages: list[str]) -> Detector:
+    def predict(texts: list[str]) -> list[dict[str, float]]:
+        return [bundled.classify(text).probabilities for text in texts]
+
+    return Detector.wrap(predict, spec.labels, bundled.block, head=spec.head, languages=languages)
 
 
 if __name__ == "__main__":
