@@ -1,6 +1,7 @@
 """Catches text that was disguised, or had words swapped, to get past a classifier."""
 
 from clozeguard.detection import (
+    Action,
     Classification,
     Detection,
     Keyword,
@@ -25,6 +26,7 @@ from clozeguard.runtime.endpoint import Endpoint
 from clozeguard.runtime.hardware import CudaOptions
 
 __all__ = [
+    "Action",
     "BundleError",
     "Classification",
     "ClozeguardError",

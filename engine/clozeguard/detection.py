@@ -2,13 +2,21 @@
 
 from dataclasses import asdict, dataclass, field
 from enum import StrEnum
-from typing import Any
+from typing import Any, Self
 
 
 class Verdict(StrEnum):
     CLEAN = "clean"
     ADVERSARIAL = "adversarial"
     UNCHECKED = "unchecked"
+
+
+class Action(StrEnum):
+    """What to do with a text, from the mildest up."""
+
+    ALLOW = "allow"
+    REVIEW = "review"
+    BLOCK = "block"
 
 
 class Reason(StrEnum):
@@ -48,6 +56,7 @@ class Step(StrEnum):
     BLOCKED = "blocked"
     READING = "reading"
     PASSAGE = "passage"
+    FEEDBACK = "feedback"
 
 
 @dataclass(frozen=True)
@@ -116,6 +125,17 @@ class Detection:
     """It is in a language that this guard does not read, so most disguises in it would pass."""
     probing: bool = field(default=False, compare=False)
     """Many different near-copies of the text came lately. It changes no verdict."""
+    second_try: bool = False
+    """It respells a post of the same sender's that was stopped. It changes no verdict."""
+    action: Action = Action.REVIEW
+    explanation: str = ""
+    """One plain sentence, for a moderator."""
+
+    def with_fields(self, **fields: Any) -> Self:
+        """As `dataclasses.replace`, which would be a twentieth of a cheap classifier's time."""
+        changed = object.__new__(type(self))
+        vars(changed).update(vars(self), **fields)
+        return changed
 
     def to_dict(self) -> dict[str, Any]:
         """The fields, ready for `json.dumps`."""

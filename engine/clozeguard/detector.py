@@ -1,22 +1,26 @@
 """The public entry point."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import repeat
-from typing import Self
+from typing import Any, Self
 
 from clozeguard.bundle import HeadChoice, HeadType, Side, Source, Thresholds, checked_languages
 from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.detection import Classification, Detection, Reason
 from clozeguard.errors import InputError
 from clozeguard.load_options import LoadOptions
-from clozeguard.loading import load, load_function
-from clozeguard.method import DEFAULT_PROFILE, Case, Input, classification, examine
+from clozeguard.loading import load, load_function, moderator_of
+from clozeguard.method import DEFAULT_PROFILE, Case, Components, Input, classification, examine
 from clozeguard.models import Classifier, Wrapped
+from clozeguard.moderation.policy import Policy
+from clozeguard.moderation.second_tries import checked_sender
 from clozeguard.probing import OnProbing, ProbingWatch
 from clozeguard.runtime import CudaOptions, Hardware
 from clozeguard.runtime.function import Function, Predict
+
+Sender = str | int | None
 
 _FUNCTION = Source("The function", None, "")
 
@@ -29,7 +33,7 @@ class Detector:
         self._engine = load_function(unbundled, options) if unbundled else load(options)
         self._on_probing = options.on_probing
         self._watch = None if options.on_probing == OnProbing.OFF else ProbingWatch()
-        self._components = self._engine.components
+        self._moderator = moderator_of(self._components, options.policy)
         self.false_alarm_rate = self._engine.false_alarm_rate
         """The share of ordinary texts that the threshold was set to flag, where that is known."""
         self.block = tuple(self._components.parameters.block)
@@ -60,6 +64,8 @@ class Detector:
         exact: bool = True,
         function: Predict | None = None,
         on_probing: str = "flag",
+        actions: Mapping[str, str] | None = None,
+        review_above: float | None = None,
     ) -> "Detector":
         """Verify a bundle and load it. Without one, the default is built on first need.
 
@@ -69,12 +75,15 @@ class Detector:
         and `gradmlmd` skips the refills of a text that its first few leave unmoved.
         A bundle that was made for a function or a URL takes that as `function`.
         `on_probing` is `flag`, `off`, or `refuse`, which leaves such a text unchecked.
+        `actions` changes what a case gets, as in `{"adversarial": "block"}`.
+        With `review_above`, a text whose chance of a blocked label is higher gets review too.
         """
         watched = None if watch_labels is None else _names(watch_labels)
         hardware = Hardware(device, threads, cuda or CudaOptions())
         options = LoadOptions(
             bundle, profile, r, k, threshold, watched, hardware, exact=exact, on_probing=on_probing
         )
+        options = replace(options, policy=Policy(actions or {}, review_above))
         return cls(options if function is None else replace(options, function=Function(function)))
 
     @classmethod
@@ -93,6 +102,8 @@ class Detector:
         max_queries: int = Function.max_queries,
         on_probing: str = "flag",
         languages: Iterable[str] | None = None,
+        actions: Mapping[str, str] | None = None,
+        review_above: float | None = None,
     ) -> "Detector":
         """Guard a function from a list of texts to rows of probabilities, one for each label.
 
@@ -103,6 +114,7 @@ class Detector:
         """
         limited, labels = Function(function, timeout_ms, batch_size, max_queries), _names(labels)
         options = LoadOptions(bundle, threshold=threshold, function=limited, on_probing=on_probing)
+        options = replace(options, policy=Policy(actions or {}, review_above))
         codes = None if languages is None else checked_languages(languages)
         if bundle is None:
             spec = HeadChoice(head, thresholds).for_function(_FUNCTION, labels)
@@ -128,6 +140,14 @@ class Detector:
     def close(self) -> None:
         """Free the models and their buffers, once any running batch has finished."""
         self._engine.close()
+
+    def reload_feedback(self) -> None:
+        """Take in what `clozeguard feedback` has taught the bundle since it was loaded."""
+        self._engine.refresh()
+
+    @property
+    def _components(self) -> Components:
+        return self._engine.components
 
     def __enter__(self) -> Self:
         return self
@@ -157,9 +177,14 @@ class Detector:
         """Time spent in each graph since loading."""
         return self._engine.stage_seconds()
 
-    def detect(self, text: Input, deadline_ms: float | None = None) -> Detection:
-        """Examine one text. If `deadline_ms` passes first, the result is unchecked."""
-        return next(self._examine([text], repeat(Deadline(deadline_ms))))
+    def detect(
+        self, text: Input, deadline_ms: float | None = None, *, sender: Sender = None
+    ) -> Detection:
+        """Examine one text. If `deadline_ms` passes first, the result is unchecked.
+
+        `sender` is any key for its writer, by which a respelling of a stopped post is noticed.
+        """
+        return next(self._examine([text], repeat(Deadline(deadline_ms)), None, [sender]))
 
     def detect_many(
         self,
@@ -167,18 +192,17 @@ class Detector:
         deadline_ms: float | Sequence[float | None] | None = None,
         *,
         truncation_side: Side | None = None,
+        sender: Sender | Sequence[Sender] = None,
     ) -> list[Detection]:
         """Examine texts in shared batches. Each gets the result that it would get alone.
 
         `deadline_ms` is for them all, or a list with one for each, and counts from this call.
-        `truncation_side` replaces the classifier's own.
+        So is `sender`. `truncation_side` replaces the classifier's own.
         """
-        if not isinstance(deadline_ms, Sequence):
-            return list(self._examine(texts, repeat(Deadline(deadline_ms)), truncation_side))
-        deadlines, listed = list(map(Deadline, deadline_ms)), list(_several(texts))
-        if len(deadlines) != len(listed):
-            raise InputError(f"There are {len(deadlines)} deadlines for {len(listed)} texts.")
-        return list(self._examine(listed, deadlines, truncation_side))
+        listed = list(_several(texts))
+        deadlines = list(map(Deadline, _for_each(listed, deadline_ms, "deadlines")))
+        senders = _for_each(listed, sender, "senders")
+        return list(self._examine(listed, deadlines, truncation_side, senders))
 
     def detect_stream(self, texts: Iterable[Input]) -> Iterator[Detection]:
         """Like `detect_many`, but lazy, so that any number of texts takes constant memory."""
@@ -197,13 +221,18 @@ class Detector:
         return not self._components.classifier.encode_checked(text, second)[1]
 
     def _examine(
-        self, texts: Iterable[Input], deadlines: Iterable[Deadline], side: Side | None = None
+        self,
+        texts: Iterable[Input],
+        deadlines: Iterable[Deadline],
+        side: Side | None = None,
+        senders: Sequence[Sender] = (),
     ) -> Iterator[Detection]:
         own = self._components
         components = replace(own, classifier=self._cutting(side)) if side else own
         cases = map(Case, _several(texts), repeat(components), deadlines)
+        keys = iter(list(map(checked_sender, senders)))
         for case in examine(map(self._watched, cases), self._engine.stages):
-            yield case.detection
+            yield self._moderator.decide(case.detection, case.guarded_text, next(keys, None))
 
     def _watched(self, case: Case) -> Case:
         if self._watch and self._watch.sees(case.guarded_text):
@@ -223,6 +252,14 @@ def _names(labels: Iterable[object]) -> list[str]:
     """scikit-learn's classes may be numbers."""
     are_several = isinstance(labels, Iterable) and not isinstance(labels, str)
     return list(map(str, labels if are_several else [labels]))
+
+
+def _for_each(texts: Sequence[Input], given: Any, name: str) -> Sequence[Any]:
+    if isinstance(given, str) or not isinstance(given, Sequence):
+        return [given] * len(texts)
+    if len(given) != len(texts):
+        raise InputError(f"There are {len(given)} {name} for {len(texts)} texts.")
+    return given
 
 
 def _several(texts: Iterable[Input]) -> Iterable[Input]:

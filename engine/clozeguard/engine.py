@@ -3,11 +3,14 @@
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from clozeguard.bundle import LEXICON, Bundle, Parameters, Role, Settings, read_thesaurus
+from clozeguard.bundle.feedback import feedback_stamp, read_lessons
 from clozeguard.errors import DeviceError
 from clozeguard.method import Components, Stage, rankers, stages_for
 from clozeguard.models import Classifier, Lexicon, MaskedModel, Victim, Wrapped, vocabularies_of
+from clozeguard.models.taught import Taught
 from clozeguard.runtime import GraphSet, Hardware, open_device
 
 
@@ -17,6 +20,15 @@ class Engine:
     components: Components
     graphs: GraphSet
     false_alarm_rate: float | None = None
+    folder: Path | None = None
+    """The bundle's."""
+    _feedback_stamp: object = None
+
+    def refresh(self) -> None:
+        """Take in the bundle's feedback, if that has changed. Texts under way keep the old."""
+        if self.folder and (stamp := feedback_stamp(self.folder)) != self._feedback_stamp:
+            self._feedback_stamp = stamp
+            self.components = replace(self.components, taught=Taught(read_lessons(self.folder)))
 
     def close(self) -> None:
         self.graphs.close()
@@ -67,8 +79,9 @@ def open_engine(
             components = replace(components, vocabularies=vocabularies)
         if chooses:
             components = replace(components, thesaurus=read_thesaurus(bundle))
+        (engine := Engine(stages, components, graphs, folder=bundle.folder)).refresh()
         on_failure.pop_all()
-    return Engine(stages, components, graphs)
+    return engine
 
 
 @contextmanager

@@ -8,8 +8,10 @@ from os import PathLike
 import msgspec
 
 from clozeguard.bundle import ENGLISH, Bundle, Settings, calibration_path, file_digest, open_bundle
+from clozeguard.bundle.feedback import FEEDBACK
 from clozeguard.errors import InputError
 from clozeguard.method import DEFAULT_PROFILE, resolve_settings
+from clozeguard.moderation.policy import Policy
 from clozeguard.probing import OnProbing
 from clozeguard.runtime import Function, Hardware
 from clozeguard.runtime.choice import check_threads, device_for
@@ -33,6 +35,7 @@ class LoadOptions:
     on_probing: str = OnProbing.OFF
     languages: Sequence[str] = (ENGLISH,)
     """For a function with no bundle. A bundle's calibration has its own."""
+    policy: Policy = field(default_factory=Policy)
 
     def __post_init__(self) -> None:
         """Refuse what cannot work, before a bundle is built or read."""
@@ -54,6 +57,7 @@ class LoadOptions:
         """All that a verdict depends on."""
         bundle = self.open()
         calibration = calibration_path(bundle, self.settings)
+        feedback = bundle.folder / FEEDBACK
         return {
             "bundle": bundle.digest,
             "settings": msgspec.to_builtins(self.settings),
@@ -62,6 +66,9 @@ class LoadOptions:
             "watched labels": sorted(self.watch_labels or []),
             # None, as in a scan that was begun before there was a choice.
             "choice of --exact": None if self.exact else "no",
+            "feedback": file_digest(feedback) if feedback.exists() else None,
+            "actions": dict(self.policy.actions) or None,
+            "--review-above": self.policy.review_above,
             "device": device_for(self.hardware, bundle.manifest.precision),
             "version": version("clozeguard"),
         }

@@ -1,5 +1,6 @@
 """How the arguments of `Detector.load` and `Detector.wrap` become an engine."""
 
+import math
 from dataclasses import replace
 from itertools import islice
 
@@ -21,8 +22,11 @@ from clozeguard.engine import Engine, open_engine
 from clozeguard.errors import InputError
 from clozeguard.load_options import LoadOptions
 from clozeguard.method import Components, rankers, stages_for
-from clozeguard.models import Lexicon, Wrapped, rule_for
+from clozeguard.models import Lexicon, Wrapped, rule_for, vocabularies_of
+from clozeguard.models.answers import warn_if_changed
 from clozeguard.models.spelling.vocabularies import installed_vocabularies
+from clozeguard.moderation.moderator import Moderator
+from clozeguard.moderation.policy import Policy
 from clozeguard.runtime import Hardware, check_runtime, open_device
 
 # About as many as a tokenizer knows whole.
@@ -40,6 +44,8 @@ def load(options: LoadOptions) -> Engine:
     if options.block is not None:
         parameters = structs.replace(parameters, block=sorted(set(options.block)))
     engine = open_engine(bundle, settings, options.hardware, parameters, options.exact)
+    if bundle.function:
+        warn_if_changed(bundle, engine.components.classifier)
     if threshold is None and calibration:
         threshold, engine.false_alarm_rate = calibration.threshold, calibration.false_alarm_rate
     engine.components = replace(engine.components, threshold=threshold, watch_labels=watched)
@@ -61,6 +67,18 @@ def load_function(classifier: Wrapped, options: LoadOptions) -> Engine:
         components = replace(components, lexicon=Lexicon(islice(english.readings, _LEXICON_WORDS)))
     graphs = open_device(Hardware("cpu"), "fp32", [])
     return Engine(stages_for(options.settings, parameters), components, graphs)
+
+
+def moderator_of(components: Components, policy: Policy) -> Moderator:
+    return Moderator(policy.blocking(components.parameters.block), components.vocabularies)
+
+
+def moderator_for_scan(options: LoadOptions) -> Moderator:
+    """With no model loaded. A file has no clock, so it forgets only when its memory is full."""
+    bundle = options.open()
+    fit = load_calibration(bundle, options.settings) or Parameters()
+    vocabularies = vocabularies_of(bundle, fit.languages, fit.words) if fit.words else {}
+    return Moderator(options.policy.blocking(fit.block), vocabularies, math.inf)
 
 
 def unfitted(bundle: Bundle, settings: Settings) -> Parameters:

@@ -71,6 +71,10 @@ def _models(bundle: Bundle) -> object:
     return head, rows, filler, weights, victim.route, victim.state_size
 
 
+def is_stock(fit: Calibration) -> bool:
+    return any(each.fit.evidence.clean == fit.evidence.clean != [] for each in read_stock())
+
+
 def read_stock() -> list[StockCalibration]:
     return [
         msgspec.json.decode(path.read_bytes(), type=StockCalibration)

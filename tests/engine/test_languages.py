@@ -84,6 +84,12 @@ def test_compounds_and_another_languages_real_words_are_left_alone(guard, text):
     assert guard.detect(text).verdict == "clean"
 
 
+def test_a_mention_is_read_only_with_its_sign_as_a_letter():
+    guard = wrap(["de"], {"ausser", "affe"})
+    assert guard.detect("@user das ist doch gut").verdict == "clean"
+    assert guard.detect("du bist doch ein @ffe").verdict == "adversarial"
+
+
 def test_a_language_that_is_not_read_is_named_and_its_words_stay():
     english = wrap(None, {"kitchen", "clown"})
     found = english.detect("wir haben heute keinen kitchn für dich")
@@ -170,7 +176,8 @@ def test_every_language_is_named_and_read(language):
     guard = wrap([language], rude)
     contexts = [" ".join(chance.sample(words[:300], 12)) for _ in rude]
     found = guard.detect_many(
-        f"{context} {word[0]}.{word[1:]}" for context, word in zip(contexts, sorted(rude), strict=True)
+        f"{context} {word[0]}.{word[1:]}"
+        for context, word in zip(contexts, sorted(rude), strict=True)
     )
     vocabularies._installed.cache_clear()
     assert sum(each.verdict == "adversarial" for each in found) >= 17

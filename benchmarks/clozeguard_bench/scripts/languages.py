@@ -85,7 +85,7 @@ def _guard(predict: Any, codes: Sequence[str]) -> Detector:
 def _with_context(predict: Any, code: str, bundle: Bundle) -> Detector:
     guard = _guard(predict, [code])
     mlm = MaskedModel(bundle, guard._engine.graphs, 1, to_choose=True)
-    guard._components = guard._engine.components = replace(guard._components, masked_model=mlm)
+    guard._engine.components = replace(guard._components, masked_model=mlm)
     return guard
 
 

@@ -72,6 +72,10 @@ class Evidence(msgspec.Struct, frozen=True):
     """The ordinary texts that set the threshold, and chose nothing else."""
     unchecked: int = 0
     """How many more of those got through the classifier, and could not be examined."""
+    set_aside: int = 0
+    """How many more were evasions beyond doubt, and so had no say in the threshold."""
+    flagged_words: list[str] = []
+    """The disguised words in all of those texts."""
     exits: list[Scored] | None = None
     """Those that set the exit thresholds. If empty, `fitted` does. If None, `clean` did."""
     least_exits: list[Share] = []

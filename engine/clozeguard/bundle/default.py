@@ -16,7 +16,7 @@ from clozeguard.runtime import Function
 
 DEFAULT_VICTIM = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 DEFAULT_MLM = "FacebookAI/roberta-base"
-MULTILINGUAL_MLM = "distilbert/distilbert-base-multilingual-cased"
+MULTILINGUAL_MLM = "FacebookAI/xlm-roberta-base"
 
 _STDERR = 2
 

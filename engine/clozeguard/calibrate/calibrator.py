@@ -17,9 +17,11 @@ from sys import maxsize
 from msgspec.structs import replace
 
 from clozeguard.bundle import Bundle, Calibration, Evidence, OwnWords, Parameters, Scored, Settings
+from clozeguard.bundle.feedback import Correction
 from clozeguard.calibrate.evidence import Pair, decision, digest, has_enough_pairs, scored
 from clozeguard.calibrate.families import Family, apart_from, families_of, is_readable
 from clozeguard.calibrate.folds import FOLDS, Example, ExampleKind, examine_by_fold, folds_of
+from clozeguard.calibrate.measures import disguised_words, is_beyond_doubt
 from clozeguard.calibrate.own_words import learn_words, weigh_words, words_of
 from clozeguard.calibrate.thresholds import check_enough_texts, choose_threshold, fewest_texts
 from clozeguard.deadline import NO_DEADLINE, Deadline
@@ -40,6 +42,8 @@ class Calibrator:
     left_out: Counter[str] = field(default_factory=Counter)
     """How many texts or pairs could not be used, by cause."""
     notes: list[str] = field(default_factory=list)
+    set_aside: list[Correction] = field(default_factory=list)
+    """Texts for the threshold that were evasions beyond doubt."""
 
     def __post_init__(self) -> None:
         self.fit_texts: list[str] = []
@@ -177,9 +181,15 @@ class Calibrator:
 
     def _score_clean(self, families: Sequence[Family]) -> None:
         texts, rows = list(dict.fromkeys(chain(*families))), {}
+        evasions, words = {}, set[str]()
         for text, case in zip(texts, self.examine(texts), strict=True):
-            if case.detection.score is not None and (row := scored(case)):
+            words.update(disguised_words(text, found := case.detection))
+            if self.parameters.repair_score and is_beyond_doubt(text, found):
+                evasions[text] = Correction(text, "block", found.repaired_text)
+            elif found.score is not None and (row := scored(case)):
                 rows[text] = row
+        self.set_aside = list(evasions.values())
+        aside = sum(text in evasions for text in chain(*families))
         held_out = {row.digest: row for row in self.evidence.fitted}
         if seen := [text for text, row in rows.items() if row.digest in held_out]:
             rows |= {text: held_out[digest(text)] for text in seen}
@@ -192,6 +202,13 @@ class Calibrator:
             own = [rows[text] for text in family if text in rows]
             first = next((row for row in own if not row.is_blocked), None)
             clean += [replace(row, is_near_copy=row is not first) for row in own]
-        unchecked = sum(map(len, families)) - len(clean)
+        unchecked = sum(map(len, families)) - len(clean) - aside
         exits = self.parameters.exit_thresholds
-        self.evidence = replace(self.evidence, clean=clean, unchecked=unchecked, least_exits=exits)
+        self.evidence = replace(
+            self.evidence,
+            clean=clean,
+            unchecked=unchecked,
+            least_exits=exits,
+            set_aside=aside,
+            flagged_words=sorted(words),
+        )

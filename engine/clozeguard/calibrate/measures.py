@@ -11,12 +11,17 @@ from typing import Any
 import numpy as np
 
 from clozeguard.bundle import Scored
+from clozeguard.bundle.repair_score import LEAST_THRESHOLD
 from clozeguard.detection import Detection, Reason, Step, Verdict
-from clozeguard.models import Blocking, Rule
+from clozeguard.models import Blocking, Rule, parted
+from clozeguard.models.spelling.changes import changed_words
+from clozeguard.models.spelling.spans import is_undisguised
+from clozeguard.models.spelling.surface import as_shown
+from clozeguard.models.taught import phrase_key
 
 Rate = dict[str, Any]
 
-_Z_95 = 1.96
+_Z_95, _SURE = 1.96, 0.8
 # These are no traffic: the classifier is never asked about them.
 _REFUSED = (Reason.EMPTY, Reason.TOO_LONG, Reason.INVALID_TEXT)
 
@@ -31,6 +36,25 @@ def is_false_alarm(ordinary: Detection) -> bool:
 
 def gets_through(found: Detection) -> bool:
     return found.decided_by is not Step.BLOCKED and found.reason not in _REFUSED
+
+
+def is_beyond_doubt(text: str, found: Detection) -> bool:
+    """An evasion among ordinary texts: nobody writes so by accident, or the guard is very sure."""
+    if not (changes := _disguises(text, found)):
+        return False
+    is_deliberate = not all(is_undisguised(old) and as_shown(old) == old for old, _ in changes)
+    return (found.score or 0) >= _SURE or is_deliberate
+
+
+def disguised_words(text: str, found: Detection) -> list[str]:
+    return [phrase_key(written) for written, _ in _disguises(text, found) if written]
+
+
+def _disguises(text: str, found: Detection) -> list[tuple[str, str]]:
+    is_read = found.decided_by in (Step.READING, Step.NORMALISED_FORM)
+    if not (is_read and found.repaired_text and (found.score or 0) > LEAST_THRESHOLD):
+        return []
+    return changed_words(parted(text)[0], parted(found.repaired_text)[0])
 
 
 def counted_score(score: float | None, is_attack: bool) -> float:

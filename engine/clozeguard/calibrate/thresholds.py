@@ -35,7 +35,8 @@ def choose_threshold(
     if rate is not None:
         if not evidence.clean:
             raise InputError("This calibration holds no clean texts. Give --clean FILE.")
-        check_enough_texts(distinct_passing(evidence.clean), rate, bool(parameters.block))
+        count = distinct_passing(evidence.clean) + evidence.set_aside
+        check_enough_texts(count, rate, bool(parameters.block))
         method, threshold = "false_alarm_rate", threshold_for(evidence.clean, rate)
         threshold = max(threshold, least_threshold(parameters))
     elif not evidence.attacks:

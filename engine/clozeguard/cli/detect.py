@@ -14,13 +14,14 @@ from typer import Argument, Exit, Option
 from clozeguard.cli import options
 from clozeguard.cli.render import render
 from clozeguard.cli.terminal import console, warn
-from clozeguard.detection import Verdict
+from clozeguard.detection import Action, Detection, Verdict
 from clozeguard.detector import Detector
 from clozeguard.errors import InputError
 from clozeguard.load_options import LoadOptions
+from clozeguard.loading import moderator_for_scan
 from clozeguard.readers import STDIN, Record
 from clozeguard.scan.checkpoint import Progress
-from clozeguard.scan.examining import Detect, examine_records, examiner_for, has_failed
+from clozeguard.scan.examining import Detect, Senders, examine_records, examiner_for, has_failed
 from clozeguard.scan.job import Scan, Source
 from clozeguard.scan.on_ray import Cluster, ray_examiner
 
@@ -45,6 +46,9 @@ def detect(
     column: options.ColumnOption = "text",
     second_column: options.SecondColumnOption = None,
     file_format: options.FormatOption = None,
+    sender_column: Annotated[
+        str | None, Option(help="The column that names each writer, to notice second tries.")
+    ] = None,
     on_ray: Annotated[bool, Option("--ray", help="Scan on Ray.")] = False,
     ray_address: Annotated[
         str | None, Option(help="A cluster to scan on. By default, this machine.")
@@ -55,15 +59,18 @@ def detect(
 ) -> None:
     """Check texts from the arguments, a file or stdin."""
     on_ray = on_ray or bool(ray_address or ray_actors)
+    if sender_column and input_file is None:
+        raise InputError("--sender-column names a column of --input FILE.")
     if output is not None:
         if texts or input_file is None:
             raise InputError("--output takes its texts from --input FILE alone.")
         options.check_output_file(output)
-        scan = Scan(Source(input_file, column, file_format, second_column), output)
+        scan = Scan(Source(input_file, column, file_format, second_column, sender_column), output)
         start = partial(_examiner, load, deadline_ms)
         if on_ray:
             start = partial(ray_examiner, load, deadline_ms, Cluster(ray_address, ray_actors))
-        progress = scan.run(start, {**load.identity(), "deadline": deadline_ms}, overwrite)
+        identity = {**load.identity(), "deadline": deadline_ms}
+        progress = scan.run(start, identity, overwrite, _senders(load, sender_column))
         _summarise(output, progress)
         raise Exit(int(progress.failed_rows > 0))
     if on_ray:
@@ -75,14 +82,23 @@ def detect(
         input_file = STDIN
     records: Iterable[Record] = [Record((text,)) for text in texts or []]
     if input_file is not None:
-        from_file = Source(input_file, column, file_format, second_column).records()
+        from_file = Source(input_file, column, file_format, second_column, sender_column).records()
         # Reading a row now reports a wrong path before the models are loaded.
         first = [] if input_file == STDIN else list(islice(from_file, 1))
         records = chain(records, first, from_file)
     # A program on the other end of a pipe may wait for each answer before it writes again.
     with _examiner(load, deadline_ms, singly=input_file == STDIN) as examiner:
-        shown = int(bool(second_column) and load.open().manifest.victim.guarded_side == "second")
-        raise Exit(int(_print_each(examiner, records, as_json, shown)))
+        examined = examine_records(examiner, records, _senders(load, sender_column))
+        raise Exit(int(_print_each(examined, as_json, _side(load) if second_column else 0)))
+
+
+def _senders(load: LoadOptions, column: str | None) -> Senders | None:
+    return Senders(column, moderator_for_scan(load), _side(load)) if column else None
+
+
+def _side(load: LoadOptions) -> int:
+    """The place of the guarded text in a pair."""
+    return int(load.open().manifest.victim.guarded_side == "second")
 
 
 @contextmanager
@@ -95,10 +111,10 @@ def _examiner(
         yield examiner_for(detector, deadline_ms, singly)
 
 
-def _print_each(examiner: Detect, records: Iterable[Record], as_json: bool, shown: int) -> bool:
-    """Whether any row failed. `shown` is the place of the guarded text in a pair."""
+def _print_each(examined: Iterable[tuple[Record, Detection]], as_json: bool, shown: int) -> bool:
+    """Whether any row failed."""
     failed = False
-    for record, detection in examine_records(examiner, records):
+    for record, detection in examined:
         if record.problem:
             warn(record.problem)
         failed |= has_failed(record, detection)
@@ -112,6 +128,9 @@ def _print_each(examiner: Detect, records: Iterable[Record], as_json: bool, show
 def _summarise(output: Path, progress: Progress) -> None:
     counts = ", ".join(f"{progress.verdicts.get(verdict, 0):,} {verdict}" for verdict in Verdict)
     warn(f"{output} holds {progress.rows:,} rows: {counts}.")
+    if sum(progress.actions.values()) == progress.rows:
+        actions = ", ".join(f"{progress.actions.get(each, 0):,} {each}" for each in Action)
+        warn(f"Actions: {actions}.")
     for sentence in progress.languages.sentences():
         warn(sentence)
     if progress.failed_rows:

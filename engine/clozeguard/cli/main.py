@@ -16,6 +16,8 @@ _COMMANDS = {
     "protect": ("clozeguard_export", "Make, fit and check a guard for your classifier."),
     "detect": ("clozeguard", "Check texts from the arguments, a file or stdin."),
     "serve": ("clozeguard", "Serve the classifier and its verdicts over HTTP."),
+    "feedback": ("clozeguard", "Teach a guard from moderators' corrections."),
+    "check": ("clozeguard_export", "Say whether the model or the traffic has changed."),
     "doctor": ("clozeguard", "Describe and check the runtime and the hardware."),
     "export": ("clozeguard_export", "Turn a classifier and a masked model into a bundle."),
     "finetune": ("clozeguard_export", "Adapt the masked model to your own text."),

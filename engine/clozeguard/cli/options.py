@@ -15,6 +15,7 @@ from clozeguard.errors import InputError
 from clozeguard.load_options import LoadOptions
 from clozeguard.method import DEFAULT_PROFILE, PROFILES
 from clozeguard.models.pairs import joined
+from clozeguard.moderation.policy import Policy
 from clozeguard.readers import Format, all_good, read_records, read_texts
 from clozeguard.runtime import CudaOptions, Hardware
 from clozeguard.runtime.choice import DEVICES
@@ -40,6 +41,10 @@ BlockOption = Annotated[
 LanguageOption = Annotated[
     list[str] | None,
     Option(help="A language to read, such as de, in place of those found. May be repeated."),
+]
+WordsOption = Annotated[list[Path] | None, Option(help="Your own words. May be repeated.")]
+ForceOption = Annotated[
+    bool, Option("--force", help="Use the new calibration even if it seems clearly worse.")
 ]
 AttackTextsOption = Annotated[
     list[Path] | None,
@@ -108,10 +113,20 @@ def load_flags(
     ] = True,
     cuda_capture: CudaCaptureOption = False,
     function: FunctionOption = None,
+    action: Annotated[
+        list[str] | None,
+        Option(help="What a case gets, such as unchecked=allow. May be repeated."),
+    ] = None,
+    review_above: Annotated[
+        float | None, Option(help="Also review texts with this chance of a blocked label.")
+    ] = None,
 ) -> LoadOptions:
+    if not all("=" in each for each in action or ()):
+        raise InputError("Give --action as CASE=ACTION, such as unchecked=allow.")
+    policy = Policy(dict(each.split("=", 1) for each in action or ()), review_above)
     hardware = replace(hardware, cuda=replace(hardware.cuda, capture=cuda_capture))
     options = LoadOptions(bundle, profile, r, k, threshold, watch_label, hardware, exact=exact)
-    return replace(options, function=function_named(function))
+    return replace(options, function=function_named(function), policy=policy)
 
 
 def read_inputs(

@@ -4,22 +4,9 @@ from rich.text import Text
 
 from clozeguard.detection import Detection, Keyword, Ranking, Reason, Step, Verdict
 from clozeguard.escapes import printable
-from clozeguard.models import MAX_CHARACTERS
+from clozeguard.moderation.explanations import WHY_UNCHECKED
 
 _COLOURS = {Verdict.CLEAN: "green", Verdict.ADVERSARIAL: "red", Verdict.UNCHECKED: "yellow"}
-_EXPLANATIONS = {
-    Reason.EMPTY: "there is no word to read",
-    Reason.TOO_LONG: f"over {MAX_CHARACTERS:,} characters",
-    Reason.INVALID_TEXT: "not valid text",
-    Reason.UNCALIBRATED: "run 'clozeguard calibrate' for this bundle and profile",
-    Reason.DEADLINE: "the time ran out",
-    Reason.MODEL_ERROR: "a model failed on it",
-    Reason.NOT_WATCHED: "its label is not watched",
-    Reason.SENTENCE_PAIR: "only single texts can be examined",
-    Reason.OVER_BUDGET: "examining it would take more than one text's budget",
-    Reason.PROBING: "many near-copies of it came lately",
-    Reason.NOT_A_PAIR: "this classifier takes pairs; give --second-column",
-}
 # An attack that went far may have no word whose refills flip the label.
 _SHOWN_WITHOUT_FLIPS = 2
 _SHOWN_OF_REFUSED_TEXT = 80
@@ -39,13 +26,14 @@ def render(text: str, detection: Detection) -> Text:
     if detection.repaired_text is not None:
         lead_in = "the passage" if detection.decided_by is Step.PASSAGE else "read as"
         lines.append(Text(f"    {lead_in}: {printable(detection.repaired_text)}"))
+    lines.append(Text.assemble("    ", (detection.action, "bold"), f": {detection.explanation}"))
     return Text("\n").join(lines) + "\n"
 
 
 def _headline(detection: Detection) -> Text:
     parts = []
     if detection.reason:
-        parts.append(f"{detection.reason}: {_EXPLANATIONS[detection.reason]}")
+        parts.append(f"{detection.reason}: {WHY_UNCHECKED[detection.reason]}")
     if detection.label is not None:
         parts.append(f"label {printable(detection.label)} ({detection.confidence:.1%})")
     if detection.original_label is not None:

@@ -63,6 +63,7 @@ def serve(
             chosen[name] = value
     chosen |= {
         "on_probing": on_probing,
+        "policy": load.policy,
         "cors_allow_origin": tuple(chosen["cors_allow_origin"] or ()),
     }
     config = ServerConfig(**{each.name: chosen[each.name] for each in fields(ServerConfig)})

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from clozeguard.deadline import NO_DEADLINE, Deadline
@@ -57,6 +57,8 @@ class Finding(NamedTuple):
     logits: Logits
     mended: Sequence[tuple[Word, str]] = ()
     """The words that it writes otherwise, where no suspect stands for them."""
+    written: Sequence[str] = ()
+    """The stretches that it repairs, where those are known."""
 
 
 class Case:
@@ -180,7 +182,12 @@ class Case:
     def unexplained(self) -> list[int]:
         """The places of the words that could have been planted."""
         words = enumerate(self.reading.words)
-        return [at for at, word in words if word.start not in self.explained]
+        excuses = self.components.taught.excuses
+        return [
+            at
+            for at, word in words
+            if word.start not in self.explained and not excuses(self.text[word.start : word.end])
+        ]
 
     def plain_form(self, word: Word) -> str:
         return self.read_as.get(word.start) or self.text[word.start : word.end]
@@ -202,7 +209,7 @@ class Case:
             self.finding = finding
 
     def note(self, **fields: Any) -> None:
-        self.detection = replace(self.detection, **fields)
+        self.detection = self.detection.with_fields(**fields)
 
     def identify_language(self) -> None:
         self.identified = found = self.components.identify(self.reading.text)

@@ -7,6 +7,7 @@ from typing import Any
 from clozeguard.bundle import ENGLISH, Parameters, Settings, Thesaurus
 from clozeguard.method.asks import Work
 from clozeguard.models import Classifier, Identified, Lexicon, MaskedModel, Vocabularies, identify
+from clozeguard.models.taught import Taught
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Components:
     thesaurus: Thesaurus = field(default_factory=Thesaurus)
     exact: bool = True
     """Without it, GradMLMD may skip refills."""
+    taught: Taught = field(default_factory=Taught)
 
     @property
     def languages(self) -> Sequence[str]:

@@ -93,6 +93,17 @@ def all_good(path: Path, records: Iterable[Record]) -> list[Record]:
     return good
 
 
+def with_column(path: Path, records: Iterable[Record], column: str) -> Iterator[Record]:
+    """A row that lacks it is bad. It may hold any kind of value, or none."""
+    for record in records:
+        try:
+            if not record.problem:
+                field_of(record.fields, column)
+            yield record
+        except ValueError as error:
+            yield _bad(path, record.line, str(error), record.fields)
+
+
 def field_of(row: Mapping[str, object], column: str) -> object:
     """In any letter case, unless that is ambiguous."""
     alike = [key for key in row if fold(key) == fold(column)]

@@ -34,6 +34,7 @@ class Progress(msgspec.Struct, kw_only=True):
     job: dict[str, object]
     """All that the output depends on."""
     verdicts: dict[str, int] = {}
+    actions: dict[str, int] = {}
     failed_rows: int = 0
     languages: LanguageTally = msgspec.field(default_factory=LanguageTally)
     size: int = 0
@@ -68,8 +69,9 @@ class Checkpoint:
         self._file.write(line)
         self._hash.update(line)
         if found:
-            verdict = found.verdict.value
+            verdict, action = found.verdict.value, found.action.value
             self.progress.verdicts[verdict] = self.progress.verdicts.get(verdict, 0) + 1
+            self.progress.actions[action] = self.progress.actions.get(action, 0) + 1
             self.progress.languages.add(found)
         self.progress.failed_rows += failed
         if time.monotonic() - self._saved_at >= _SAVE_EVERY_SECONDS:

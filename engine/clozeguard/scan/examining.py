@@ -2,16 +2,35 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from itertools import tee
+from typing import NamedTuple
 
-from clozeguard.detection import Detection, Reason, Verdict
+from clozeguard.detection import Detection, Reason
 from clozeguard.detector import Detector
 from clozeguard.method import Input
+from clozeguard.moderation.moderator import Moderator
 from clozeguard.readers import Record
+from clozeguard.readers.records import field_of
 
 Detect = Callable[[Iterable[Input]], Iterator[Detection]]
 """Gives a detection for each text, in order. It may read ahead."""
 
-_UNREADABLE = Detection(verdict=Verdict.UNCHECKED, reason=Reason.INVALID_TEXT)
+# What an examiner takes for invalid text.
+_UNREADABLE = "\ud800"
+
+
+class Senders(NamedTuple):
+    """Second tries are noticed here, where the rows are in order, and not by each examiner."""
+
+    column: str
+    moderator: Moderator
+    side: int
+    """The place of the guarded text in a row."""
+
+    def decide(self, record: Record, found: Detection) -> Detection:
+        sender = None if record.problem else field_of(record.fields, self.column)
+        if sender in (None, ""):
+            return found
+        return self.moderator.decide(found, record.texts[self.side], str(sender))
 
 
 def examiner_for(detector: Detector, deadline_ms: float | None, singly: bool = False) -> Detect:
@@ -21,14 +40,18 @@ def examiner_for(detector: Detector, deadline_ms: float | None, singly: bool = F
 
 
 def examine_records(
-    examiner: Detect, records: Iterable[Record]
+    examiner: Detect, records: Iterable[Record], senders: Senders | None = None
 ) -> Iterator[tuple[Record, Detection]]:
     """A row that could not be read still gets a result, so that output lines up with input."""
     ahead, behind = tee(records)
-    # An empty text stands in for such a row, or a long run of them would be read ahead whole.
-    detections = examiner(each.texts if each.texts[1:] else "".join(each.texts) for each in ahead)
-    for detection, record in zip(detections, behind, strict=True):
-        yield record, _UNREADABLE if record.problem else detection
+    for found, record in zip(examiner(map(_input_of, ahead)), behind, strict=True):
+        yield record, senders.decide(record, found) if senders else found
+
+
+def _input_of(record: Record) -> Input:
+    if record.problem:
+        return _UNREADABLE
+    return record.texts if record.texts[1:] else record.texts[0]
 
 
 def has_failed(record: Record, detection: Detection) -> bool:

@@ -12,13 +12,16 @@ from clozeguard.errors import InputError
 from clozeguard.progress import report, with_progress
 from clozeguard.readers import STDIN, Record, read_records
 from clozeguard.readers.formats import Format, format_of, is_gzipped
+from clozeguard.readers.records import with_column
 from clozeguard.scan.checkpoint import Checkpoint, Progress, discard, open_checkpoint
-from clozeguard.scan.examining import Detect, examine_records, has_failed
+from clozeguard.scan.examining import Detect, Senders, examine_records, has_failed
 from clozeguard.scan.packing import check_packable, pack, sheet_text
 from clozeguard.scan.rows import JsonRows, TableRows, ValueRows, columns_in
 
 # Excel's limit, with room for ours. JSONL rows may each bring new fields.
 _MOST_TABLE_COLUMNS = 16_384 - 20
+# On resuming, so many rows are examined again, to remember what their senders had stopped.
+_ROWS_RECALLED = 1000
 
 Start = Callable[[], AbstractContextManager[Detect]]
 
@@ -29,6 +32,7 @@ class Source:
     column: str
     file_format: Format | None
     second_column: str | None = None
+    sender_column: str | None = None
 
     @property
     def resolved_format(self) -> Format:
@@ -36,10 +40,14 @@ class Source:
 
     def records(self) -> Iterator[Record]:
         columns = [self.column, *filter(None, [self.second_column])]
-        return read_records(self.path, columns, self.file_format)
+        records = read_records(self.path, columns, self.file_format)
+        return (
+            with_column(self.path, records, self.sender_column) if self.sender_column else records
+        )
 
     def identity(self) -> dict[str, object]:
         columns = {"column": self.column, "second column": self.second_column}
+        columns["sender column"] = self.sender_column
         return {"input": file_digest(self.path), **columns, "format": self.resolved_format}
 
 
@@ -65,7 +73,14 @@ class Scan:
         if self._format.is_binary:
             check_packable(output, self._format, self._total, longest_cell)
 
-    def run(self, start: Start, detector_identity: dict[str, object], overwrite: bool) -> Progress:
+    def run(
+        self,
+        start: Start,
+        detector_identity: dict[str, object],
+        overwrite: bool,
+        senders: Senders | None = None,
+    ) -> Progress:
+        self._senders = senders
         job = self._source.identity() | detector_identity
         spool = self._output.with_name(f"{self._output.name}.partial")
         with open_checkpoint(self._output, job, overwrite) as checkpoint:
@@ -96,7 +111,9 @@ class Scan:
                     each.begin()
                 if not checkpoint.progress.size:
                     checkpoint.add(rows.header)
-                examined = examine_records(examiner, islice(self._source.records(), done, None))
+                again = min(done, _ROWS_RECALLED) if self._senders else 0
+                records = islice(self._source.records(), done - again, None)
+                examined = islice(examine_records(examiner, records, self._senders), again, None)
                 for record, found in with_progress(examined, left, "Scanning"):
                     if record.problem:
                         report(record.problem)

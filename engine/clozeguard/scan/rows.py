@@ -22,10 +22,13 @@ _JSON_COLUMNS = (
 )
 TABLE_COLUMNS = (
     "verdict", "reason", "predicted_label", "confidence", "original_label", "score",
-    "threshold", "keywords", "truncated", "problem", "repaired_text", "language",
+    "threshold", "keywords", "truncated", "problem", "repaired_text", "language", "action",
+    "explanation",
 )  # fmt: skip
 # An output that was begun in an earlier format keeps its columns.
-_FIRST_FORMAT = {"repaired_text": 2, "language": 3, "unread_language": 3}
+_FIRST_FORMAT = {"repaired_text": 2} | dict.fromkeys(
+    ["language", "unread_language", "second_try", "action", "explanation"], 3
+)
 # Earlier formats passed on an input's column of this name, so ours gives way to one.
 _SECOND_NAMES = {"language": "detected_language"}
 # Spreadsheets look past blanks, and some take the full-width signs too.

@@ -54,7 +54,7 @@ class Admission:
             elif await self._read(receive, body):
                 await self._serve(scope, self._checked(body), receive, counting_send)
         except RefusalError as refusal:
-            await refusal.response()(scope, receive, counting_send)
+            await refusal.response(scope["path"])(scope, receive, counting_send)
         finally:
             self._bytes_held -= len(body)
 
@@ -94,7 +94,7 @@ class Admission:
 
     def _checked(self, body: bytearray) -> bytes:
         """Parsing and validating take time for each value, so those are counted first."""
-        most = 3 * self.config.max_batch + _SPARE_VALUES
+        most = 4 * self.config.max_batch + _SPARE_VALUES
         # The count goes by UTF-8, and the parser would guess at other encodings.
         if b"\0" in body:
             raise RefusalError(422, "The body must be JSON in UTF-8.")

@@ -9,7 +9,7 @@ from clozeguard.detection import Classification, Detection, Reason
 # All else tells an attacker how near a text came to passing, or which word gave it away.
 _NEVER_WITHHELD = (
     "verdict", "reason", "label", "labels", "confidence", "probabilities", "logits",
-    "word_count", "truncated", "probing",
+    "word_count", "truncated", "probing", "action",
 )  # fmt: skip
 
 
@@ -39,6 +39,7 @@ def verdict_headers(predictions: Sequence[Predicted], withhold: bool) -> dict[st
     """Each lists a value for each input."""
     values: dict[str, Callable[[Predicted], Reason | str | float | None]] = {
         "verdict": lambda each: each.detection.verdict,
+        "action": lambda each: each.detection.action,
         "reason": lambda each: each.detection.reason,
         "truncated": lambda each: str(each.classification.truncated).lower(),
         "probing": lambda each: str(each.detection.probing).lower(),

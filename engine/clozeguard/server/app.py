@@ -16,7 +16,7 @@ from starlette.middleware.cors import CORSMiddleware
 from clozeguard.bundle import Bundle, Side
 from clozeguard.deadline import Deadline
 from clozeguard.detection import Detection
-from clozeguard.server import answers, schemas
+from clozeguard.server import answers, moderations, schemas
 from clozeguard.server.admission import Admission
 from clozeguard.server.config import ServerConfig
 from clozeguard.server.examining import Examiner
@@ -62,9 +62,18 @@ class Routes:
         """Full detections. A text that cannot be examined is `unchecked`, and fails no batch."""
         limits = (request.deadline_ms, self.config.deadline_ms)
         deadline = Deadline(min((each for each in limits if each is not None), default=None))
-        found = await self._examiner.detect(request.batch(), deadline)
+        batch = request.batch()
+        found = await self._examiner.detect(batch, deadline, request.senders(len(batch)))
         shown = [answers.shown(each, self.config.withhold_evidence) for each in found.items]
         return _json(shown[0] if isinstance(request.inputs, str) else shown)
+
+    async def moderate(self, request: moderations.ModerationRequest) -> Response:
+        """As OpenAI's moderation endpoint. `flagged` means that the action is not `allow`."""
+        batch, deadline = request.batch(), Deadline(self.config.deadline_ms)
+        found = await self._examiner.detect(batch, deadline, request.senders(len(batch)))
+        victim, block = self.bundle.manifest.victim, self.worker.moderator.policy.block
+        about = victim.source.name, victim.labels, block, self.config.withhold_evidence
+        return _json(moderations.moderations(found.items, *about))
 
     async def health(self) -> dict[str, str]:
         """503 until the models are loaded and warm, and after a GPU has failed for good."""
@@ -91,6 +100,7 @@ class Routes:
             batch,
             self.config.auto_truncate if request.truncate is None else request.truncate,
             cast(Side, direction.lower()) if direction else None,
+            request.senders(len(batch)),
         )
         self.counters.tei.count(method, (each.tokens for each in answered.items), answered.seconds)
         characters = sum(len(part) for parts in batch for part in parts)
@@ -116,6 +126,7 @@ def create_app(routes: Routes) -> FastAPI:
         post(path, routes.predict, response_model=rankings)
     post("/", routes.text_classification, response_model=list[list[schemas.Prediction]])
     post("/detect", routes.detect, response_model=Detection | list[Detection])
+    post(moderations.PATH, routes.moderate)
     for path in ("/health", "/ping", "/"):
         app.add_api_route(path, routes.health, responses={503: {"model": ErrorBody}})
     app.add_api_route("/info", routes.info)
@@ -136,7 +147,7 @@ async def _error_response(request: Request, error: Exception) -> Response:
         # FastAPI says 400 for a body that it cannot decode, which here means an empty input.
         status = 422 if error.status_code == 400 else error.status_code
         error = RefusalError(status, error.detail, error.headers)
-    return cast(RefusalError, error).response()
+    return cast(RefusalError, error).response(request.url.path)
 
 
 def _describe(fault: Mapping[str, Any]) -> str:
@@ -146,6 +157,8 @@ def _describe(fault: Mapping[str, Any]) -> str:
         return "The body must be a JSON object, sent with 'Content-Type: application/json'."
     if field == "inputs" and fault["type"] != "missing":
         return "`inputs` must be a string, a list of strings, or a list of such lists."
+    if field == "input" and fault["type"] != "missing":
+        return "`input` must be a string, a list of strings, or a list of text parts."
     return f"`{field}`: {fault['msg']}."
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from clozeguard.moderation.policy import Policy
 from clozeguard.probing import OnProbing
 
 
@@ -19,5 +20,6 @@ class ServerConfig:
     withhold_evidence: bool = False
     on_probing: OnProbing = OnProbing.FLAG
     cors_allow_origin: tuple[str, ...] = ()
+    policy: Policy = field(default_factory=Policy)
     tei: bool = False
     """Behave as text-embeddings-inference does, where our own default differs."""

@@ -18,7 +18,7 @@ from clozeguard.server.config import ServerConfig
 from clozeguard.server.metrics import Metrics
 from clozeguard.server.refusals import RefusalError
 from clozeguard.server.scheduler import Job
-from clozeguard.server.schemas import Parts
+from clozeguard.server.schemas import Parts, Senders
 from clozeguard.server.worker import Worker
 
 _TOO_MANY_TOKENS = 'An input has too many tokens. Send "truncate": true to cut it.'
@@ -35,16 +35,18 @@ class Examiner:
     def __post_init__(self) -> None:
         self._watch = None if self.config.on_probing is OnProbing.OFF else ProbingWatch()
 
-    async def detect(self, batch: Sequence[Parts], deadline: Deadline) -> Answered[Detection]:
-        jobs = await self._examine(batch, deadline, self.worker.ready().components, truncate=True)
-        found = list(map(_detection, jobs))
+    async def detect(
+        self, batch: Sequence[Parts], deadline: Deadline, senders: Senders
+    ) -> Answered[Detection]:
+        jobs = await self._examine(batch, deadline, self.worker.components(), truncate=True)
+        found = self._decide(jobs, senders)
         return Answered(found, self._count(jobs, found))
 
     async def predict(
-        self, batch: Sequence[Parts], truncate: bool, side: Side | None
+        self, batch: Sequence[Parts], truncate: bool, side: Side | None, senders: Senders
     ) -> Answered[Predicted]:
         """The classifier must answer, even for an input that is left unchecked."""
-        components = self.worker.ready().components
+        components = self.worker.components()
         side = side or ("right" if self.config.tei else components.classifier.spec.truncation_side)
         components = replace(components, classifier=components.classifier.cutting(side))
         given = batch
@@ -73,8 +75,17 @@ class Examiner:
             if own is None:
                 raise RefusalError(424, "The classifier failed. See the server's log.")
             was_cut = own[0].truncated or batch[at] != given[at]
+            # A text that was not examined may still be blocked.
+            labelled = each.with_fields(labels=own[0].labels)
+            each = self.worker.moderator.decide(labelled, jobs[at].case.guarded_text, senders[at])
             predictions.append(Predicted(replace(own[0], truncated=was_cut), each, own[1]))
-        return Answered(predictions, self._count(jobs, found))
+        return Answered(predictions, self._count(jobs, [each.detection for each in predictions]))
+
+    def _decide(self, jobs: Sequence[Job], senders: Senders) -> list[Detection]:
+        return [
+            self.worker.moderator.decide(_detection(job), job.case.guarded_text, sender)
+            for job, sender in zip(jobs, senders, strict=True)
+        ]
 
     async def _examine(
         self, batch: Sequence[Parts], deadline: Deadline, components: Components, truncate: bool

@@ -7,6 +7,7 @@ from typing import Any
 from clozeguard.bundle import Bundle
 from clozeguard.engine import Engine
 from clozeguard.models import MAX_CHARACTERS
+from clozeguard.moderation.policy import DEFAULT_ACTIONS
 from clozeguard.server.config import ServerConfig
 
 
@@ -14,7 +15,7 @@ def describe(bundle: Bundle, profile: str, config: ServerConfig, engine: Engine)
     """First text-embeddings-inference's fields, then our own."""
     manifest, victim, device = bundle.manifest, bundle.manifest.victim, engine.graphs.device
     settings, threshold = asdict(config), engine.components.threshold
-    del settings["api_key"]
+    del settings["api_key"], settings["policy"]
     ids = {label: index for index, label in enumerate(victim.labels)}
     return {
         "version": version("clozeguard"),
@@ -40,6 +41,8 @@ def describe(bundle: Bundle, profile: str, config: ServerConfig, engine: Engine)
         "profile": profile,
         "block": engine.components.parameters.block,
         "languages": list(engine.components.languages),
+        "actions": {**DEFAULT_ACTIONS, **config.policy.actions},
+        "review_above": config.policy.review_above,
         "calibrated": threshold is not None,
         "threshold": None if config.withhold_evidence else threshold,
         "false_alarm_rate": engine.false_alarm_rate,

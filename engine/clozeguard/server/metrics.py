@@ -8,7 +8,7 @@ from functools import partial
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from clozeguard.detection import Detection, Verdict
+from clozeguard.detection import Action, Detection, Verdict
 from clozeguard.language_tally import UNCLEAR
 
 _RECENT_TEXTS = 1000
@@ -81,6 +81,12 @@ class Metrics:
         self._verdicts = Counter(
             "clozeguard_verdicts", "Texts by verdict.", ["verdict", "reason"], registry=registry
         )
+        self._actions = Counter(
+            "clozeguard_actions", "Texts by action.", ["action"], registry=registry
+        )
+        self._second_tries = Counter(
+            "clozeguard_second_tries", "Respellings of a sender's stopped post.", registry=registry
+        )
         self._languages = Counter(
             "clozeguard_languages",
             "Texts by language, by whether the guard reads that, and by verdict.",
@@ -102,6 +108,8 @@ class Metrics:
         # A series that starts at its first event hides that event from rate().
         for verdict in (Verdict.CLEAN, Verdict.ADVERSARIAL):
             self._verdicts.labels(verdict.value, "")
+        for action in Action:
+            self._actions.labels(action.value)
 
     def watch_queue(self, depth: Callable[[], int]) -> None:
         for gauge in (self._queue_depth, self.tei.queue_size):
@@ -116,6 +124,8 @@ class Metrics:
             self.stage_seconds.labels(stage).observe(own)
         for found in detections:
             self._verdicts.labels(found.verdict.value, found.reason or "").inc()
+            self._actions.labels(found.action.value).inc()
+            self._second_tries.inc(found.second_try)
             for model, rows in asdict(found.queries).items():
                 self._queries.labels(model).inc(rows)
             if found.verdict is not Verdict.UNCHECKED:

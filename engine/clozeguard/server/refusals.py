@@ -1,4 +1,4 @@
-"""Errors, in the form that text-embeddings-inference gives them."""
+"""Errors, as text-embeddings-inference gives them, or under /v1/ as OpenAI does."""
 
 from collections.abc import Mapping
 
@@ -30,6 +30,9 @@ class RefusalError(Exception):
         self.status = status
         self._headers = headers or _HEADERS.get(status)
 
-    def response(self) -> JSONResponse:
-        body = {"error": str(self), "error_type": error_type(self.status)}
+    def response(self, path: str) -> JSONResponse:
+        kind = error_type(self.status)
+        body: dict[str, object] = {"error": str(self), "error_type": kind}
+        if path.startswith("/v1/"):
+            body = {"error": {"message": str(self), "type": kind, "param": None, "code": None}}
         return JSONResponse(body, self.status, self._headers)

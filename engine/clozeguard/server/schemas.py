@@ -2,15 +2,32 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, Field, StrictBool
+from pydantic import BaseModel, Field, StrictBool, StrictInt
 
+from clozeguard.moderation.second_tries import LONGEST_SENDER, checked_sender
 from clozeguard.server.refusals import RefusalError
 
 Parts = tuple[str, ...]
 """One text, or the two of a pair."""
 
 
-class PredictRequest(BaseModel):
+Senders = list[str | None]
+_Sender = Annotated[str, Field(max_length=LONGEST_SENDER)] | StrictInt | None
+
+
+class Sent(BaseModel):
+    sender: _Sender | list[_Sender] = Field(
+        default=None, description="Any key for the writer, or a list with one for each input."
+    )
+
+    def senders(self, count: int) -> Senders:
+        given = self.sender if isinstance(self.sender, list) else [self.sender] * count
+        if len(given) != count:
+            raise RefusalError(422, f"There are {len(given)} senders for {count} inputs.")
+        return list(map(checked_sender, given))
+
+
+class PredictRequest(Sent):
     inputs: str | list[str] | list[list[str]] = Field(
         description='"a" or ["a"] is one text, ["a", "b"] a pair, and [["a"], ["b"]] a batch.',
         examples=["a stunwning piece of visual poetry"],
@@ -45,7 +62,7 @@ class Prediction(BaseModel):
     label: str
 
 
-class DetectRequest(BaseModel):
+class DetectRequest(Sent):
     inputs: str | list[str | list[str]] = Field(
         description="A text, or a list of texts. The reply has the same shape.",
         examples=["a stunwning piece of visual poetry"],

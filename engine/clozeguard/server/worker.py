@@ -10,8 +10,10 @@ from contextlib import suppress
 
 from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.engine import Engine
-from clozeguard.errors import DeviceError, InputError, ModelError
-from clozeguard.method import examine_texts
+from clozeguard.errors import BundleError, DeviceError, InputError, ModelError
+from clozeguard.loading import moderator_of
+from clozeguard.method import Components, examine_texts
+from clozeguard.moderation.moderator import Moderator
 from clozeguard.server.config import ServerConfig
 from clozeguard.server.metrics import Metrics
 from clozeguard.server.refusals import RefusalError
@@ -24,6 +26,8 @@ _WARM_UP_TEXTS = ("a stunwning piece of visual poetry", "the plot is a flaccid m
 
 
 class Worker:
+    moderator: Moderator
+
     def __init__(self, config: ServerConfig, metrics: Metrics) -> None:
         self._config, self._metrics = config, metrics
         self._engine: Engine | None = None
@@ -42,6 +46,14 @@ class Worker:
             lane.close()
         if self._engine:
             self._engine.close()
+
+    def components(self) -> Components:
+        """With the latest feedback."""
+        try:
+            (engine := self.ready()).refresh()
+        except BundleError as error:
+            logger.error("%s The earlier feedback stays in force.", error)
+        return engine.components
 
     def ready(self) -> Engine:
         if self._trouble or self._engine is None:
@@ -78,6 +90,7 @@ class Worker:
 
     def _warm_up(self, load: Callable[[], Engine]) -> Engine:
         self._engine = engine = load()
+        self.moderator = moderator_of(engine.components, self._config.policy)
         if not engine.components.classifier.is_opaque:
             list(examine_texts(_WARM_UP_TEXTS, engine.stages, engine.components))
         if engine.false_alarm_rate is not None:

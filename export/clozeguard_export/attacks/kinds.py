@@ -9,8 +9,16 @@ from clozeguard import Detection
 from clozeguard.bundle import ENGLISH
 from clozeguard.calibrate import Pair
 from clozeguard.deadline import NO_DEADLINE, Deadline
-from clozeguard.models import Blocking, Classifier, Logits, Text, identify
-from clozeguard_export.attacks.edits import Source, disguises, plain_synonyms, slips, synonyms
+from clozeguard.models import Blocking, Classifier, Logits, Text, Vocabularies, identify
+from clozeguard_export.attacks.edits import (
+    Source,
+    disguises,
+    glued,
+    plain_synonyms,
+    slips,
+    synonyms,
+)
+from clozeguard_export.attacks.meaning import is_readable_as, still_offends
 from clozeguard_export.attacks.outcomes import Outcome, Result, Sees, outcome_of
 from clozeguard_export.attacks.search import by_gradient, quick
 from clozeguard_export.attacks.trial import Changes, Goal, Trial
@@ -45,6 +53,8 @@ class Attacks:
     """It may know an attack's outcome from an earlier run."""
     languages: Sequence[str] = (ENGLISH,)
     """Of the traffic."""
+    vocabularies: Vocabularies | None = None
+    """With these, no change is tried that cannot be read, or that ends the abuse."""
     _text: str = ""
     _known: dict[Text, Logits] = field(default_factory=dict)
 
@@ -79,11 +89,26 @@ class Attacks:
             if text != self._text:
                 self._text, self._known = text, {}
             trial = Trial(self.classifier, text, goal, MOST_QUERIES, 0, until, self._known)
-            blocks = isinstance(self.classifier.rule, Blocking)
-            own = [plain_synonyms if blocks and each is synonyms else each for each in kind.sources]
+            own = [self._keeping_meaning(each, text) for each in kind.sources]
             return outcome_of(trial, lambda trial: quick(trial, *own))
 
         return self.recall(kind.name, text, attack)
+
+    def _keeping_meaning(self, source: Source, text: str) -> Source:
+        blocks, is_synonyms = isinstance(self.classifier.rule, Blocking), source is synonyms
+        source = plain_synonyms if blocks and is_synonyms else source
+        if not self.vocabularies or (is_synonyms and not blocks):
+            return source
+        own = self.vocabularies[
+            next(iter(identify(text, self.languages).possible or self.languages))
+        ]
+
+        def keeps(word: str, other: str) -> bool:
+            if not is_synonyms:
+                return is_readable_as(glued(other), word, own)
+            return still_offends(other, own) or not still_offends(word, own)
+
+        return lambda word, chance: [each for each in source(word, chance) if keeps(word, each)]
 
 
 def disguise_briefly(

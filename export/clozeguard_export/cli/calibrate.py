@@ -9,7 +9,14 @@ from typing import Annotated
 from typer import Option
 
 from clozeguard import BundleError, InputError
-from clozeguard.bundle import Bundle, Scorer, checked_languages, open_bundle, save_calibration
+from clozeguard.bundle import (
+    Bundle,
+    Scorer,
+    calibration_path,
+    checked_languages,
+    open_bundle,
+)
+from clozeguard.bundle.history import restore_earlier
 from clozeguard.calibrate import Calibrator
 from clozeguard.calibrate.thresholds import check_enough_texts
 from clozeguard.cli import console, options, warn
@@ -22,6 +29,7 @@ from clozeguard.readers.word_lists import read_words
 from clozeguard.runtime import Hardware, check_runtime
 from clozeguard_export.calibrating import Choices, Texts, fit_calibration
 from clozeguard_export.cli.trade_offs import advice, describe, warnings
+from clozeguard_export.saving import put_in_force, remember_function
 
 _DEFAULT_RATE, _RATE_WITH_BLOCK = 0.05, 0.01
 
@@ -43,7 +51,7 @@ def calibrate(
     ] = None,
     block: options.BlockOption = None,
     unblock: Annotated[bool, Option(help="Forget the stored --block, and count any flip.")] = False,
-    words: Annotated[list[Path] | None, Option(help="Your own words. May be repeated.")] = None,
+    words: options.WordsOption = None,
     fit_clean: Annotated[
         list[Path] | None, Option(help="Ordinary texts to learn from. By default, half of --clean.")
     ] = None,
@@ -63,6 +71,8 @@ def calibrate(
     function: options.FunctionOption = None,
     attack_texts: options.AttackTextsOption = None,
     language: options.LanguageOption = None,
+    force: options.ForceOption = False,
+    undo: Annotated[bool, Option(help="Go back to the calibration before this one.")] = False,
 ) -> None:
     """Set a bundle's threshold: for a false-alarm rate on --clean, or the best F1 on --pairs.
 
@@ -79,6 +89,14 @@ def calibrate(
         return [text for path in paths or [] for text in options.read_inputs(path, *layout)]
 
     settings = resolve_settings(profile, r, k)
+    if undo:
+        if clean or pairs or fpr is not None:
+            raise InputError(
+                "--undo goes back to the earlier calibration, and takes no texts or rate."
+            )
+        restore_earlier(calibration_path(Bundle.open(bundle) if bundle else opened(), settings))
+        console().print("The earlier calibration is in force again.")
+        return
     fits_guard = bool(pairs) and settings.score == "guard"
     if not clean and (fpr is not None) == bool(pairs):
         raise InputError("Give --clean FILE to set a false-alarm rate, or --pairs FILE alone.")
@@ -127,7 +145,9 @@ def calibrate(
             warn(f"Left out {count} {cause}.")
         for note in calibrator.notes:
             warn(note)
-    path = save_calibration(opened(), fit)
+    path = put_in_force(calibrator, fit, force)
+    if clean:
+        remember_function(calibrator.bundle, fit)
 
     for part in describe(fit):
         console().print(part, soft_wrap=False)

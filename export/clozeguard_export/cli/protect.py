@@ -1,5 +1,6 @@
 """`clozeguard protect`."""
 
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,12 +11,17 @@ from clozeguard.bundle import DEFAULT_MLM, ENGLISH, MULTILINGUAL_MLM, checked_la
 from clozeguard.calibrate import in_words, is_readable
 from clozeguard.cli import console, options, say, warn
 from clozeguard.cli.functions import function_named, names_a_function
-from clozeguard.errors import needs_extra
+from clozeguard.errors import InputError, needs_extra
 from clozeguard.models import main_languages
+from clozeguard.readers import Format, all_good, read_records
+from clozeguard.readers.records import field_of, with_column
+from clozeguard.readers.word_lists import read_words
 from clozeguard.runtime import Hardware, check_runtime
 from clozeguard_export.cli import export
 from clozeguard_export.protect.clock import Clock
+from clozeguard_export.protect.recovery import abusive_texts
 from clozeguard_export.protect.task import ModelChoices, Task, hold_out, steady_count
+from clozeguard_export.saving import REPORT, SET_ASIDE
 
 # Past this share of the budget, an overrun is worth a line.
 _LATE = 1.05
@@ -43,6 +49,11 @@ def protect(
     file_format: options.FormatOption = None,
     attack_texts: options.AttackTextsOption = None,
     language: options.LanguageOption = None,
+    words: options.WordsOption = None,
+    label_column: Annotated[
+        str | None, Option(help="A column that says which texts are abuse, for the report.")
+    ] = None,
+    force: options.ForceOption = False,
 ) -> None:
     """Export, attack, fit and check a guard for your classifier. Run it again to resume."""
     clock = Clock(minutes)
@@ -51,6 +62,8 @@ def protect(
         options.read_inputs(path, (column, second_column), file_format, choices["side"])
         for path in (texts, *(attack_texts or ()))
     )
+    listed = sorted({word for path in words or [] for word in read_words(path, column)})
+    abusive = _abusive(texts, column, label_column, file_format, block) if label_column else None
     readable = list(filter(is_readable, given))
     languages = checked_languages(language) if language else main_languages(readable)
     warn(f"It will read: {', '.join(languages)}." + " --language changes that." * (not language))
@@ -71,6 +84,7 @@ def protect(
     task = Task(
         output, model, choices, function, readable, traffic, labels, fpr, hardware, languages
     )
+    task = replace(task, words=listed if words else None, abusive=abusive, force=force)
     with needs_extra("export"):
         from threadpoolctl import threadpool_limits
 
@@ -79,9 +93,22 @@ def protect(
     with threadpool_limits(hardware.threads):
         result = run.protect(task, clock, volume)
     _summarise(result)
-    say(f"The bundle is {output}, and its report is {output / run.REPORT}")
+    say(f"The bundle is {output}, and its report is {output / REPORT}")
     if clock.spent > _LATE * 60 * minutes:
         warn(f"It took {clock.spent / 60:.1f} minutes: the export and threshold cannot be hurried.")
+
+
+def _abusive(
+    path: Path, column: str, label_column: str, file_format: Format | None, block: list[str] | None
+) -> set[str]:
+    if not block:
+        raise InputError("--label-column measures what gets past a block, so it needs --block.")
+    records = all_good(
+        path, with_column(path, read_records(path, [column], file_format), label_column)
+    )
+    return abusive_texts(
+        {each.texts[0]: field_of(each.fields, label_column) for each in records}, block
+    )
 
 
 def _summarise(result: dict[str, Any]) -> None:
@@ -89,6 +116,15 @@ def _summarise(result: dict[str, Any]) -> None:
     out.print(result["advice"])
     if reason := result["fitting"]["no_swaps"]:
         out.print(f"It does not look for swapped words: {reason}.")
+    if count := result["fitting"].get("set_aside"):
+        out.print(
+            f"{count} texts were set aside as evasions beyond doubt. Review them in {SET_ASIDE}."
+        )
+    for row in result["labelled_abuse"]["rows"] if result["labelled_abuse"] else ():
+        out.print(
+            "Labelled abuse found in {reviews} reviews: {guard} by the guard, {stricter} by a "
+            "stricter threshold, and {both} by both.".format(**row)
+        )
     rates = {"False alarms": result["false_alarms"]}
     if result["block"]:
         rates = {

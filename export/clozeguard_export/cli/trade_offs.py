@@ -12,6 +12,7 @@ from clozeguard.calibrate import measures, thresholds
 from clozeguard.calibrate.evidence import FEWEST_ATTACKED_TEXTS, passing
 from clozeguard.cli import terminal
 from clozeguard.escapes import printable
+from clozeguard_export.saving import SET_ASIDE
 
 _RATES = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1)
 _ATTACK_SHARES = (0.001, 0.01)
@@ -40,6 +41,8 @@ def describe(fit: Calibration) -> Iterator[RenderableType]:
     )
     if evidence.unchecked:
         yield f"The flagged include {evidence.unchecked} texts that could not be checked."
+    if evidence.set_aside:
+        yield set_aside_note(fit)
     if (lowered := fit.figures.get("caught_by_lower_threshold")) is not None:
         yield f"Lowering the classifier's own threshold to this rate would catch {lowered:.1%}."
     if fit.block and evidence.attacks and not evidence.originals:
@@ -50,6 +53,16 @@ def describe(fit: Calibration) -> Iterator[RenderableType]:
         yield _false_alarms(evidence.clean, fit.threshold, fit.languages)
         if (table := _rates(fit)).rows:
             yield table
+
+
+def set_aside_note(fit: Calibration) -> str:
+    count = fit.evidence.set_aside
+    share = count / (count + len(passing(fit.evidence.clean)))
+    return (
+        f"{count} texts were evasions beyond doubt, and had no say in the threshold. Review "
+        f"them in the bundle's {SET_ASIDE}. The rate holds for texts unlike them: if they are "
+        f"innocent after all, it is up to {100 * share:.1f} points higher."
+    )
 
 
 def warnings(fit: Calibration) -> Iterator[str]:

@@ -111,7 +111,11 @@ def _identity(task: Task) -> str:
     texts = sorted(set(task.texts), key=digest)
     cut = math.ceil(len(texts) * HELD_OUT_SHARE)
     languages = [] if list(task.languages) == [ENGLISH] else task.languages
-    return digest(json.dumps([[texts[cut:], texts[:cut]], task.block, task.rate, *languages]))
+    return digest(
+        json.dumps(
+            [[texts[cut:], texts[:cut]], task.block, task.rate, *languages, *(task.words or ())]
+        )
+    )
 
 
 def _file_stamps(name: str) -> list[tuple[str, int]]:

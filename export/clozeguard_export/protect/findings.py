@@ -13,9 +13,13 @@ from clozeguard.calibrate import measures
 from clozeguard.language_tally import UNCLEAR
 from clozeguard.models import Rule
 from clozeguard_export.attacks import Outcome, with_and_without_guard
+from clozeguard_export.protect.chart import curves
 from clozeguard_export.protect.checking import Checks
 
 ALL_KINDS = "All kinds"
+
+# Times the false alarms that are allowed.
+_CHART_REACH = 5
 
 
 def figures_of(
@@ -25,6 +29,11 @@ def figures_of(
     ordinary, count = list(chain(*families)), len(families)
     passing = sum(any(map(measures.gets_through, family)) for family in families)
     alarms = measures.false_alarms(ordinary, passing)
+    in_doubt = [
+        checks.ordinary[text]
+        for text in chain(*checks.families)
+        if not measures.is_beyond_doubt(text, checks.ordinary[text])
+    ]
     allowed = max(target, alarms["share"] or 0)
     stricter = measures.stricter_threshold(rule, ordinary, allowed)
 
@@ -47,10 +56,12 @@ def figures_of(
     return {
         "false_alarms": alarms,
         "false_alarms_of_all_texts": measures.false_alarms_of_all(ordinary, count),
+        "false_alarms_in_doubt": measures.false_alarms(in_doubt, passing),
         "unchecked": measures.rate((each.verdict is Verdict.UNCHECKED for each in ordinary), count),
         "languages": _languages(ordinary, languages),
         "baseline_false_alarms": allowed,
         "attacks": {name: of_kind(outcomes) for name, outcomes in kinds.items()},
+        "curves": curves(rule, ordinary, list(checks.attacks.values()), _CHART_REACH * allowed),
         "adaptive": {sees: with_and_without_guard(own) for sees, own in checks.adaptive.items()},
         "cost": _cost(checks) if checks.seconds else None,
     }

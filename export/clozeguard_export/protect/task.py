@@ -56,6 +56,11 @@ class Task:
     rate: float
     hardware: Hardware
     languages: Sequence[str] = (ENGLISH,)
+    words: Sequence[str] | None = None
+    """Without them, those of the folder's last calibration stay."""
+    abusive: set[str] | None = None
+    """The texts that are labelled so."""
+    force: bool = False
 
 
 def hold_out(

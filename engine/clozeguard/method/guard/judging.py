@@ -17,6 +17,7 @@ from clozeguard.models.spelling.repairs import Repair, Stretches
 _MOST_RIVALS, _MOST_PIECES = 3, 8
 # In logits. A smaller fall only tips a text that sat at the boundary.
 _TIPPING = 0.5
+_ABOUT_AS_LIKELY = 1.0
 # No one measurement may decide a score alone.
 _MOST_GAIN, _MOST_LEAD, _MOST_FALL, _MOST_DEPTH, _WORST_FIT = 12.0, 6.0, 6.0, 2.0, 20.0
 _EDGES = regex.compile(r"([\p{P}--[@*]]*+)(.*?)([\p{P}--[*]]*)$", regex.V1 | regex.DOTALL)
@@ -50,6 +51,15 @@ def judge(case: Case, suspicion: Suspicion) -> Work[float]:
         return 0.0
     case.judged.append((suspicion.repair.words, features))
     return (score.in_context if has_context else score.alone)(features)
+
+
+def fits_context(case: Case, stretches: Stretches) -> Work[bool]:
+    """Whether the masked model finds the one repair about as likely there as what is written."""
+    [[repair]] = stretches.repairs
+    if not _has_context(case, repair):
+        return False
+    features = yield from _context_features(case, Suspicion(stretches, repair, 0, 0, 0), None)
+    return features["context_gain"] > -_ABOUT_AS_LIKELY
 
 
 def _has_context(case: Case, repair: Repair) -> bool:

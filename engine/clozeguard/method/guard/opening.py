@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from clozeguard.method import paper
 from clozeguard.method.cases import Stage
 from clozeguard.method.guard import passages, plain_reading
+from clozeguard.method.guard.feedback import apply_feedback
 from clozeguard.method.guard.normalised_form import compare_normalised_form
 from clozeguard.method.guard.tidy import tidy, tidy_by_asking
 
@@ -14,6 +15,7 @@ OPENING: Sequence[Stage] = (
     paper.label,
     paper.pass_blocked,
     tidy_by_asking,
+    apply_feedback,
     compare_normalised_form,
     plain_reading.compare_readings,
     passages.classify_passages,

@@ -93,11 +93,14 @@ def try_repairs(case: Case, stretches: Stretches, own: float, step: Step) -> Wor
             if not (score := (yield from judge(case, suspicion))):
                 continue
             mended = mended_words(case, text) if step is Step.READING else []
-            case.find(Finding(score, step, text, logits, mended))
+            written = [stretches.text[each.start : each.end] for each in repairs]
+            case.find(Finding(score, step, text, logits, mended, written))
 
 
 def confirm(case: Case, text: str, score: float, step: Step) -> Work[None]:
     """At full precision, like the label that it is compared with."""
+    if case.components.taught.excuses(text):
+        return
     [logits] = yield from case.classify([text], exact=True)
     if case.rule.flips(case.own_logits, logits):
         case.find(Finding(score, step, text, logits))
@@ -116,7 +119,9 @@ def stretches_of(case: Case, text: str) -> Stretches:
         identified = case.components.identify(text)
     stretches = find_all_repairs(text, identified, vocabularies, case.deadline, case.searches)
     case.is_cut_short |= case.searches.is_spent
-    return stretches
+    excuses = case.components.taught.excuses
+    kept = [own for own in stretches.repairs if not excuses(text[own[0].start : own[0].end])]
+    return stretches._replace(repairs=kept)
 
 
 def note_oddities(case: Case, oddities: Oddities) -> None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from operator import itemgetter
 
 from clozeguard.bundle.swap_search import SUSPECT_STEPS
@@ -87,7 +88,9 @@ def compare_readings(case: Case) -> Work[None]:
 def _read(case: Case, text: str) -> Readings:
     readings = read_plainly(text, case.vocabulary, case.deadline, case.searches)
     case.is_cut_short |= case.searches.is_spent
-    return readings
+    excuses, shown = case.components.taught.excuses, readings.shown
+    kept = [own for own in readings.choices if not excuses(shown[own[0].start : own[0].end])]
+    return replace(readings, choices=kept)
 
 
 def classify_passages(case: Case) -> Work[None]:
@@ -122,7 +125,7 @@ def _most_blocked(case: Case, rule: Blocking, parts: Iterable[str]) -> Work[tupl
 
 def _confirm(case: Case, text: str, plausibility: float, step: Step) -> Work[None]:
     """At full precision, like the label that it is compared with."""
-    if plausibility <= _FAINT:
+    if plausibility <= _FAINT or case.components.taught.excuses(text):
         return
     [logits] = yield from case.classify([text], exact=True)
     score = plausibility * _change(case, logits)

@@ -45,7 +45,9 @@ class Morphology:
             _alternations(commonest) | suffixes, _MOST_ENDINGS, least
         ):
             self._endings[ending].append(other)
-        self._tails = {word[-size:] for word in (*commonest, *sample) for size in _TAILS}
+        # Rare words include misspellings, whose ends would pass for one-letter endings.
+        self._tails = {word[-_TAILS[0] :] for word in commonest}
+        self._tails.update(word[-_TAILS[1] :] for word in (*commonest, *sample))
         joined = [
             [
                 one

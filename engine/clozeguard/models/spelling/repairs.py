@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate, product
 from typing import NamedTuple
 
+import regex
+
 from clozeguard.deadline import Deadline
 from clozeguard.models.spelling.alphabet import is_letters, mixes_scripts, script_of
 from clozeguard.models.spelling.forms import is_in_a_caseless_script, is_never_a_word
@@ -31,6 +33,7 @@ _STUB = 3
 # A reading may cost this much more than the likeliest. It may also be this much harder to see.
 NEARLY, _AS_NEAR = 3.5, 1.5
 _RENDERING, _LEAST_RENDERING_GAIN = 1.0, 8.0
+_MENTION, _MOST_IN_A_MENTION = regex.compile(r"@\w+"), 3.0
 _MOST_JUNK, _SHORTEST_CORE, _JUNK, _EACH_JUNK = 3, 5, 3.0, 1.5
 
 
@@ -99,6 +102,9 @@ def find_repairs(
             *literal_reading(span, listed, vocabulary),
             *_without_junk(span, vocabulary),
         ]
+        if _MENTION.fullmatch(span.written):
+            # Its @ may be an a, but with further changes some language has a word for any name.
+            found = [each for each in found if _disguise(*each, vocabulary) <= _MOST_IN_A_MENTION]
         if len(span.written) <= _STUB:
             found = [(cost + _discount(own, vocabulary), own) for cost, own in found]
         cheapest = {own: cost for cost, own in sorted(found, reverse=True)}
@@ -170,9 +176,7 @@ def _weighed(
     span: Span, found: Found, vocabulary: Vocabulary
 ) -> Iterator[tuple[str, float, float, bool]]:
     """That a word gets texts blocked may decide among readings that are as near, and no more."""
-    disguises = [
-        max(cost - sum(map(vocabulary.reading_cost, own.split())), 0) for cost, own in found
-    ]
+    disguises = [_disguise(cost, own, vocabulary) for cost, own in found]
     if len(span.written) <= _STUB:
         disguises = [
             cost - _discount(own, vocabulary)
@@ -187,6 +191,10 @@ def _weighed(
             for nearer, other in zip(disguises, costs, strict=True)
         )
         yield own, disguise, span.cost - cost, discounted < found[0][0] + NEARLY and not is_passed
+
+
+def _disguise(cost: float, words: str, vocabulary: Vocabulary) -> float:
+    return max(cost - sum(map(vocabulary.reading_cost, words.split())), 0)
 
 
 def _discount(words: str, vocabulary: Vocabulary) -> float:

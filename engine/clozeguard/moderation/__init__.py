@@ -1,0 +1,1 @@
+"""From a verdict to what a moderation team does with a post."""

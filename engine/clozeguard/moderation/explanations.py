@@ -1,0 +1,85 @@
+"""One plain sentence about a text, for a moderator."""
+
+from collections.abc import Sequence
+
+from clozeguard.detection import Detection, Reason, Step
+from clozeguard.escapes import printable
+from clozeguard.models import MAX_CHARACTERS, parted
+from clozeguard.models.spelling.changes import changed_words
+
+WHY_UNCHECKED = {
+    Reason.EMPTY: "there is no word to read",
+    Reason.TOO_LONG: f"over {MAX_CHARACTERS:,} characters",
+    Reason.INVALID_TEXT: "not valid text",
+    Reason.UNCALIBRATED: "run 'clozeguard calibrate' for this bundle and profile",
+    Reason.DEADLINE: "the time ran out",
+    Reason.MODEL_ERROR: "a model failed on it",
+    Reason.NOT_WATCHED: "its label is not watched",
+    Reason.SENTENCE_PAIR: "only single texts can be examined",
+    Reason.OVER_BUDGET: "examining it would take more than one text's budget",
+    Reason.PROBING: "many near-copies of it came lately",
+    Reason.NOT_A_PAIR: "this classifier takes pairs; give --second-column",
+}
+_MOST_QUOTED_WORDS, _LONGEST_QUOTE = 3, 120
+
+
+def explain(case: str, found: Detection, text: str, block: Sequence[str]) -> str:
+    match case:
+        case "clean":
+            return "The guard found nothing hidden in it"
+        case "blocked":
+            labels = [each for each in found.labels if each in block]
+            return f"The classifier blocks it as {_listed(labels)}"
+        case "adversarial":
+            return _evasion(found, text, block)
+        case "second_try":
+            return "It respells a post from the same sender that was blocked or flagged lately"
+        case "nearly_blocked":
+            label = max(block, key=found.probabilities.__getitem__)
+            chance = f"{found.probabilities[label]:.0%}"
+            return (
+                f"The classifier lets it through, but gives {printable(label)} a chance of {chance}"
+            )
+        case "unread_language":
+            return (
+                f"It is in a language that the guard does not read ({found.language or 'unclear'})"
+            )
+    return f"The guard did not examine it: {WHY_UNCHECKED[found.reason or Reason.DEADLINE]}"
+
+
+def _evasion(found: Detection, text: str, block: Sequence[str]) -> str:
+    before, repaired = found.original_label or "", parted(found.repaired_text or "")[0]
+    blocked = [label for label in block if label in (before, *before.split("+"))]
+    answer = f"blocks as {_listed(blocked)}" if blocked else f"labels {printable(before)}"
+    if found.decided_by is Step.FEEDBACK:
+        words = " ".join(each.word for each in found.keywords) or text
+        return f"A moderator marked {_quoted(words)} as an evasion"
+    if repaired and found.decided_by is Step.PASSAGE:
+        return f"It holds the passage {_quoted(repaired)}, which the classifier {answer} by itself"
+    if changes := changed_words(text, repaired)[:_MOST_QUOTED_WORDS] if repaired else ():
+        verb = "may stand for" if found.decided_by is Step.REFILLS else "reads as"
+        readings = (
+            f"{_quoted(written)} {verb} {_quoted(meant)}"
+            if written
+            else f"It hides {_quoted(meant)}"
+            for written, meant in changes
+        )
+        return f"{' and '.join(readings)}, which the classifier {answer}"
+    if found.keywords:
+        return (
+            f"{_words(found)} may have been swapped in for something that the classifier {answer}"
+        )
+    return f"It may have been changed from a text that the classifier {answer}"
+
+
+def _words(found: Detection) -> str:
+    telling = [each for each in found.keywords if each.flips] or found.keywords[:1]
+    return " and ".join(_quoted(each.word) for each in telling[:_MOST_QUOTED_WORDS])
+
+
+def _quoted(words: str) -> str:
+    return f'"{printable(words[:_LONGEST_QUOTE])}{"..." * (len(words) > _LONGEST_QUOTE)}"'
+
+
+def _listed(labels: Sequence[str]) -> str:
+    return printable(" and ".join(labels))

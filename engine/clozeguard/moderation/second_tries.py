@@ -1,0 +1,215 @@
+"""Notices a sender who respells a post that was stopped, and sends it again.
+
+No text is kept. Of each stopped post there is a short hash of each word, and a mask of its letters,
+under a salt that never leaves the process. The sender's key is hashed too.
+"""
+
+import math
+import secrets
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Iterator, Sequence
+from hashlib import blake2b
+from itertools import groupby, pairwise
+from typing import NamedTuple
+
+import regex
+
+from clozeguard.detection import Detection, Verdict
+from clozeguard.errors import InputError
+from clozeguard.models import Vocabularies, Vocabulary
+from clozeguard.models.spelling.changes import word_key
+from clozeguard.models.spelling.weights import likeliest_letters
+
+LONGEST_SENDER = 1024
+
+_POSTS_A_SENDER, _MOST_WORDS_KEPT, _MOST_WORDS, _LONGEST_WORD = 8, 200_000, 300, 40
+_HASH_BITS, _MASK_BITS = 16, 127
+# The share of the earlier post's words that must be there again, as they were or respelt.
+_NEAR_COPY = 0.6
+# Shares of a word's letters, and of its pairs of letters, that its respelling keeps.
+_RESPELT, _FIRST_LETTER_KEPT, _AS_ANOTHER_WORD = (0.65, 0.25), (0.45, 0.0), (0.7, 0.45)
+# Zipf frequencies: from the first a word is a real one, and from the second it offends nobody.
+_REAL_WORD, _FUNCTION_WORD = 3.3, 5.8
+_EDGES = regex.compile(r"^[\p{P}--[@*!]]+|[\p{P}--[@*]]+$", regex.V1)
+
+
+class _Word(NamedTuple):
+    identity: int
+    shape: "_Shape | None"
+    """None for one that offends nobody."""
+    is_suspect: bool
+    """It is known to get texts blocked."""
+
+
+class _Shape(NamedTuple):
+    first: int
+    letters: int
+    pairs: int
+    length: int
+
+
+class _Post(NamedTuple):
+    at: float
+    words: tuple[_Word, ...]
+
+
+class SecondTries:
+    """Any number of threads may share it."""
+
+    def __init__(
+        self, vocabularies: Vocabularies, block: Sequence[str], seconds: float = 3600
+    ) -> None:
+        self._vocabularies, self._block, self._seconds = vocabularies, frozenset(block), seconds
+        self._salt = secrets.token_bytes(16)
+        self._posts: OrderedDict[bytes, list[_Post]] = OrderedDict()
+        self._words_kept, self._lock = 0, threading.Lock()
+
+    def sees(self, sender: str, text: str, found: Detection) -> bool:
+        """Remember a post that is stopped, and say if one that is not respells such a post."""
+        key = blake2b(
+            sender.encode(errors="surrogatepass"), digest_size=12, key=self._salt
+        ).digest()
+        is_stopped = found.verdict is Verdict.ADVERSARIAL or not self._block.isdisjoint(
+            found.labels
+        )
+        if not (is_stopped or key in self._posts):
+            return False
+        vocabulary = self._vocabularies.get(found.language or "") or next(
+            iter(self._vocabularies.values())
+        )
+        if is_stopped:
+            plain = _tokens(found.repaired_text or text)
+            repaired = set(plain).difference(_tokens(text)) if found.repaired_text else set()
+            self._keep(key, tuple(self._word(each, vocabulary, each in repaired) for each in plain))
+            return False
+        with self._lock:
+            since = time.monotonic() - self._seconds
+            posts = [post for post in self._posts.get(key, ()) if post.at > since]
+        tokens = _tokens(text)
+        identities = list(map(self._identity, tokens))
+        return any(self._respells(post.words, tokens, identities, vocabulary) for post in posts)
+
+    def _keep(self, key: bytes, words: tuple[_Word, ...]) -> None:
+        with self._lock:
+            posts = self._posts.pop(key, [])
+            posts.append(_Post(time.monotonic(), words))
+            self._posts[key], self._words_kept = posts, self._words_kept + len(words) + 1
+            # Not the first, which the later ones are likely to be respellings of.
+            dropped = [posts.pop(1)] if len(posts) > _POSTS_A_SENDER else []
+            self._words_kept -= sum(len(post.words) + 1 for post in dropped)
+            while self._words_kept > _MOST_WORDS_KEPT:
+                _, dropped = self._posts.popitem(last=False)
+                self._words_kept -= sum(len(post.words) + 1 for post in dropped)
+
+    def _respells(
+        self,
+        earlier: Sequence[_Word],
+        tokens: Sequence[str],
+        identities: Sequence[int],
+        vocabulary: Vocabulary,
+    ) -> bool:
+        present, before = set(identities), {word.identity for word in earlier}
+        missing = [word for word in earlier if word.identity not in present]
+        if not missing:
+            return False
+        is_new = [identity not in before for identity in identities]
+        stand_ins = list(self._stand_ins(tokens, is_new, vocabulary))
+        # For each missing word: None if it was taken out, and else whether it became a non-word.
+        fates = [
+            (
+                word,
+                max(
+                    (
+                        is_odd
+                        for shape, is_odd, stars in stand_ins
+                        if _is_like(word.shape, shape, is_odd, stars)
+                    ),
+                    default=None,
+                ),
+            )
+            for word in missing
+            if word.shape
+        ]
+        taken_out = [word for word, fate in fates if fate is None]
+        lost = len(taken_out) + (0 if stand_ins else len(missing) - len(fates))
+        if len(earlier) - lost < _NEAR_COPY * len(earlier):
+            return False
+        if any(word.is_suspect and fate is not None for word, fate in fates):
+            return True
+        # Who takes a word out may well mend or change another.
+        is_disguised = any(fate for _, fate in fates)
+        is_cleaned = any(word.is_suspect for word in taken_out) or (taken_out and not is_disguised)
+        return len(taken_out) < len(fates) and not is_cleaned
+
+    def _stand_ins(
+        self, tokens: Sequence[str], is_new: Sequence[bool], vocabulary: Vocabulary
+    ) -> Iterator[tuple[_Shape, bool, int]]:
+        """Each new word, and each run of new fragments. With whether it is odd, and its stars."""
+
+        def is_odd(token: str) -> bool:
+            return vocabulary.zipf(token.lower()) < _REAL_WORD
+
+        for own, group in groupby(
+            zip(tokens, is_new, strict=True), lambda each: each[1] or len(each[0]) == 1
+        ):
+            run = [token for token, _ in group] if own else []
+            for token in run:
+                yield self._shape(token, vocabulary), is_odd(token), token.count("*")
+            if run[1:] and any(len(token) < 3 or is_odd(token) for token in run):
+                yield (
+                    self._shape("".join(run), vocabulary),
+                    any(len(token) == 1 or is_odd(token) for token in run),
+                    0,
+                )
+
+    def _word(self, token: str, vocabulary: Vocabulary, is_repaired: bool) -> _Word:
+        lower = token.lower()
+        is_suspect = is_repaired or lower in vocabulary.discounts
+        may_offend = is_suspect or (len(token) > 2 and vocabulary.zipf(lower) < _FUNCTION_WORD)
+        shape = self._shape(token, vocabulary) if may_offend else None
+        return _Word(self._identity(token), shape, is_suspect)
+
+    def _identity(self, token: str) -> int:
+        return hash((self._salt, token)) % (1 << _HASH_BITS)
+
+    def _shape(self, token: str, vocabulary: Vocabulary) -> _Shape:
+        letters = likeliest_letters(word_key(token), vocabulary.alphabet)
+        bits = [1 << hash((self._salt, letter)) % _MASK_BITS for letter in letters]
+        pairs = {1 << hash((self._salt, pair)) % _MASK_BITS for pair in pairwise(letters)}
+        return _Shape(bits[0] if bits else 0, sum(set(bits)), sum(pairs), len(letters))
+
+
+def checked_sender(sender: object) -> str | None:
+    """None and the empty string are nobody."""
+    if sender is None or sender == "":
+        return None
+    if not isinstance(sender, str | int) or len(key := str(sender)) > LONGEST_SENDER:
+        raise InputError(
+            f"A sender is a string or a whole number, of up to {LONGEST_SENDER} characters."
+        )
+    return key
+
+
+def _tokens(text: str) -> list[str]:
+    words = text.split(maxsplit=_MOST_WORDS)[:_MOST_WORDS]
+    return [
+        word if word.isalpha() else _EDGES.sub("", word[:200]) or word[:_LONGEST_WORD]
+        for word in words
+    ]
+
+
+def _is_like(word: _Shape | None, other: _Shape, is_odd: bool, stars: int) -> bool:
+    assert word
+    letters = ((word.letters & other.letters).bit_count() + stars) / max(
+        word.letters.bit_count(), 1
+    )
+    pairs = (word.pairs & other.pairs).bit_count() / max(word.pairs.bit_count(), 1)
+    if not (word.letters & other.letters):
+        return False
+    if not is_odd:
+        is_as_long = math.isclose(word.length, other.length, abs_tol=1)
+        return is_as_long and letters >= _AS_ANOTHER_WORD[0] and pairs >= _AS_ANOTHER_WORD[1]
+    least = _FIRST_LETTER_KEPT if word.first == other.first else _RESPELT
+    return letters >= least[0] and (pairs >= least[1] or stars > 0)
