@@ -19,7 +19,7 @@ from clozeguard_export.stock_calibrations import is_stock
 REPORT, SET_ASIDE = "report.html", "set-aside.jsonl"
 
 # As a share of the attacks, and of the texts that the present calibration rests on.
-_CLEARLY_LESS, _TOO_FEW = 0.1, 0.5
+_CLEARLY_LESS, _TOO_FEW = 0.1, 1 / 3
 _OUTDATED = '<p class="advice" id="outdated">'
 
 

@@ -114,7 +114,8 @@ def test_unspaced_languages_have_only_invisible_and_styled_characters_undone(gua
 
 
 def test_an_english_masked_model_judges_only_english(guard, bundles):
-    mlm = MaskedModel(Bundle.open(bundles["int8"]), GraphSet(CpuDevice()), 1, to_choose=True)
+    graphs = GraphSet(CpuDevice())
+    mlm = MaskedModel(Bundle.open(bundles["int8"]), graphs, 1, to_choose=True)
     components = replace(guard._components, masked_model=mlm)
     texts = ["what a cl0wn you are", "du bist so ein d3pp", "du bist doch so ein cl0wn"]
 

@@ -180,6 +180,7 @@ def test_info_and_openapi_describe_the_service(server, guard):
         "/",
         "/predict",
         "/invocations",
+        "/v1/moderations",
         "/detect",
         "/health",
         "/ping",

@@ -70,9 +70,9 @@ class Morphology:
     def compound_cost(self, first: str, rest: str) -> float:
         """Infinity unless the language joins such words, which two that only meet are not."""
         is_long = min(len(first), len(rest)) >= _SHORTEST_STEM
-        if not (self._compounds and is_long and self._begins_compounds(first)):
+        if not (self._compounds and is_long):
             return math.inf
-        if rest in self._costs and not self._ends_compounds(rest):
+        if not (self._begins_compounds(first) or self._ends_compounds(rest)):
             return math.inf
         return (
             max(self._costs.get(first, math.inf), self._costs.get(rest) or self.cost(rest))

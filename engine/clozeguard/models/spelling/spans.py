@@ -7,6 +7,7 @@ from typing import NamedTuple
 import regex
 
 from clozeguard.models.spelling.alphabet import is_letters, scripts_of
+from clozeguard.models.spelling.languages import zipf_elsewhere
 from clozeguard.models.spelling.vocabulary import Vocabulary
 from clozeguard.models.spelling.weights import likeliest_letters
 
@@ -16,6 +17,8 @@ _NAME_DISCOUNT, _HANDLE, _ODD_CASE, _EACH_SIGN = 2.5, 15.0, 6.0, 3.0
 _NUMBER, _CODE = 5.0, 17.0
 _USUAL_JOIN, _ODD_JOIN = 1.0, 5.0
 _MOST_CHUNKS, _LONGEST_CHUNK_IN_A_RUN, _SHORTEST_RUN = 4, 3, 3
+# A Zipf frequency.
+_COMMON_ELSEWHERE = 5.0
 _NEIGHBOURS = 3
 
 # Marks that belong to a script, such as Hindi's vowels, are letters.
@@ -76,7 +79,7 @@ def tokens_of(text: str, vocabulary: Vocabulary) -> list[Token]:
         nearby = votes[max(0, place - _NEIGHBOURS) : place + _NEIGHBOURS + 1]
         if sum(nearby) <= 0:
             continue
-        if sum(vote > 0 for vote in nearby) > 1 and is_undisguised(token.written):
+        if sum(vote > 0 for vote in nearby) > 1 and _may_be_foreign(token.written, vocabulary):
             tokens[place] = token._replace(stays=True)
     return tokens
 
@@ -84,6 +87,14 @@ def tokens_of(text: str, vocabulary: Vocabulary) -> list[Token]:
 def is_undisguised(written: str) -> bool:
     """It could be a word of some language: letters alone, of one script."""
     return is_letters(written.replace("'", "")) and len(scripts_of(written)) == 1
+
+
+def _may_be_foreign(written: str, vocabulary: Vocabulary) -> bool:
+    """Every language's real words of two letters are very common. Any other is a chunk."""
+    is_chunk = len(written) == 2 and written.isascii()
+    if is_chunk and zipf_elsewhere(written.lower(), vocabulary.language) < _COMMON_ELSEWHERE:
+        return False
+    return is_undisguised(written)
 
 
 def odd_spans(text: str, tokens: Sequence[Token], vocabulary: Vocabulary) -> Iterator[Span]:
