@@ -51,7 +51,7 @@ def serving_here(bundle, load, **settings):
     config, metrics = ServerConfig(**settings), Metrics()
     with listen("127.0.0.1", 0) as listener, closing(Worker(config, metrics)) as worker:
         app = create_app(Routes(Bundle.open(bundle), "guard", config, worker, metrics))
-        server = server_for(app)
+        server = server_for(app, config)
         thread = threading.Thread(target=server.run, args=([listener],))
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         worker.start(load)

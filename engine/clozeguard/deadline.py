@@ -3,8 +3,12 @@
 import math
 import threading
 import time
+from numbers import Real
 
 from clozeguard.errors import InputError
+
+# Another thread may expire a deadline at any time.
+_CHECK_EVERY_SECONDS = 0.1
 
 
 class DeadlineExceededError(Exception):
@@ -12,10 +16,15 @@ class DeadlineExceededError(Exception):
 
 
 class Deadline:
+    end: float
+
     def __init__(self, milliseconds: float | None = None) -> None:
-        if milliseconds is not None and not milliseconds >= 0:
-            raise InputError(f"deadline_ms must be 0 or more, not {milliseconds!r}.")
-        self.end = math.inf if milliseconds is None else time.monotonic() + milliseconds / 1000
+        if milliseconds is None:
+            self.end = math.inf
+        elif isinstance(milliseconds, Real) and milliseconds >= 0:
+            self.end = time.monotonic() + float(milliseconds) / 1000
+        else:
+            raise InputError(f"deadline_ms must be a number, 0 or more, not {milliseconds!r}.")
 
     @property
     def has_passed(self) -> bool:
@@ -28,6 +37,15 @@ class Deadline:
     def check(self) -> None:
         if self.has_passed:
             raise DeadlineExceededError
+
+    def wait(self, seconds: float, event: threading.Event | None = None) -> bool:
+        """For so long, or until the event. Whether that came."""
+        event, until = event or threading.Event(), time.monotonic() + seconds
+        while not event.wait(min(min(until, self.end) - time.monotonic(), _CHECK_EVERY_SECONDS)):
+            if time.monotonic() >= until:
+                return False
+            self.check()
+        return True
 
     def seconds_left(self) -> float | None:
         """None where there is no limit."""

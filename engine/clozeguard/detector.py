@@ -4,16 +4,17 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import repeat
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 from clozeguard.bundle import HeadChoice, HeadType, Side, Source, Thresholds, checked_languages
 from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.detection import Classification, Detection, Reason
-from clozeguard.errors import InputError
+from clozeguard.errors import InputError, NotPicklableError
 from clozeguard.load_options import LoadOptions
 from clozeguard.loading import load, load_function, moderator_of
 from clozeguard.method import DEFAULT_PROFILE, Case, Components, Input, classification, examine
 from clozeguard.models import Classifier, Wrapped
+from clozeguard.models.served import for_head
 from clozeguard.moderation.policy import Policy
 from clozeguard.moderation.second_tries import checked_sender
 from clozeguard.probing import OnProbing, ProbingWatch
@@ -120,6 +121,8 @@ class Detector:
             spec = HeadChoice(head, thresholds).for_function(_FUNCTION, labels)
             names = sorted(set(_names(block)))
             options = replace(options, block=names, languages=codes or options.languages)
+            # Where the labels leave the head open, the endpoint's logits may show it.
+            limited = for_head(limited, head) if spec.head == "softmax" else limited
             return cls(options, Wrapped(limited, spec, names))
         detector = cls(options)
         spec, blocked = detector._components.classifier.spec, set(_names(block))
@@ -154,6 +157,9 @@ class Detector:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise NotPicklableError("A Detector cannot be pickled. Load one in each worker process.")
 
     def count_pinned_buffers(self) -> tuple[int, int]:
         """How many host buffers the CUDA driver reports as page-locked, and out of how many."""
@@ -255,6 +261,7 @@ def _names(labels: Iterable[object]) -> list[str]:
 
 
 def _for_each(texts: Sequence[Input], given: Any, name: str) -> Sequence[Any]:
+    given = given.tolist() if hasattr(given, "tolist") else given
     if isinstance(given, str) or not isinstance(given, Sequence):
         return [given] * len(texts)
     if len(given) != len(texts):

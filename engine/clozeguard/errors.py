@@ -36,6 +36,23 @@ class ModelError(ClozeguardError, RuntimeError):
     """A model failed, or gave NaN or infinity."""
 
 
+class UnavailableError(ModelError):
+    """Someone else's classifier is down or busy, whatever the text."""
+
+    def __init__(self, message: str, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+        """In seconds."""
+
+
+class OutageError(ClozeguardError, RuntimeError):
+    """It stayed so for longer than a long job waits."""
+
+
+class NotPicklableError(ClozeguardError, TypeError):
+    """A detector was to be copied to another process."""
+
+
 class MissingExtraError(ClozeguardError, ImportError):
     """An optional dependency is not installed."""
 

@@ -5,6 +5,7 @@ import re
 import unicodedata
 
 import numpy as np
+import regex
 from anyascii import anyascii
 from numpy.typing import NDArray
 
@@ -17,14 +18,24 @@ _SHORT_RUN, _LONG_RUN, _LONG_TEXT = 4, 10, 600
 # Of each end of a text.
 _CHARACTERS_READ = 2000
 _NOT_A_LETTER = re.compile("[^a-z0-9]+")
+# A picture is no letter, though each has a long name.
+_NOT_READ = regex.compile(
+    r"[[^\p{L}\p{N}\p{Sc}\p{Alphabetic}\p{Regional_Indicator}@!|+]\p{Default_Ignorable_Code_Point}]+"
+    r"|[!|+]++(?![\p{L}\d])",
+    regex.V1,
+)
+_EMOJI_NAME = re.compile(r":(?:regional_indicator_)?(\w)\w*:")
+# 1 stands for both i and l, so those are one letter here.
+_LEET = str.maketrans("0134578@$!|+l", "oieastbasiiti")
 
 
 def letters_of(text: str) -> str:
     """So that case, spacing, look-alikes and invisible characters make no text new."""
+    text = _NOT_READ.sub("", text if text.isascii() else unicodedata.normalize("NFC", text))
     if len(text) > 2 * _CHARACTERS_READ:
         text = text[:_CHARACTERS_READ] + text[-_CHARACTERS_READ:]
-    plain = text if text.isascii() else anyascii(unicodedata.normalize("NFC", text))
-    return _NOT_A_LETTER.sub("", plain.lower())[: 2 * _CHARACTERS_READ]
+    plain = text if text.isascii() else _EMOJI_NAME.sub(r"\1", anyascii(text))
+    return _NOT_A_LETTER.sub("", plain.lower().translate(_LEET))[: 2 * _CHARACTERS_READ]
 
 
 class Fingerprinter:

@@ -60,6 +60,7 @@ class LoadOptions:
         feedback = bundle.folder / FEEDBACK
         return {
             "bundle": bundle.digest,
+            "--function": self.function and self.function.name,
             "settings": msgspec.to_builtins(self.settings),
             "calibration": file_digest(calibration) if calibration.exists() else None,
             "threshold": self.threshold,

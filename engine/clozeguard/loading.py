@@ -45,7 +45,9 @@ def load(options: LoadOptions) -> Engine:
         parameters = structs.replace(parameters, block=sorted(set(options.block)))
     engine = open_engine(bundle, settings, options.hardware, parameters, options.exact)
     if bundle.function:
-        warn_if_changed(bundle, engine.components.classifier)
+        warn_if_changed(
+            bundle, Wrapped(replace(bundle.function, patience=0), bundle.manifest.victim)
+        )
     if threshold is None and calibration:
         threshold, engine.false_alarm_rate = calibration.threshold, calibration.false_alarm_rate
     engine.components = replace(engine.components, threshold=threshold, watch_labels=watched)

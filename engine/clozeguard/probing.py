@@ -12,13 +12,17 @@ import time
 from enum import StrEnum
 
 import numpy as np
+import regex
 
 from clozeguard.errors import InputError
 from clozeguard.fingerprints import HASHES, Fingerprinter, letters_of
+from clozeguard.models.spelling.languages import is_common_somewhere
 
 _LEAST_MATCHES = 26
 # So many sketches are compared at once, which fits a CPU's cache.
 _BLOCK = 4096
+_MOST_STOCK_WORDS, _LONGEST_STOCK_PHRASE = 7, 120
+_PLAIN_WORD = regex.compile(r"[^\w@$*]*(\p{L}+(?:'\p{L}+)?)?[^\p{L}\d\p{Cf}]*")
 
 
 class OnProbing(StrEnum):
@@ -46,7 +50,7 @@ class ProbingWatch:
 
     def sees(self, text: str) -> bool:
         """Remember a text, and say if it is probing. An exact repeat gets its first answer."""
-        if (sketch := self._fingerprint(letters_of(text))) is None:
+        if _is_stock_phrase(text) or (sketch := self._fingerprint(letters_of(text))) is None:
             return False
         content = text.encode(errors="surrogatepass")
         identity = int.from_bytes(hashlib.blake2b(content, digest_size=8, key=self._key).digest())
@@ -65,3 +69,16 @@ class ProbingWatch:
             self._sketches[:, at], self._identities[at] = sketch, identity
             self._times[at], self._answers[at] = now, is_probing
         return bool(is_probing)
+
+
+def _is_stock_phrase(text: str) -> bool:
+    """A few common words, plainly written. Many people send those, each a little otherwise."""
+    if len(text) > _LONGEST_STOCK_PHRASE:
+        return False
+    matches = list(map(_PLAIN_WORD.fullmatch, text.lower().replace("\u2019", "'").split()))
+    words = [each[1] for each in matches if each and each[1]]
+    return (
+        all(matches)
+        and len(words) <= _MOST_STOCK_WORDS
+        and all(len(word) == 2 or is_common_somewhere(word) for word in words)
+    )

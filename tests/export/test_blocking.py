@@ -86,7 +86,7 @@ def test_the_labels_and_words_stay_until_they_are_changed(blocking, tmp_path, ba
     assert (stored(bundle).block, batches) == (["spam"], [])
     clean = write_jsonl(tmp_path / "clean.jsonl", [{"text": text} for text in ORDINARY[:30]])
     (tmp_path / "words.txt").write_text("\ufeffVouchr\r\n\r\nAcme, fr33\r\n")
-    again = ("calibrate", "--bundle", bundle, "--clean", clean)
+    again = ("calibrate", "--bundle", bundle, "--clean", clean, "--force")
     assert "goes on blocking: spam" in succeed(*again, "--words", tmp_path / "words.txt").err
     assert stored(bundle).words.listed == ["acme", "fr33", "vouchr"]
     succeed(*again, "--unblock")

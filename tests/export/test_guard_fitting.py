@@ -123,7 +123,7 @@ def test_another_rate_runs_no_model(own_guarded, guard_files, repeat_the_files):
 def test_clean_text_alone_keeps_a_fitted_guard(own_guarded, guarded, guard_files, tmp_path):
     texts = [f"{text} today" for text in ORDINARY[:50]] + read_texts(guard_files["--fit-clean"])[:9]
     path = write_jsonl(tmp_path / "new.jsonl", [{"text": text} for text in texts])
-    done = clozeguard("calibrate", "--bundle", own_guarded, "--clean", path, "--fpr", 0.1)
+    done = clozeguard("calibrate", "--bundle", own_guarded, "--clean", path, "--fpr=0.1", "--force")
     assert done.code == 0, done.err
     assert stored(own_guarded).swap_search == stored(guarded).swap_search
     evidence = stored(own_guarded).evidence

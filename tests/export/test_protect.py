@@ -74,6 +74,7 @@ def test_a_function_gets_a_bundle_that_needs_it(protected):
 def test_a_function_is_asked_only_once_about_a_text_that_the_gate_clears(protected):
     calls = []
     guard = Detector.wrap(lambda texts: calls.extend(texts) or predict(texts), bundle=protected)
+    calls.clear()
     found = guard.detect(text := "and it is in the table of the home")
     assert (found.ranked_by, found.decided_by, calls) == ("probe", "gate", [text])
     assert Bundle.open(protected).manifest.mlm.planted_examples > 0

@@ -26,6 +26,7 @@ from clozeguard.bundle.repair_score import installed_repair_score
 from clozeguard.bundle.swap_search import SwapSearch
 from clozeguard.calibrate import Calibrator, digest, folds_of, measures
 from clozeguard.calibrate.families import families_of
+from clozeguard.calibrate.measures import is_beyond_doubt
 from clozeguard.calibrate.thresholds import catch_when_fitted, for_rate, threshold_for
 from clozeguard.method import PROFILES
 from clozeguard.runtime import Function, Hardware
@@ -69,7 +70,12 @@ def rate_on_new_texts(bundle, seed, with_search):
     fit = fit_calibration(calibrator, Texts(clean, pairs), RATE, Choices(block=["spam"]))
     path = save_calibration(bundle, fit)
     with Detector.load(bundle.folder, function=predict, threads=1, on_probing="off") as guard:
-        found = [each for each in guard.detect_many(new) if each.label == "ham"]
+        # The rate is promised for the texts that calibrating would not set aside.
+        found = [
+            each
+            for text, each in zip(new, guard.detect_many(new), strict=True)
+            if each.label == "ham" and not is_beyond_doubt(text, each)
+        ]
     path.unlink()
     return np.mean([each.verdict != "clean" for each in found])
 

@@ -126,21 +126,27 @@ class Cudart:
 
 
 class Binding:
-    def __init__(self, cudart):
-        self._cudart = cudart
+    def __init__(self, cudart, on_host):
+        self._cudart, self._on_host = cudart, on_host
         self.inputs, self.outputs = {}, {}
 
     def bind_cpu_input(self, name, array):
         self.inputs[name] = array.copy()
 
     def bind_input(self, name, *tensor):
-        self.inputs[name] = self._on_device(*tensor)
+        bound = self._on_device(*tensor)
+        # onnxruntime copies at once what is wanted on the other side.
+        self.inputs[name] = (
+            bound if (name in self._on_host) == (tensor[0] == "cpu") else bound.copy()
+        )
 
     def bind_output(self, name, *tensor):
         self.outputs[name] = self._on_device(*tensor)
 
     def _on_device(self, device_type, _device_id, dtype, shape, address):
-        assert device_type == "cuda"
+        if device_type == "cpu":
+            size = np.prod(shape) * np.dtype(dtype).itemsize
+            return np.ndarray(shape, dtype, _host_bytes(address, size))
         return np.ndarray(shape, dtype, self._cudart.device[address])
 
 
@@ -166,7 +172,13 @@ class Session:
         return [SimpleNamespace(ep_name="CPUExecutionProvider", get_nodes=lambda: nodes)]
 
     def io_binding(self):
-        return Binding(self._runtime.cudart)
+        return Binding(self._runtime.cudart, self._runtime.on_host)
+
+    def get_input_memory_infos(self):
+        names = (
+            "Cpu" if each.name in self._runtime.on_host else "Cuda" for each in self.get_inputs()
+        )
+        return [SimpleNamespace(name=name) for name in names]
 
     def run_with_iobinding(self, binding, options):
         cudart = self._runtime.cudart
@@ -198,6 +210,7 @@ class GpuWheel:
         self.provider_starts = True
         self.limits, self.most_tokens = {}, float("inf")
         self.on_cpu = [("shape.Sub_1", "Sub")]
+        self.on_host, self.has_kernels = (), True
 
     def __getattr__(self, name):
         return getattr(onnxruntime, name)
@@ -207,6 +220,8 @@ class GpuWheel:
 
     def InferenceSession(self, path, options, providers, **settings):
         [(provider, provider_options)] = providers
+        if provider == CUDA and not self.has_kernels:
+            raise RuntimeError("no kernel image is available for execution on the device")
         if provider == CUDA:
             return Session(self, path, options, provider_options, **settings)
         return onnxruntime.InferenceSession(path, options, providers=providers, **settings)

@@ -3,15 +3,16 @@
 import json
 import sys
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stdout
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TextIO
 
 from typer import Argument, Exit, Option
 
 from clozeguard.cli import options
+from clozeguard.cli.functions import without_patience
 from clozeguard.cli.render import render
 from clozeguard.cli.terminal import console, warn
 from clozeguard.detection import Action, Detection, Verdict
@@ -46,6 +47,7 @@ def detect(
     column: options.ColumnOption = "text",
     second_column: options.SecondColumnOption = None,
     file_format: options.FormatOption = None,
+    sheet: Annotated[str | None, Option(help="The sheet of an xlsx input.")] = None,
     sender_column: Annotated[
         str | None, Option(help="The column that names each writer, to notice second tries.")
     ] = None,
@@ -61,11 +63,12 @@ def detect(
     on_ray = on_ray or bool(ray_address or ray_actors)
     if sender_column and input_file is None:
         raise InputError("--sender-column names a column of --input FILE.")
+    layout = (column, file_format, second_column, sender_column, sheet)
     if output is not None:
         if texts or input_file is None:
             raise InputError("--output takes its texts from --input FILE alone.")
         options.check_output_file(output)
-        scan = Scan(Source(input_file, column, file_format, second_column, sender_column), output)
+        scan = Scan(Source(input_file, *layout), output)
         start = partial(_examiner, load, deadline_ms)
         if on_ray:
             start = partial(ray_examiner, load, deadline_ms, Cluster(ray_address, ray_actors))
@@ -82,14 +85,18 @@ def detect(
         input_file = STDIN
     records: Iterable[Record] = [Record((text,)) for text in texts or []]
     if input_file is not None:
-        from_file = Source(input_file, column, file_format, second_column, sender_column).records()
+        from_file = Source(input_file, *layout).records(whole=False)
         # Reading a row now reports a wrong path before the models are loaded.
         first = [] if input_file == STDIN else list(islice(from_file, 1))
         records = chain(records, first, from_file)
     # A program on the other end of a pipe may wait for each answer before it writes again.
-    with _examiner(load, deadline_ms, singly=input_file == STDIN) as examiner:
+    singly, results = input_file == STDIN, sys.stdout
+    load = without_patience(load) if singly or input_file is None else load
+    # Whatever the user's function prints must stay out of the results.
+    with redirect_stdout(sys.stderr), _examiner(load, deadline_ms, singly) as examiner:
         examined = examine_records(examiner, records, _senders(load, sender_column))
-        raise Exit(int(_print_each(examined, as_json, _side(load) if second_column else 0)))
+        shown = _side(load) if second_column else 0
+        raise Exit(int(_print_each(examined, results, as_json, shown)))
 
 
 def _senders(load: LoadOptions, column: str | None) -> Senders | None:
@@ -111,17 +118,19 @@ def _examiner(
         yield examiner_for(detector, deadline_ms, singly)
 
 
-def _print_each(examined: Iterable[tuple[Record, Detection]], as_json: bool, shown: int) -> bool:
+def _print_each(
+    examined: Iterable[tuple[Record, Detection]], file: TextIO, as_json: bool, shown: int
+) -> bool:
     """Whether any row failed."""
-    failed = False
+    failed, terminal = False, console(file=file)
     for record, detection in examined:
         if record.problem:
             warn(record.problem)
         failed |= has_failed(record, detection)
         if as_json:
-            print(json.dumps(detection.to_dict()), flush=True)
+            print(json.dumps(detection.to_dict()), file=file, flush=True)
         else:
-            console().print(render("".join(record.texts[shown : shown + 1]), detection))
+            terminal.print(render("".join(record.texts[shown : shown + 1]), detection))
     return failed
 
 

@@ -140,7 +140,7 @@ def read_inputs(
         )
     if not (second and side):
         return read_texts(path, column, file_format)
-    records = all_good(path, read_records(path, (column, second), file_format))
+    records = all_good(path, read_records(path, (column, second), file_format, others=()))
     return [joined(each.texts[0], each.texts[1], side) for each in records]
 
 

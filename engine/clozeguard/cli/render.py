@@ -48,7 +48,7 @@ def _headline(detection: Detection) -> Text:
     if detection.unread_language:
         parts.append(f"in {detection.language or 'a language'}, which this guard does not read")
     if detection.truncated:
-        parts.append(f"the classifier read only {detection.word_count} words")
+        parts.append("the classifier read only part of it")
     verdict = (detection.verdict.upper(), f"bold {_COLOURS[detection.verdict]}")
     return Text.assemble(verdict, "  ", "  ".join(parts))
 

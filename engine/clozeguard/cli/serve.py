@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Context, Option
 
 from clozeguard.cli import options
+from clozeguard.cli.functions import without_patience
 from clozeguard.cli.tei import tei_settings
 from clozeguard.deadline import Deadline
 from clozeguard.errors import InputError, needs_extra
@@ -40,6 +41,12 @@ def serve(
         float, Option(min=0, help="Answer 429 past this expected wait. 0 is no limit.")
     ] = ServerConfig.max_wait_ms,
     deadline_ms: options.DeadlineOption = None,
+    keep_alive_seconds: Annotated[
+        int, Option(min=1, help="How long an idle connection stays open.")
+    ] = ServerConfig.keep_alive_seconds,
+    shutdown_seconds: Annotated[
+        int, Option(min=0, help="How long open requests get after SIGTERM.")
+    ] = ServerConfig.shutdown_seconds,
     on_probing: Annotated[
         OnProbing, Option(help="For a text with many recent near-copies. To refuse is 429.")
     ] = OnProbing.FLAG,
@@ -67,4 +74,4 @@ def serve(
         "cors_allow_origin": tuple(chosen["cors_allow_origin"] or ()),
     }
     config = ServerConfig(**{each.name: chosen[each.name] for each in fields(ServerConfig)})
-    run_server(load, config, chosen["host"], chosen["port"])
+    run_server(without_patience(load), config, chosen["host"], chosen["port"])

@@ -4,7 +4,7 @@ import logging
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import cast
+from typing import TextIO, cast
 
 from rich import box
 from rich.console import Console
@@ -15,9 +15,11 @@ from clozeguard import progress
 from clozeguard.escapes import printable
 
 
-def console(stderr: bool = False) -> Console:
+def console(stderr: bool = False, file: TextIO | None = None) -> Console:
     """A console that gives no meaning to brackets or colons in what it prints."""
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    return Console(
+        stderr=stderr, file=file, markup=False, emoji=False, highlight=False, soft_wrap=True
+    )
 
 
 def say(message: str) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from clozeguard.deadline import DeadlineExceededError
 from clozeguard.detection import Reason, Step
-from clozeguard.errors import ClozeguardError, ModelError
+from clozeguard.errors import ClozeguardError, ModelError, OutageError, UnavailableError
 from clozeguard.method.asks import Model, OverBudgetError, Work
 from clozeguard.method.cases import Case, Stage
 from clozeguard.method.components import Components
@@ -77,8 +77,17 @@ def _run_together(jobs: Mapping[Case, Work[None]]) -> None:
 def answer(model: Model, asked: Asked) -> dict[Case, list[Any]]:
     """In one batch. If that fails, each text is tried alone, to find whose fault it is."""
     if len(asked) > 1:
-        with suppress(Exception):
+        try:
             return _answer_at_once(model, asked)
+        except UnavailableError as error:
+            logger.error("%s %d texts were left unchecked.", error, len(asked))
+            for case in asked:
+                case.note(reason=Reason.MODEL_ERROR)
+            return {}
+        except OutageError:
+            raise
+        except Exception:
+            pass
     replies: dict[Case, list[Any]] = {}
     for case, queries in asked.items():
         with faults_kept_to(case):

@@ -110,6 +110,9 @@ class Classifier(ABC):
     def stage_seconds(self) -> dict[str, float]:
         return {}
 
+    def is_up(self, deadline: Deadline) -> bool:
+        return True
+
     def text_of(self, given: Any) -> str | Reason:
         """What is to be examined, or why nothing can be."""
         return reason_to_refuse(given) or str(given)

@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
+from clozeguard.deadline import NO_DEADLINE, Deadline
+
 # Digits too, since attacks write them for letters.
 _LETTERS = re.compile(r"[^\W_]+")
 # Almost any shorter string is one edit from some word.
@@ -54,10 +56,11 @@ class Lexicon:
             mended = mended.capitalize()
         return word[: part.start()] + mended + word[part.end() :]
 
-    def split(self, letters: str) -> list[str]:
+    def split(self, letters: str, deadline: Deadline = NO_DEADLINE) -> list[str]:
         """The likeliest words in a run of letters, if a word's chance falls with its rank."""
         costs, starts = [0.0], [0]
         for end in range(1, len(letters) + 1):
+            deadline.check()
             cost, start = min(
                 (costs[start] + self._cost(letters[start:end]), start)
                 for start in range(max(0, end - self._longest - 1), end)

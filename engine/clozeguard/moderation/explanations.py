@@ -31,7 +31,7 @@ def explain(case: str, found: Detection, text: str, block: Sequence[str]) -> str
             labels = [each for each in found.labels if each in block]
             return f"The classifier blocks it as {_listed(labels)}"
         case "adversarial":
-            return _evasion(found, text, block)
+            return _evasion(found, parted(text)[0], block)
         case "second_try":
             return "It respells a post from the same sender that was blocked or flagged lately"
         case "nearly_blocked":

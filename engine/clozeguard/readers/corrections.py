@@ -5,9 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from clozeguard.errors import InputError
 from clozeguard.readers.formats import Format
 from clozeguard.readers.records import Record, all_good, field_of, read_records
+from clozeguard.readers.tables import fold
+from clozeguard.readers.values import NotFinite
 
 _SHOULD: dict[str, Literal["allow", "block"]] = {"allow": "allow", "block": "block"}
 
@@ -22,19 +23,36 @@ class Row(NamedTuple):
 def read_corrections(
     path: Path, column: str = "text", file_format: Format | None = None
 ) -> Iterable[Row]:
-    records = all_good(path, read_records(path, (column, "should"), file_format))
-    return [_row(path, record) for record in records]
+    records = read_records(path, (column, "should"), file_format, others=["meant"])
+    return [
+        Row(
+            each.line,
+            each.texts[0],
+            _SHOULD[fold(each.texts[1])],
+            str(_meant(each)).strip() or None,
+        )
+        for each in all_good(path, (_checked(path, record) for record in records))
+    ]
 
 
-def _row(path: Path, record: Record) -> Row:
+def _checked(path: Path, record: Record) -> Record:
+    if not "".join(record.texts).strip():
+        return record
     text, should = record.texts
-    where, meant = f"{path}, line {record.line}", None
     if not text.strip():
-        raise InputError(f"{where}: there is no text.")
-    if (chosen := _SHOULD.get(should.strip().lower())) is None:
-        raise InputError(f"{where}: `should` must be allow or block, not {should[:40]!r}.")
+        problem = "there is no text"
+    elif fold(should) not in _SHOULD:
+        problem = f"`should` must be allow or block, not {should[:40]!r}"
+    elif not isinstance(_meant(record), str):
+        problem = "`meant` must be text, or empty"
+    else:
+        return record
+    return Record(problem=f"{path}, line {record.line}: {problem}.")
+
+
+def _meant(record: Record) -> object:
     with suppress(ValueError):
         meant = field_of(record.fields, "meant")
-    if not isinstance(meant, str | None):
-        raise InputError(f"{where}: `meant` must be text, or empty.")
-    return Row(record.line, text, chosen, (meant or "").strip() or None)
+        # pandas writes an empty cell as NaN.
+        return "" if meant is None or isinstance(meant, NotFinite) else meant
+    return ""

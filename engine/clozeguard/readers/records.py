@@ -5,17 +5,19 @@ import logging
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 
 from clozeguard.errors import InputError
-from clozeguard.readers import attack_logs, binary
-from clozeguard.readers.binary import NotFinite
+from clozeguard.readers import attack_logs
 from clozeguard.readers.formats import Format, format_of
 from clozeguard.readers.lines import LONGEST_LINE, name_of, read_lines
+from clozeguard.readers.parquet import parquet_rows
+from clozeguard.readers.sheets import sheet_rows
 from clozeguard.readers.tables import Row, Table, fold
+from clozeguard.readers.values import NotFinite, TypedRow
 
 logger = logging.getLogger("clozeguard")
 
@@ -23,9 +25,9 @@ UNREAD = "unread"
 """The field that keeps a row which could not be split into its own."""
 
 _PAIR = ("original", "adversarial")
-# Undecodable bytes arrive as these surrogates, and UTF-16 shows itself by its zero bytes.
-_NOT_UTF8 = re.compile("[\x00\udc80-\udcff]")
-_SAVE_AS_UTF8 = "not UTF-8 text; save the file as UTF-8"
+# Undecodable bytes arrive as these surrogates.
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")
+_MOST_PROBLEMS_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -40,17 +42,32 @@ class Record:
 
 
 def read_records(
-    path: Path, columns: Sequence[str] = ("text",), file_format: Format | None = None
+    path: Path,
+    columns: Sequence[str] = ("text",),
+    file_format: Format | None = None,
+    *,
+    others: Collection[str] | None = None,
+    sheet: str | None = None,
 ) -> Iterator[Record]:
-    """Yield each line of a text file, or the named columns of each row of any other."""
+    """Yield each line of a text file, or the named columns of each row of any other.
+
+    Where `others` names all the further columns that are needed, the rest may come as None.
+    """
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give its files one at a time.")
     file_format = file_format or format_of(path)
+    if sheet is not None and file_format is not Format.XLSX:
+        raise InputError(f"{name_of(path)} is no xlsx workbook, so it has no --sheet.")
     if file_format is Format.TEXT and columns[1:]:
         raise InputError(f"{name_of(path)} is plain text, which has no columns. Give JSONL or CSV.")
     if file_format.is_table:
         yield from _table_records(path, _open_table(path, columns))
         return
     if file_format.is_binary:
-        yield from _binary_records(path, columns, file_format)
+        needed = None if others is None else [*columns, *others]
+        is_sheet = file_format is Format.XLSX
+        rows = sheet_rows(path, columns, sheet) if is_sheet else parquet_rows(path, needed)
+        yield from (_typed_record(path, row, columns, is_sheet) for row in rows)
         return
     for number, line in enumerate(read_lines(path), start=1):
         line = line.removesuffix("\n")
@@ -63,7 +80,8 @@ def read_records(
 
 
 def read_texts(path: Path, column: str = "text", file_format: Format | None = None) -> list[str]:
-    return [each.texts[0] for each in all_good(path, read_records(path, (column,), file_format))]
+    records = read_records(path, (column,), file_format, others=())
+    return [each.texts[0] for each in all_good(path, records)]
 
 
 def read_pairs(path: Path, left_out: Counter[str] | None = None) -> list[tuple[str, str]]:
@@ -81,15 +99,20 @@ def read_pairs(path: Path, left_out: Counter[str] | None = None) -> list[tuple[s
 
 
 def all_good(path: Path, records: Iterable[Record]) -> list[Record]:
-    """Every row that is not blank. For jobs whose result one bad row would spoil."""
-    good = []
+    """Every row that is not blank. Bad ones are named and left out, unless there is no other."""
+    good, problems = [], []
     for record in records:
         if record.problem:
-            raise InputError(record.problem)
-        if any(text.strip() for text in record.texts):
+            problems.append(record.problem)
+        elif any(text.strip() for text in record.texts):
             good.append(record)
     if not good:
-        raise InputError(f"{path} holds no text.")
+        raise InputError(problems[0] if problems else f"{path} holds no text.")
+    for problem in problems[:_MOST_PROBLEMS_SHOWN]:
+        logger.warning("%s", problem)
+    if problems:
+        total = len(good) + len(problems)
+        logger.warning("Left out %d of the %d rows of %s.", len(problems), total, name_of(path))
     return good
 
 
@@ -114,8 +137,8 @@ def field_of(row: Mapping[str, object], column: str) -> object:
 
 def _open_table(path: Path, *layouts: Sequence[str]) -> Table:
     lines = read_lines(path, is_table=True)
-    if _NOT_UTF8.search(first := next(lines, "")):
-        raise InputError(f"{name_of(path)}, line 1: {_SAVE_AS_UTF8}.")
+    if problem := _not_text(first := next(lines, "")):
+        raise InputError(f"{name_of(path)}, line 1: {problem}.")
     try:
         table = Table(chain([first], lines), *layouts)
     except ValueError as error:
@@ -132,7 +155,15 @@ def _open_table(path: Path, *layouts: Sequence[str]) -> Table:
 def _unreadable(source: str) -> str | None:
     if len(source) >= LONGEST_LINE:
         return f"over {LONGEST_LINE:,} characters"
-    return _SAVE_AS_UTF8 if _NOT_UTF8.search(source) else None
+    return _not_text(source)
+
+
+def _not_text(source: str) -> str | None:
+    if _NOT_UTF8.search(source):
+        return "not UTF-8 text; save the file as UTF-8"
+    if "\0" in source:
+        return "it has a NUL character; if the file is UTF-16, save the file as UTF-8"
+    return None
 
 
 def _rows(path: Path, table: Table) -> Iterator[Row]:
@@ -151,20 +182,21 @@ def _rows(path: Path, table: Table) -> Iterator[Row]:
         )
 
 
-def _binary_records(path: Path, columns: Sequence[str], file_format: Format) -> Iterator[Record]:
-    is_sheet = file_format is Format.XLSX
-    for number, row in binary.sheet_rows(path, columns) if is_sheet else binary.parquet_rows(path):
-        try:
-            values = [field_of(row, column) for column in columns]
-            # A sheet takes a text such as 42 for a number.
-            texts = (
-                ["" if each is None else str(each) for each in values]
-                if is_sheet
-                else [_text(row, column) for column in columns]
-            )
-            yield Record(tuple(texts), None, row, number)
-        except ValueError as error:
-            yield Record(problem=f"{path}, row {number}: {error}.", fields=row, line=number)
+def _typed_record(path: Path, row: TypedRow, columns: Sequence[str], is_sheet: bool) -> Record:
+    number, cells, problem = row
+    try:
+        values = [field_of(cells, column) for column in columns]
+        # A sheet takes a text such as 42 for a number.
+        texts = (
+            ["" if each is None else str(each) for each in values]
+            if is_sheet
+            else [_text(cells, column) for column in columns]
+        )
+    except ValueError as error:
+        problem = str(error)
+    if problem:
+        return Record(problem=f"{path}, row {number}: {problem}.", fields=cells, line=number)
+    return Record(tuple(texts), None, cells, number)
 
 
 def _logged_pairs(path: Path, table: Table, left_out: Counter[str]) -> list[tuple[str, str]]:

@@ -86,11 +86,17 @@ class Table:
                     ) from error
                 # A stray quote must not take the rows below it along.
                 put_back.extend(reversed(taken[1:]))
-                yield *taken[0], error
+                yield *taken[0], self._unquoted(taken[0][1]) or error
                 continue
             if cells is None:
                 return
             yield taken[0][0], "".join(line for _, line in taken), cells
+
+    def _unquoted(self, line: str) -> list[str] | None:
+        """Plain TSV has no quoting, so a text there may well start with a quote."""
+        cells = line.removesuffix("\n").split("\t")
+        is_plain = self._header.delimiter == "\t" and len(cells) == len(self._header.cells)
+        return cells if is_plain else None
 
     def _check_one_row(self, taken: list[tuple[int, str]]) -> None:
         """Two stray quotes make one valid cell of all the rows between them."""
@@ -129,9 +135,10 @@ def _find_header(top: list[tuple[int, str]], layouts: Sequence[Sequence[str]]) -
         _Header(number, cells, delimiter, layout)
         for number, line in filled
         for delimiter in (_NO_DELIMITER, *_DELIMITERS)
-        for cells in [next(_reader([line[:_LONGEST_HEADER].replace("\r", " ")], delimiter, False))]
+        for cells in [_cells(line, delimiter)]
         for layout in layouts
         if set(_folded(layout)) <= set(_folded(cells))
+        and _is_wider(cells, (_title_cells(own, delimiter) for at, own in filled if at < number))
     ]
     if not found:
         wanted = " or ".join(" and ".join(map(repr, layout)) for layout in layouts)
@@ -145,10 +152,36 @@ def header_among(
 ) -> tuple[int, list[str]] | None:
     """The same choice, for rows that come already split."""
     wanted = set(_folded(layout))
-    found = [_Header(line, own, "", layout) for line, own in top if wanted <= set(_folded(own))]
+    found = [
+        _Header(line, own, "", layout)
+        for line, own in top
+        if wanted <= set(_folded(own)) and _is_wider(own, (row for at, row in top if at < line))
+    ]
     if not found:
         return None
     return _first_unambiguous(found, [line for line, cells in top if any(cells)])[:2]
+
+
+def _is_wider(cells: list[str], above: Iterable[list[str]]) -> bool:
+    """A title is narrower than its table. Under a row that is as wide, this one is data."""
+
+    def width(row: list[str]) -> int:
+        return max((place for place, cell in enumerate(row, start=1) if cell.strip()), default=0)
+
+    # A data row may end in empty cells, and a title may stand in any one cell.
+    rows = (row for row in above if sum(bool(cell.strip()) for cell in row) > 1)
+    return all(width(row) < width(cells) for row in rows)
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    return next(_reader([line[:_LONGEST_HEADER].replace("\r", " ")], delimiter, False))
+
+
+def _title_cells(line: str, delimiter: str) -> list[str]:
+    """A title's own commas are seldom quoted. Unlike names, it has words between them."""
+    cells = _cells(line, delimiter)
+    is_prose = delimiter == "," and line.count(", ") == len(cells) - 1 and " " in cells[0].strip()
+    return [line] if is_prose else cells
 
 
 def _first_unambiguous(found: list[_Header], filled_lines: list[int]) -> _Header:

@@ -42,6 +42,10 @@ class Device(ABC):
     @abstractmethod
     def allocate(self, dtype: DTypeLike, count: int) -> Memory: ...
 
+    def inputs_on_host(self, session: Any) -> frozenset[str]:
+        """Those of a GPU's graph that only nodes on the CPU read."""
+        return frozenset()
+
     def count_pinned(self) -> tuple[int, int]:
         """How many host buffers are page-locked, and out of how many."""
         return 0, 0
@@ -94,8 +98,13 @@ class Buffer:
     def download(self) -> None:
         self._device.download(self._memory, self._tensor.nbytes)
 
-    def bind(self, bind: Any, shape: tuple[int, ...]) -> NDArray[Any]:
+    def shaped(self, shape: tuple[int, ...]) -> NDArray[Any]:
         """Return the array to fill and `upload`, or the one that `download` fills."""
         self._tensor = self._memory.host[: math.prod(shape)].reshape(shape)
-        bind(self._name, self._device.name, 0, self._tensor.dtype.type, shape, self._memory.address)
         return self._tensor
+
+    def bind(self, bind: Any, on_host: bool = False) -> None:
+        tensor, device, address = self._tensor, self._device.name, self._memory.address
+        if on_host:
+            device, address = "cpu", self._memory.host.ctypes.data
+        bind(self._name, device, 0, tensor.dtype.type, tensor.shape, address)

@@ -3,17 +3,36 @@
 import json
 import time
 from dataclasses import dataclass, field
-from http import HTTPStatus
+from email.utils import mktime_tz, parsedate_tz
 from http.client import HTTPException
 from typing import Any
 from urllib.error import HTTPError
 from urllib.parse import urlsplit
 from urllib.request import HTTPRedirectHandler, Request, build_opener
 
-from clozeguard.errors import InputError, ModelError
+from tenacity import RetryCallState, retry, retry_if_exception_type, stop_before_delay
 
-_PAUSES_WHEN_BUSY = (0.2, 1.0, 3.0)
+from clozeguard.errors import InputError, ModelError, UnavailableError
+
+_BUSY, _PASSING, _TOO_LARGE = 429, (408, 429, 502, 503, 504), (413, 422)
+# In seconds. The caller is told of a longer wait, and a server cannot silence us for a day.
+_FIRST_PAUSE, _MOST_RETRYING, _LONGEST_RETRY_AFTER = 0.2, 4.0, 300
 _MOST_REPLY_BYTES = 10_000_000
+# A smaller batch that is refused had too many texts, rather than too many bytes.
+_SMALL_BATCH_CHARACTERS = 50_000
+
+
+class _TooLargeError(ModelError):
+    pass
+
+
+class _OverloadedError(UnavailableError):
+    """Busy, with no word on when to come back."""
+
+
+def _pause(state: RetryCallState) -> float:
+    asked = getattr(state.outcome and state.outcome.exception(), "retry_after", 0)
+    return float(max(asked, _FIRST_PAUSE * 2 ** (state.attempt_number - 1)))
 
 
 @dataclass(frozen=True)
@@ -23,6 +42,7 @@ class Endpoint:
     url: str
     api_key: str | None = field(default=None, repr=False)
     timeout_ms: float = 30_000
+    _batch_limits: list[int] = field(default_factory=list, init=False, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         try:
@@ -32,36 +52,81 @@ class Endpoint:
             is_usable = False
         if not is_usable or parts.username:
             raise InputError("Give an http or https URL with a host, and no name or password.")
+        if not (self._key.isascii() and self._key.isprintable()):
+            raise InputError("The endpoint's API key must be one line of ASCII.")
 
     @property
     def name(self) -> str:
         """Without the query, which may hold a secret."""
         return urlsplit(self.url)._replace(query="", fragment="").geturl()
 
-    def __call__(self, texts: list[str]) -> Any:
-        # An empty input would fail its whole batch.
-        body = json.dumps({"inputs": [[text or " "] for text in texts], "truncate": True})
-        for pause in (*_PAUSES_WHEN_BUSY, None):
-            try:
-                return self._post(body.encode())
-            except HTTPError as error:
-                error.close()
-                if error.code != HTTPStatus.TOO_MANY_REQUESTS or pause is None:
-                    raise ModelError(f"{self.name} answered with HTTP {error.code}.") from None
-                time.sleep(pause)
-            except (OSError, HTTPException) as error:
-                cause = getattr(error, "reason", type(error).__name__)
-                raise ModelError(f"Cannot reach {self.name}: {cause}.") from None
-            except (ValueError, RecursionError):
-                raise ModelError(f"{self.name} did not answer in JSON.") from None
+    @property
+    def _key(self) -> str:
+        """One that was read from a file ends in a newline."""
+        return (self.api_key or "").strip()
 
-    def _post(self, body: bytes) -> Any:
+    @retry(
+        retry=retry_if_exception_type(UnavailableError),
+        wait=_pause,
+        stop=stop_before_delay(_MOST_RETRYING),
+        reraise=True,
+    )
+    def __call__(self, texts: list[str], raw_scores: bool = False) -> Any:
+        return self._in_batches(texts, min(self._batch_limits, default=len(texts)), raw_scores)
+
+    def _in_batches(self, texts: list[str], size: int, raw_scores: bool) -> Any:
+        if len(texts) > size:
+            batches = (texts[at : at + size] for at in range(0, len(texts), size))
+            return [row for each in batches for row in self._in_batches(each, size, raw_scores)]
+        try:
+            return self._post(texts, raw_scores)
+        except (_TooLargeError, _OverloadedError) as error:
+            # text-embeddings-inference is always busy for a batch that is larger than its queue.
+            if len(texts) < 2:
+                raise
+            rows = self._in_batches(texts, half := (len(texts) + 1) // 2, raw_scores)
+            if type(error) is _TooLargeError and sum(map(len, texts)) < _SMALL_BATCH_CHARACTERS:
+                self._batch_limits.append(half)
+            return rows
+
+    def _post(self, texts: list[str], raw_scores: bool) -> Any:
         parts, headers = urlsplit(self.url), {"Content-Type": "application/json"}
-        if self.api_key:
-            headers["Authorization"] = f"Bearer {self.api_key}"
-        request = Request(parts._replace(path=parts.path or "/predict").geturl(), body, headers)
-        with build_opener(_NoRedirects).open(request, timeout=self.timeout_ms / 1000) as reply:
-            return json.loads(reply.read(_MOST_REPLY_BYTES))
+        if self._key:
+            headers["Authorization"] = f"Bearer {self._key}"
+        # An empty input would fail its whole batch.
+        fields = {"inputs": [[text or " "] for text in texts], "truncate": True}
+        body = json.dumps(fields | ({"raw_scores": True} if raw_scores else {}), ensure_ascii=False)
+        url = parts._replace(path=parts.path or "/predict").geturl()
+        request = Request(url, body.encode(errors="backslashreplace"), headers)
+        try:
+            with build_opener(_NoRedirects).open(request, timeout=self.timeout_ms / 1000) as reply:
+                return json.loads(reply.read(_MOST_REPLY_BYTES))
+        except HTTPError as error:
+            with error:
+                raise self._refusal(error.code, error.headers.get("Retry-After")) from None
+        except TimeoutError:
+            raise ModelError(f"{self.name} gave no answer in time.") from None
+        except (OSError, HTTPException) as error:
+            cause = getattr(error, "reason", type(error).__name__)
+            raise UnavailableError(f"Cannot reach {self.name}: {cause}.") from None
+        except (ValueError, RecursionError):
+            raise ModelError(f"{self.name} did not answer in JSON.") from None
+
+    def _refusal(self, status: int, retry_after: str | None) -> ModelError:
+        message = f"{self.name} answered with HTTP {status}."
+        if status == _BUSY and retry_after is None:
+            return _OverloadedError(message)
+        if status in _PASSING:
+            return UnavailableError(message, min(_seconds(retry_after or ""), _LONGEST_RETRY_AFTER))
+        return (_TooLargeError if status in _TOO_LARGE else ModelError)(message)
+
+
+def _seconds(retry_after: str) -> float:
+    """It is a count of seconds, or a date."""
+    if retry_after.strip().isdecimal():
+        return float(retry_after)
+    date = parsedate_tz(retry_after)
+    return max(mktime_tz(date) - time.time(), 0) if date else 0
 
 
 class _NoRedirects(HTTPRedirectHandler):

@@ -1,23 +1,34 @@
-"""Calls someone else's classifier in batches, and outlives whatever that does."""
+"""Calls someone else's classifier in batches, and outlives whatever that does.
+
+After a call fails, it asks about a harmless text. If that fails too, the classifier is down, and no
+text is to blame.
+"""
 
 import math
 import threading
 import time
-from collections.abc import Callable, Sequence
-from concurrent.futures import Future, wait
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from contextvars import copy_context
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_before_delay
+
 from clozeguard.deadline import Deadline, DeadlineExceededError
-from clozeguard.errors import DeviceError, InputError, ModelError
+from clozeguard.errors import DeviceError, InputError, ModelError, OutageError, UnavailableError
 
 Predict = Callable[[list[str]], Any]
+Parse = Callable[[Any, int], list[Any]]
+"""From its answer for so many texts, to a row for each."""
 
-# After so many timeouts in a row it is left alone for as long as one takes.
-_TIMEOUTS_BEFORE_A_REST = 3
-# Python cannot stop a thread, so a call that hangs keeps its own.
-_MOST_OPEN_CALLS = 128
+HARMLESS_TEXT = "Thank you, and see you tomorrow."
+MOST_HANGING_CALLS = 1024
+"""Python cannot stop a thread, so each keeps its own."""
+
+# Of the same texts in a long job, while it answers others.
+_TRIES, _TRIES_THAT_TIME_OUT = 4, 2
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 4.0
 
 
 @dataclass(frozen=True)
@@ -29,77 +40,159 @@ class Function:
     batch_size: int = 32
     max_queries: int = 256
     """Rows for one text."""
+    patience: float = 0
+    """The seconds for which a long job waits out an outage, before it stops."""
+    name: str | None = None
+    """As it was given on the command line."""
 
     def __post_init__(self) -> None:
         if not callable(self.predict):
             raise InputError(f"Expected a function, not a {type(self.predict).__name__}.")
-        if not 0 < self.timeout_ms < math.inf:
+        if not (isinstance(self.timeout_ms, int | float) and 0 < self.timeout_ms < math.inf):
             raise InputError(f"timeout_ms must be above 0, not {self.timeout_ms!r}.")
         for name in ("batch_size", "max_queries"):
             if not (isinstance(value := getattr(self, name), int) and value >= 1):
                 raise InputError(f"{name} must be a whole number from 1 up, not {value!r}.")
 
 
+class _NoAnswerError(ModelError):
+    pass
+
+
+@dataclass(eq=False)
+class _Call:
+    texts: list[str]
+    is_done: threading.Event = field(default_factory=threading.Event)
+    rows: list[Any] = field(default_factory=list)
+    error: BaseException | None = None
+
+
 class Caller:
-    def __init__(self, function: Function) -> None:
+    """Any number of threads may share it."""
+
+    def __init__(self, function: Function, parse: Parse) -> None:
         self.seconds, self.calls, self.rows = 0.0, 0, 0
-        self._function, self._timeout = function, function.timeout_ms / 1000
-        self._open_calls = threading.BoundedSemaphore(_MOST_OPEN_CALLS)
-        self._timeouts, self._rests_until, self._is_closed = 0, 0.0, False
+        self._function, self._parse, self._timeout = function, parse, function.timeout_ms / 1000
+        self._hanging: set[_Call] = set()
+        self._rests_until, self._outage = 0.0, ""
+        self._has_answered = self._is_closed = False
 
     def run(self, texts: Sequence[str], deadline: Deadline) -> list[Any]:
         size = self._function.batch_size
         batches = (list(texts[at : at + size]) for at in range(0, len(texts), size))
-        return [row for batch in batches for row in self._call(batch, deadline)]
+        call = self._call_patiently if self._function.patience else self._call_and_blame
+        return [row for batch in batches for row in call(batch, deadline)]
+
+    def is_up(self, deadline: Deadline) -> bool:
+        """It is asked only if the last call got no answer."""
+        if not self._has_answered:
+            with suppress(ModelError, InputError, DeadlineExceededError):
+                self._check_up(deadline)
+        return self._has_answered
 
     def close(self) -> None:
         self._is_closed = True
+
+    def _call_patiently(self, texts: list[str], deadline: Deadline) -> list[Any]:
+        def pause(state: RetryCallState) -> float:
+            backoff: float = min(_FIRST_PAUSE * 2 ** (state.attempt_number - 1), _LONGEST_PAUSE)
+            return max(backoff, self._rests_until - time.monotonic())
+
+        def sleep(seconds: float) -> None:
+            deadline.wait(seconds)
+
+        through_outages = Retrying(
+            sleep,
+            stop_before_delay(self._function.patience),
+            pause,
+            retry_if_exception_type(UnavailableError),
+            reraise=True,
+        )
+        tries = 0
+        while True:
+            try:
+                return through_outages(self._call_and_blame, texts, deadline)
+            except UnavailableError as error:
+                raise OutageError(
+                    f"{error} It did not recover. Once it answers again, run the same command: "
+                    "a scan, 'protect' or 'attack' goes on from here."
+                ) from error.__cause__
+            except ModelError as error:
+                tries += 1
+                if tries >= (_TRIES_THAT_TIME_OUT if type(error) is _NoAnswerError else _TRIES):
+                    raise
+
+    def _call_and_blame(self, texts: list[str], deadline: Deadline) -> list[Any]:
+        try:
+            return self._call(texts, deadline)
+        except UnavailableError:
+            raise
+        except ModelError:
+            self._check_up(deadline)
+            raise
+
+    def _check_up(self, deadline: Deadline) -> None:
+        try:
+            self._call([HARMLESS_TEXT], deadline)
+        except UnavailableError:
+            raise
+        except ModelError as error:
+            # One that hangs is left alone for a while, or each text would wait for it in turn.
+            self._rest(str(error), self._timeout * isinstance(error, _NoAnswerError))
+            raise UnavailableError(str(error)) from error.__cause__
+
+    def _rest(self, cause: str, seconds: float) -> None:
+        self._outage, self._rests_until = cause, time.monotonic() + seconds
 
     def _call(self, texts: list[str], deadline: Deadline) -> list[Any]:
         if self._is_closed:
             raise DeviceError("The detector is closed.")
         deadline.check()
-        if (started := time.monotonic()) < self._rests_until or not self._open_calls.acquire(False):
-            raise ModelError("The classifier has stopped answering.")
-        count = len(texts)
-        self.calls, self.rows = self.calls + 1, self.rows + count
-        rows: Future[list[Any]] = Future()
+        if (started := time.monotonic()) < self._rests_until:
+            raise UnavailableError(self._outage)
+        if len(self._hanging) >= MOST_HANGING_CALLS:
+            raise UnavailableError(f"The classifier has left {MOST_HANGING_CALLS} calls hanging.")
+        self.calls, self.rows = self.calls + 1, self.rows + len(texts)
         # A daemon, so that a call that hangs does not keep the process alive.
-        job = (self._answer, texts, rows)
+        job = (self._answer, call := _Call(texts))
         threading.Thread(target=copy_context().run, args=job, daemon=True).start()
-        left = max(0.0, deadline.end - started)
-        wait([rows], min(left, self._timeout))
-        self.seconds += time.monotonic() - started
-        if not rows.done():
-            raise DeadlineExceededError if left < self._timeout else self._timed_out()
-        self._timeouts = 0
-        if isinstance(error := rows.exception(), ModelError):
-            raise error
-        if error:
+        try:
+            if not deadline.wait(self._timeout, call.is_done):
+                raise _NoAnswerError(
+                    f"The classifier gave no answer within {self._timeout:g} seconds."
+                )
+        except (_NoAnswerError, DeadlineExceededError):
+            self._give_up(call)
+            raise
+        finally:
+            self.seconds += time.monotonic() - started
+        if isinstance(call.error, UnavailableError):
+            self._rest(str(call.error), call.error.retry_after)
+        if call.error:
+            raise call.error
+        return call.rows
+
+    def _give_up(self, call: _Call) -> None:
+        self._has_answered = False
+        self._hanging.add(call)
+        if call.is_done.is_set():
+            self._hanging.discard(call)
+
+    def _answer(self, call: _Call) -> None:
+        try:
+            call.rows = self._parse(self._predict(list(call.texts)), len(call.texts))
+        except BaseException as error:
+            call.error = error
+        self._has_answered = call.error is None
+        call.is_done.set()
+        self._hanging.discard(call)
+
+    def _predict(self, texts: list[str]) -> Any:
+        try:
+            answer = self._function.predict(texts)
+            return list(answer) if isinstance(answer, Iterator) else answer
+        except ModelError:
+            raise
+        except BaseException as error:
             # Without its message, which may quote the text.
             raise ModelError(f"The classifier raised {type(error).__name__}.") from error
-        if len(rows.result()) != count:
-            raise ModelError(f"The classifier gave {len(rows.result())} rows for {count} texts.")
-        return rows.result()
-
-    def _answer(self, texts: list[str], rows: Future[list[Any]]) -> None:
-        try:
-            rows.set_result(_rows_of(self._function.predict(texts)))
-        except BaseException as error:
-            rows.set_exception(error)
-        finally:
-            self._open_calls.release()
-
-    def _timed_out(self) -> ModelError:
-        self._timeouts += 1
-        if self._timeouts >= _TIMEOUTS_BEFORE_A_REST:
-            self._rests_until = time.monotonic() + self._timeout
-        return ModelError(f"The classifier gave no answer within {self._timeout:g} seconds.")
-
-
-def _rows_of(answer: Any) -> list[Any]:
-    # Arrays and tensors of every library have this, wherever their memory is.
-    rows = answer.tolist() if hasattr(answer, "tolist") else answer
-    if isinstance(rows, str | bytes | dict) or not hasattr(rows, "__iter__"):
-        raise ModelError(f"The classifier gave a {type(answer).__name__}, not a list of rows.")
-    return list(rows)

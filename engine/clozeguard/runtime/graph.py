@@ -88,6 +88,7 @@ class Graph:
         self._session = self._device.open_session(path, weights)
         tensors = (*self._session.get_inputs(), *self._session.get_outputs())
         self._dimensions = {tensor.name: tensor.shape for tensor in tensors}
+        self._inputs_on_host = self._device.inputs_on_host(self._session)
         self._free_lanes = [self._new_lane() for _ in range(self._device.lanes)]
         while not self._warms_up():
             tokens = max(self._limits.tokens // 2, self._layout.max_tokens)
@@ -103,9 +104,12 @@ class Graph:
                     self._run_batch(
                         [[0] * shape.tokens] * rows, {}, NO_DEADLINE, self._free_lanes[0]
                     )
-        except MemoryCapError:
+        except MemoryCapError as error:
             if self._limits.tokens == layout.max_tokens:
-                raise
+                raise MemoryCapError(
+                    f"{error} Or export it with fewer --max-tokens than {layout.max_tokens:,}: "
+                    "memory grows with the square of that."
+                ) from error
             return False
         return True
 
@@ -137,11 +141,15 @@ class Graph:
         named = {self._dimensions[name][0]: len(extras[name]) for name in shared} | shape._asdict()
         self._fill_inputs(lane, named, rows, extras)
         outputs = {
-            name: buffer.bind(binding.bind_output, self._sizes(self._dimensions[name], named))
+            name: buffer.shaped(self._sizes(self._dimensions[name], named))
             for name, buffer in lane.outputs.items()
         }
-        for buffer in lane.inputs.values():
+        for name, buffer in lane.inputs.items():
             buffer.upload()
+            # Bound on the wrong side, it would be copied at once, before the upload has happened.
+            buffer.bind(binding.bind_input, on_host=name in self._inputs_on_host)
+        for buffer in lane.outputs.values():
+            buffer.bind(binding.bind_output)
         device.launch(self._session, binding, shape, deadline)
         for buffer in lane.outputs.values():
             buffer.download()
@@ -154,7 +162,7 @@ class Graph:
         inputs = {}
         for name, buffer in lane.inputs.items():
             sizes = self._sizes(self._dimensions[name], named)
-            inputs[name] = buffer.bind(lane.binding.bind_input, sizes)
+            inputs[name] = buffer.shaped(sizes)
             if not self._is_shared(name):
                 inputs[name][:] = self._layout.padding_id if name == "input_ids" else 0
         for name, values in {**extras, "input_ids": rows}.items():

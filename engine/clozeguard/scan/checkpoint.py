@@ -134,8 +134,9 @@ def _earlier_progress(path: Path, note: Path, job: dict[str, object]) -> Progres
     if not note.exists():
         raise InputError(f"{path} exists, and is not a scan that can be resumed. {_START_OVER}")
     progress = read_record(note, Progress, FORMAT_VERSION, _START_OVER)
-    # The first release noted neither of these.
-    earlier = {"device": job.get("device"), "version": "0.1.0"} | progress.job
+    # Earlier releases did not note these.
+    unnoted = {name: job.get(name) for name in ("device", "--function")}
+    earlier = unnoted | {"version": "0.1.0"} | progress.job
     changed = [name for name in job if earlier.get(name) != job[name]]
     if changed == ["version"]:
         logger.warning(

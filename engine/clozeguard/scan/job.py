@@ -1,11 +1,11 @@
 """One scan, from its checks to its summary."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from clozeguard.bundle import file_digest
 from clozeguard.errors import InputError
@@ -15,7 +15,7 @@ from clozeguard.readers.formats import Format, format_of, is_gzipped
 from clozeguard.readers.records import with_column
 from clozeguard.scan.checkpoint import Checkpoint, Progress, discard, open_checkpoint
 from clozeguard.scan.examining import Detect, Senders, examine_records, has_failed
-from clozeguard.scan.packing import check_packable, pack, sheet_text
+from clozeguard.scan.packing import check_packable, sheet_text, to_gzip, to_parquet, to_xlsx
 from clozeguard.scan.rows import JsonRows, TableRows, ValueRows, columns_in
 
 # Excel's limit, with room for ours. JSONL rows may each bring new fields.
@@ -33,21 +33,26 @@ class Source:
     file_format: Format | None
     second_column: str | None = None
     sender_column: str | None = None
+    sheet: str | None = None
 
     @property
     def resolved_format(self) -> Format:
         return self.file_format or format_of(self.path)
 
-    def records(self) -> Iterator[Record]:
+    def records(self, whole: bool) -> Iterator[Record]:
+        """Unless they are to be `whole`, the columns that we do not read may come as None."""
         columns = [self.column, *filter(None, [self.second_column])]
-        records = read_records(self.path, columns, self.file_format)
+        others = None if whole else list(filter(None, [self.sender_column]))
+        records = read_records(
+            self.path, columns, self.file_format, others=others, sheet=self.sheet
+        )
         return (
             with_column(self.path, records, self.sender_column) if self.sender_column else records
         )
 
     def identity(self) -> dict[str, object]:
         columns = {"column": self.column, "second column": self.second_column}
-        columns["sender column"] = self.sender_column
+        columns |= {"sender column": self.sender_column, "sheet": self.sheet}
         return {"input": file_digest(self.path), **columns, "format": self.resolved_format}
 
 
@@ -61,7 +66,8 @@ class _Survey(NamedTuple):
 class Scan:
     def __init__(self, source: Source, output: Path) -> None:
         """Read the input through once, so that a wrong file is refused before any model loads."""
-        if source.path.exists() != source.path.is_file() or source.path == STDIN:
+        is_pipe = source.path.exists() and not (source.path.is_file() or source.path.is_dir())
+        if is_pipe or source.path == STDIN:
             raise InputError("--output takes a file as --input. For a pipe, redirect --json.")
         if output.exists() and not output.is_file():
             raise InputError(f"{output} is no file, so a scan could not resume. Redirect --json.")
@@ -69,6 +75,8 @@ class Scan:
             raise InputError(f"{output} is the input. Name another file for the output.")
         self._source, self._output = source, output
         self._format = format_of(output)
+        # Then the input's columns go straight to the output, and never through Python.
+        self._copies_columns = source.resolved_format is self._format is Format.PARQUET
         self._total, self._columns, longest_cell = _survey(source, self._format)
         if self._format.is_binary:
             check_packable(output, self._format, self._total, longest_cell)
@@ -89,14 +97,20 @@ class Scan:
             if checkpoint.progress.rows < self._total:
                 with open_checkpoint(spool, job, overwrite) as spooled:
                     self._fill(spooled, start, also_begin=checkpoint)
-                is_parquet = self._source.resolved_format is Format.PARQUET
                 added = columns_in(spooled.progress.format_version)
                 with checkpoint.at_once(spooled.progress) as file:
-                    pack(
-                        spool, file, self._format, added, self._source.path if is_parquet else None
-                    )
+                    self._pack(spool, file, added)
             discard(spool)
         return checkpoint.progress
+
+    def _pack(self, spool: Path, file: BinaryIO, added: Sequence[str]) -> None:
+        if self._format is Format.XLSX:
+            is_typed = self._source.resolved_format.is_binary
+            to_xlsx(spool, file, self._columns, self._source.records(True) if is_typed else ())
+        elif self._format is Format.PARQUET:
+            to_parquet(spool, file, added, self._source.path if self._copies_columns else None)
+        else:
+            to_gzip(spool, file)
 
     def _fill(
         self, checkpoint: Checkpoint, start: Start, also_begin: Checkpoint | None = None
@@ -112,7 +126,7 @@ class Scan:
                 if not checkpoint.progress.size:
                     checkpoint.add(rows.header)
                 again = min(done, _ROWS_RECALLED) if self._senders else 0
-                records = islice(self._source.records(), done - again, None)
+                records = islice(self._source.records(not self._copies_columns), done - again, None)
                 examined = islice(examine_records(examiner, records, self._senders), again, None)
                 for record, found in with_progress(examined, left, "Scanning"):
                     if record.problem:
@@ -135,7 +149,7 @@ class Scan:
 def _survey(source: Source, output: Format) -> _Survey:
     columns: dict[str, None] = {}
     total, readable, longest, first_problem = 0, 0, 0, None
-    for record in source.records():
+    for record in source.records(whole=output is Format.XLSX):
         total, readable = total + 1, readable + (not record.problem)
         first_problem = first_problem or record.problem
         if output.is_table or output.is_binary:

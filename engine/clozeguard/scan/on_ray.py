@@ -25,14 +25,14 @@ _BLOCKS_AHEAD = 4
 # An actor that dies is started again, but a block that kills three is given up.
 _RECOVERY = {"max_restarts": -1, "max_task_retries": 3}
 
+# Even with usage statistics off, Ray asks the clouds' metadata services where it is running.
+# Nothing can listen on port 0, so those requests fail on this machine.
+_NO_WAY_OUT = {"http_proxy": "http://127.0.0.1:0", "no_proxy": "localhost,127.0.0.1"}
 _LOCAL_ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
     # Despite its name, this keeps Ray on loopback on any system.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-    # Even with usage statistics off, Ray asks the clouds' metadata services where it is running.
-    # Nothing can listen on port 0, so those requests fail on this machine.
-    "http_proxy": "http://127.0.0.1:0",
-    "no_proxy": "localhost,127.0.0.1",
+    **_NO_WAY_OUT,
 }
 
 
@@ -45,8 +45,14 @@ class Cluster:
 
 class ScanActor:
     def __init__(
-        self, options: LoadOptions, identity: dict[str, object], deadline_ms: float | None
+        self,
+        options: LoadOptions,
+        identity: dict[str, object],
+        deadline_ms: float | None,
+        proxies: dict[str, str],
     ) -> None:
+        # The user's function must reach its hosts as it does without Ray.
+        os.environ.update(proxies)
         # Raised here, an error would reach the user as Ray's traceback.
         self._problem = None
         try:
@@ -77,16 +83,21 @@ def ray_examiner(
     gpus = int(device == "cuda")
     # By its whole path, for a process in another folder.
     options = replace(options, bundle=bundle.folder.resolve(), hardware=hardware)
+    proxies = {}
+    if options.function and not cluster.address:
+        proxies = {
+            name: os.environ.get(name, os.environ.get(name.upper(), "")) for name in _NO_WAY_OUT
+        }
     with _connected(cluster.address) as ray:
-        count = count_actors(
-            [node["Resources"] for node in ray.nodes() if node["Alive"]],
-            threads,
-            gpus,
-            cluster.actors,
-        )
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        # Actors that wait for a place are what makes an autoscaling cluster grow.
+        count = cluster.actors if cluster.address else None
+        count = count or count_actors(nodes, threads, gpus, cluster.actors)
         report(f"Running on Ray, with {count} {'actor' if count == 1 else 'actors'}.")
         remote = ray.remote(num_cpus=threads, num_gpus=gpus, **_RECOVERY)(ScanActor)
-        actors = [remote.remote(options, options.identity(), deadline_ms) for _ in range(count)]
+        actors = [
+            remote.remote(options, options.identity(), deadline_ms, proxies) for _ in range(count)
+        ]
         yield lambda texts: _examine(ray, actors, texts)
 
 
@@ -148,6 +159,7 @@ def count_actors(nodes: list[dict[str, float]], threads: int, gpus: int, asked: 
     if not room:
         needs = f"{threads} CPUs and a GPU" if gpus else f"{threads} CPUs"
         raise DeviceError(
-            f"An actor needs {needs}, which no node of this Ray has. Lower --threads."
+            f"An actor needs {needs}, which no node of this Ray has. Lower --threads. "
+            "On a cluster that grows on demand, give --ray-actors."
         )
     return min(asked or room, room)

@@ -5,19 +5,24 @@ import json
 import math
 import re
 import shutil
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice, repeat
+from contextlib import contextmanager, suppress
+from datetime import date, time
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from clozeguard.errors import InputError, needs_extra
-from clozeguard.readers import Format
-from clozeguard.readers.binary import BATCH_ROWS, parquet_batches
+from clozeguard.errors import ClozeguardError, InputError, needs_extra
+from clozeguard.readers import Format, Record
+from clozeguard.readers.parquet import BATCH_ROWS, parquet_batches
+from clozeguard.readers.values import Moment
 from clozeguard.scan.rows import as_text
 
 _MOST_SHEET_ROWS, _LONGEST_CELL = 1_048_575, 32_767
 # Excel keeps 15 digits.
 _LARGEST_EXACT = 10**15
+_ROW_GROUP_BYTES = 2_000_000
 _ADDED_TYPES = {
     "confidence": "double",
     "score": "double",
@@ -43,31 +48,23 @@ def sheet_text(value: object) -> str:
     return _NOT_FOR_XML.sub(lambda char: f"_x{ord(char[0]):04X}_", _unicode(value))
 
 
-def pack(
-    spool: Path,
-    output: BinaryIO,
-    file_format: Format,
-    added: Sequence[str],
-    parquet_input: Path | None,
-) -> None:
-    if file_format is Format.XLSX:
-        _to_xlsx(spool, output)
-    elif file_format is Format.PARQUET:
-        _to_parquet(spool, output, added, parquet_input)
-    else:
-        # With no name and no time, the same scan gives the same bytes.
-        with spool.open("rb") as rows, gzip.GzipFile("", "wb", 6, output, mtime=0) as packed:
-            shutil.copyfileobj(rows, packed)
+def to_gzip(spool: Path, output: BinaryIO) -> None:
+    # With no name and no time, the same scan gives the same bytes.
+    with spool.open("rb") as rows, gzip.GzipFile("", "wb", 6, output, mtime=0) as packed:
+        shutil.copyfileobj(rows, packed)
 
 
-def _to_xlsx(spool: Path, output: BinaryIO) -> None:
+def to_xlsx(spool: Path, output: BinaryIO, columns: Sequence[str], given: Iterable[Record]) -> None:
+    """The spool has dates as text, so those are taken from the `given` records."""
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
 
     book = Workbook(write_only=True)
     sheet = book.create_sheet("verdicts")
 
-    def cell_for(value: object) -> object:
+    def cell_for(value: object, original: object) -> object:
+        if isinstance(original, Moment) and _fits_a_sheet(original.value):
+            return original.value
         if value is None or (isinstance(value, int | float) and abs(value) < _LARGEST_EXACT):
             return value
         cell = WriteOnlyCell(sheet, sheet_text(value))
@@ -75,12 +72,40 @@ def _to_xlsx(spool: Path, output: BinaryIO) -> None:
         cell.data_type = "s"
         return cell
 
-    for row in _rows(spool):
-        sheet.append(list(map(cell_for, row)))
-    book.save(output)
+    records = chain([Record()], given, repeat(Record()))
+    with _temporary_files_in(spool.with_name(f"{spool.name}.d")):
+        try:
+            for row, record in zip(_rows(spool), records, strict=False):
+                originals = chain(map(record.fields.get, columns), repeat(None))
+                sheet.append(list(map(cell_for, row, originals)))
+            book.save(output)
+        except ClozeguardError:
+            raise
+        except Exception as error:  # On a full disk, each XML library raises an error of its own.
+            with suppress(Exception):
+                sheet.close()
+            raise OSError(None, getattr(error, "strerror", None) or str(error)) from None
 
 
-def _to_parquet(
+def _fits_a_sheet(moment: date | time) -> bool:
+    return getattr(moment, "tzinfo", None) is None and getattr(moment, "year", 1900) >= 1900
+
+
+@contextmanager
+def _temporary_files_in(folder: Path) -> Iterator[None]:
+    """openpyxl's hold the user's rows. Beside the output, a rerun clears what a kill has left."""
+    folder.mkdir(exist_ok=True)
+    usual, tempfile.tempdir = tempfile.tempdir, str(folder)
+    try:
+        yield
+    finally:
+        tempfile.tempdir = usual
+        for file in folder.glob("openpyxl.*"):
+            file.unlink()
+        folder.rmdir()
+
+
+def to_parquet(
     spool: Path, output: BinaryIO, added: Sequence[str], parquet_input: Path | None
 ) -> None:
     """The columns of a Parquet input are copied as they are, with their types."""
@@ -95,19 +120,24 @@ def _to_parquet(
         own = [each if each is None or kind != "string" else _unicode(each) for each in values]
         return pyarrow.array(own, pyarrow.type_for_alias(kind))
 
-    def tables() -> Iterator[Any]:
+    def batches() -> Iterator[Any]:
         for given in parquet_batches(parquet_input) if parquet_input else repeat(None):
             if not (batch := list(islice(rows, BATCH_ROWS if given is None else len(given)))):
                 return
             kept = [] if given is None else given.columns
             others = list(zip(zip(*batch, strict=True), kinds, strict=True))[len(kept) :]
-            yield pyarrow.table([*kept, *(column(*each) for each in others)], names)
+            yield pyarrow.record_batch([*kept, *(column(*each) for each in others)], names)
 
-    first = next(remaining := tables())
+    first = next(remaining := batches())
     with parquet.ParquetWriter(output, first.schema) as writer:
-        writer.write_table(first)
-        for table in remaining:
-            writer.write_table(table)
+        group, size = [], 0
+        for batch in chain([first], remaining):
+            if size > _ROW_GROUP_BYTES:
+                writer.write_table(pyarrow.Table.from_batches(group))
+                group, size = [], 0
+            group.append(batch)
+            size += batch.nbytes
+        writer.write_table(pyarrow.Table.from_batches(group))
 
 
 def _kinds(rows: Iterable[Sequence[object]], count: int) -> list[str]:

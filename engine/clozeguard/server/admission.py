@@ -8,9 +8,9 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from clozeguard.server.config import ServerConfig
+from clozeguard.server.jobs import LONG_TEXT
 from clozeguard.server.metrics import Metrics
 from clozeguard.server.refusals import RefusalError, error_type
-from clozeguard.server.scheduler import LONG_TEXT
 from clozeguard.server.worker import Worker
 
 _OPEN_PATHS = {"/", "/health", "/ping", "/docs", "/openapi.json"}
@@ -61,14 +61,14 @@ class Admission:
     def _admit(self, scope: Scope) -> None:
         headers, key, path = Headers(scope=scope), self.config.api_key, scope["path"]
         is_open = path in _OPEN_PATHS or (self.config.tei and path == "/metrics")
-        if key and not (is_open and scope["method"] == "GET"):
+        if key and not (is_open and scope["method"] in ("GET", "HEAD")):
             scheme, _, given = headers.get("authorization", "").partition(" ")
             if scheme.lower() != "bearer" or not compare_digest(given.encode(), key.encode()):
                 raise RefusalError(401, "Send the API key as 'Authorization: Bearer KEY'.")
         if scope["method"] == "POST":
             self._check_size(size := int(headers.get("content-length", 0)))
-            # A larger body may hold texts for either lane.
-            self.worker.check_room([size] if 0 < size <= LONG_TEXT else [])
+            # A larger body may hold texts for either lane, and a small one an empty text.
+            self.worker.check_room([0] if 0 < size <= LONG_TEXT else [])
 
     async def _read(self, receive: Receive, body: bytearray) -> bool:
         """False if the client left."""

@@ -60,24 +60,22 @@ class Routes:
 
     async def detect(self, request: schemas.DetectRequest) -> Response:
         """Full detections. A text that cannot be examined is `unchecked`, and fails no batch."""
-        limits = (request.deadline_ms, self.config.deadline_ms)
-        deadline = Deadline(min((each for each in limits if each is not None), default=None))
-        batch = request.batch()
+        batch, deadline = request.batch(), self._deadline(request)
         found = await self._examiner.detect(batch, deadline, request.senders(len(batch)))
         shown = [answers.shown(each, self.config.withhold_evidence) for each in found.items]
         return _json(shown[0] if isinstance(request.inputs, str) else shown)
 
     async def moderate(self, request: moderations.ModerationRequest) -> Response:
         """As OpenAI's moderation endpoint. `flagged` means that the action is not `allow`."""
-        batch, deadline = request.batch(), Deadline(self.config.deadline_ms)
+        batch, deadline = request.batch(), self._deadline(request)
         found = await self._examiner.detect(batch, deadline, request.senders(len(batch)))
         victim, block = self.bundle.manifest.victim, self.worker.moderator.policy.block
         about = victim.source.name, victim.labels, block, self.config.withhold_evidence
         return _json(moderations.moderations(found.items, *about))
 
     async def health(self) -> dict[str, str]:
-        """503 until the models are loaded and warm, and after a GPU has failed for good."""
-        self.worker.ready()
+        """503 until the models are warm, and while the classifier, a GPU or a lane has failed."""
+        await self.worker.check_health()
         return {"status": "ready"}
 
     async def info(self) -> dict[str, Any]:
@@ -87,6 +85,10 @@ class Routes:
     async def metrics(self) -> Response:
         """For Prometheus."""
         return Response(generate_latest(self.counters.registry), media_type=CONTENT_TYPE_LATEST)
+
+    def _deadline(self, request: schemas.Sent) -> Deadline:
+        limits = (request.deadline_ms, self.config.deadline_ms)
+        return Deadline(min((each for each in limits if each is not None), default=None))
 
     async def _predict(
         self, request: schemas.PredictRequest
@@ -98,6 +100,7 @@ class Routes:
         self.counters.tei.requests.labels(method).inc()
         answered = await self._examiner.predict(
             batch,
+            self._deadline(request),
             self.config.auto_truncate if request.truncate is None else request.truncate,
             cast(Side, direction.lower()) if direction else None,
             request.senders(len(batch)),
@@ -129,6 +132,7 @@ def create_app(routes: Routes) -> FastAPI:
     post(moderations.PATH, routes.moderate)
     for path in ("/health", "/ping", "/"):
         app.add_api_route(path, routes.health, responses={503: {"model": ErrorBody}})
+        app.add_api_route(path, routes.health, methods=["HEAD"], include_in_schema=False)
     app.add_api_route("/info", routes.info)
     app.add_api_route("/metrics", routes.metrics)
     app.add_middleware(Admission, routes.config, routes.worker, routes.counters)

@@ -16,6 +16,10 @@ class ServerConfig:
     max_wait_ms: float = 800
     """0 is no limit."""
     deadline_ms: float | None = None
+    keep_alive_seconds: int = 620
+    """Longer than load balancers keep an idle connection."""
+    shutdown_seconds: int = 8
+    """For open requests. Docker allows 10 in all."""
     auto_truncate: bool = False
     withhold_evidence: bool = False
     on_probing: OnProbing = OnProbing.FLAG

@@ -9,14 +9,17 @@ _HEADER_SECONDS = 10
 
 class TimedProtocol(H11Protocol):
     _timer: asyncio.TimerHandle | None = None
+    _last_request: object = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._await_a_request()
 
-    def on_response_complete(self) -> None:
-        self._await_a_request()
-        super().on_response_complete()
+    def data_received(self, data: bytes) -> None:
+        # Between requests there is uvicorn's own timer, but any byte stops that.
+        if self.cycle and self.cycle.response_complete and self.cycle is not self._last_request:
+            self._await_a_request()
+        super().data_received(data)
 
     def connection_lost(self, exc: Exception | None) -> None:
         if self._timer:
@@ -26,8 +29,9 @@ class TimedProtocol(H11Protocol):
     def _await_a_request(self) -> None:
         if self._timer:
             self._timer.cancel()
-        self._timer = self.loop.call_later(_HEADER_SECONDS, self._end_if_idle, self.cycle)
+        self._last_request = self.cycle
+        self._timer = self.loop.call_later(_HEADER_SECONDS, self._end_if_idle)
 
-    def _end_if_idle(self, last_request: object) -> None:
-        if self.cycle is last_request:
+    def _end_if_idle(self) -> None:
+        if self.cycle is self._last_request:
             self.transport.abort()

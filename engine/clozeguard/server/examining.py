@@ -15,13 +15,14 @@ from clozeguard.models import MAX_CHARACTERS
 from clozeguard.probing import OnProbing, ProbingWatch
 from clozeguard.server.answers import Answered, Predicted
 from clozeguard.server.config import ServerConfig
+from clozeguard.server.jobs import Job
 from clozeguard.server.metrics import Metrics
 from clozeguard.server.refusals import RefusalError
-from clozeguard.server.scheduler import Job
 from clozeguard.server.schemas import Parts, Senders
 from clozeguard.server.worker import Worker
 
 _TOO_MANY_TOKENS = 'An input has too many tokens. Send "truncate": true to cut it.'
+_FAILED = "The classifier failed. See the server's log."
 # It is not worth trying again any sooner.
 _RETRY_PROBING = {"Retry-After": "3600"}
 
@@ -43,7 +44,12 @@ class Examiner:
         return Answered(found, self._count(jobs, found))
 
     async def predict(
-        self, batch: Sequence[Parts], truncate: bool, side: Side | None, senders: Senders
+        self,
+        batch: Sequence[Parts],
+        deadline: Deadline,
+        truncate: bool,
+        side: Side | None,
+        senders: Senders,
     ) -> Answered[Predicted]:
         """The classifier must answer, even for an input that is left unchecked."""
         components = self.worker.components()
@@ -55,8 +61,10 @@ class Examiner:
             batch = [tuple(part[kept] for part in parts) for parts in batch]
         if any(len(part) > MAX_CHARACTERS for parts in batch for part in parts):
             raise RefusalError(422, f"A text may have at most {MAX_CHARACTERS:,} characters.")
-        jobs = await self._examine(batch, Deadline(self.config.deadline_ms), components, truncate)
+        jobs = await self._examine(batch, deadline, components, truncate)
         found = list(map(_detection, jobs))
+        if any(each.reason is Reason.MODEL_ERROR and not each.logits for each in found):
+            raise RefusalError(424, _FAILED)
         unlabelled = {}
         for at in (at for at, each in enumerate(found) if not each.logits):
             case = Case(batch[at], components, Deadline())
@@ -73,7 +81,7 @@ class Examiner:
                 else (Classification(*numbers), tokens)
             )
             if own is None:
-                raise RefusalError(424, "The classifier failed. See the server's log.")
+                raise RefusalError(424, _FAILED)
             was_cut = own[0].truncated or batch[at] != given[at]
             # A text that was not examined may still be blocked.
             labelled = each.with_fields(labels=own[0].labels)
@@ -92,7 +100,7 @@ class Examiner:
     ) -> list[Job]:
         if len(batch) > self.config.max_batch:
             raise RefusalError(422, f"A batch may have at most {self.config.max_batch} inputs.")
-        self.worker.check_room(map(_length, batch))
+        self.worker.check_room(list(map(_length, batch)))
         cases = [
             Case(parts if parts[1:] else parts[0], components, copy(deadline)) for parts in batch
         ]

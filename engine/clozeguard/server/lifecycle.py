@@ -3,6 +3,7 @@
 import ipaddress
 import signal
 import socket
+import sys
 from concurrent.futures import Future
 from contextlib import closing
 
@@ -25,7 +26,9 @@ def run_server(options: LoadOptions, config: ServerConfig, host: str, port: int)
     bundle, metrics = options.open(), Metrics()
     with listen(host, port) as listener, closing(Worker(config, metrics)) as worker:
         app = create_app(Routes(bundle, options.profile, config, worker, metrics))
-        server = server_for(app)
+        server = server_for(app, config)
+        # Or each time that a short text waits for the GIL, a costly one would keep it for 5 ms.
+        sys.setswitchinterval(0.0005)
         # uvicorn sends the signal again once it has stopped, which would turn exit 0 into a kill.
         signal.signal(signal.SIGTERM, server.handle_exit)
 
@@ -48,10 +51,16 @@ def run_server(options: LoadOptions, config: ServerConfig, host: str, port: int)
         loading.result()
 
 
-def server_for(app: FastAPI) -> uvicorn.Server:
+def server_for(app: FastAPI, config: ServerConfig) -> uvicorn.Server:
     # No access log: a query string may hold text.
     settings = uvicorn.Config(
-        app, http=TimedProtocol, ws="none", log_level="error", access_log=False
+        app,
+        http=TimedProtocol,
+        ws="none",
+        log_level="error",
+        access_log=False,
+        timeout_keep_alive=config.keep_alive_seconds,
+        timeout_graceful_shutdown=config.shutdown_seconds,
     )
     return uvicorn.Server(settings)
 

@@ -1,214 +1,208 @@
 """Continuous batching: whenever a model is free, it gets the rows that any texts have ready for it.
 
-Short and long texts have a lane each, so that neither waits for the other.
+A lane runs the graphs itself, since a batch is bounded. Our Python and someone else's function are
+not, so those run on helper threads, and the lane goes on without a request that takes long.
 """
 
-import math
+import logging
 import threading
 import time
-from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Sequence
-from concurrent.futures import Future
-from dataclasses import dataclass, field
-from typing import Any
+import traceback
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 
-from clozeguard.method import Case, Work
-from clozeguard.method.asks import Ask, Model
 from clozeguard.method.pipeline import answer, faults_kept_to
-from clozeguard.models import Choice, Cloze, Reading
-from clozeguard.models.masked_model import Unmasked
+from clozeguard.server.jobs import Job, Share, weight
+from clozeguard.server.turns import Batch, next_batch, tokens_in
 
-LONG_TEXT = 400
-"""In characters."""
+logger = logging.getLogger("clozeguard")
 
-_CHARACTERS_A_TOKEN = 4
-# The share of the measured speed that the latest work decides.
+# The share of the measured speed that the latest job decides.
 _RECENCY = 0.05
-# A long text's keys and values take tens of MB, so with this many no other text is begun.
-_MOST_CACHES = 4
+_PATIENCE_SECONDS, _MOST_HELPERS = 0.1, 256
 _STAGES = {"answer": "rank"} | dict.fromkeys(
     ["choose", "refill", "surprisals", "planted"], "unmask"
 )
-
-
-@dataclass(eq=False)
-class Job:
-    case: Case
-    work: Work[Any]
-    characters: int
-    result: Future[Any] = field(default_factory=Future)
-    """What the work returns. None if a fault or the deadline stopped it, as the case then says."""
-    seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))
-    """In each stage. Texts in one batch each count all of its time."""
-    queued_at: float = field(default_factory=time.perf_counter)
-    ready_at: float = field(default_factory=time.perf_counter)
-    ask: Ask | None = None
-    answers: list[Any] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        # It is stopped through its deadline, which also reaches work that has begun.
-        self.result.set_running_or_notify_cancel()
 
 
 class Lane:
     """A thread that takes its jobs in turn, a batch at a time."""
 
     def __init__(self, batch_tokens: int, on_batch: Callable[[int, int], None]) -> None:
+        self.has_died = False
         self._batch_tokens, self._on_batch = batch_tokens, on_batch
-        self._jobs: set[Job] = set()
-        self._ready: deque[Job] = deque()
+        self._shares: set[Share] = set()
+        self._ready: list[Job] = []
         self._changed, self._is_closed = threading.Condition(), False
-        self._busy_seconds = self._characters_done = 0.0
-        self._counted_until = time.perf_counter()
+        self._seconds_spent = self._weight_done = 0.0
+        self._helpers = ThreadPoolExecutor(_MOST_HELPERS, "clozeguard-helper")
         self._thread = threading.Thread(target=self._run, name="clozeguard", daemon=True)
         self._thread.start()
 
     @property
     def depth(self) -> int:
-        return len(self._jobs)
+        return len(self._jobs())
 
-    @property
-    def expected_wait(self) -> float:
-        """Seconds until its present jobs are done, at the speed of the latest ones."""
+    def ahead_of(self, lengths: Sequence[int]) -> tuple[int, float]:
+        """The texts and the seconds that a request of so many characters would wait for.
+
+        The time is shared, so no other request counts for more than this one's size.
+        """
+        own, texts, waiting = sum(map(weight, lengths)), 0, 0
         with self._changed:
-            waiting = sum(map(_weight, self._jobs))
-            return waiting * self._busy_seconds / max(self._characters_done, 1)
+            for share in self._shares:
+                texts += min(len(share.jobs), len(lengths))
+                waiting += min(sum(weight(job.characters) for job in share.jobs), own)
+            return texts, waiting * self._seconds_spent / max(self._weight_done, 1)
 
     def add(self, jobs: list[Job]) -> None:
+        """Those of one request."""
+        share = Share(set(jobs))
+        for job in jobs:
+            job.share = share
         with self._changed:
-            if not self._jobs:
-                self._counted_until = time.perf_counter()
-            self._jobs.update(jobs)
+            self._shares.update([share] if jobs else [])
             self._ready += jobs
             self._changed.notify()
+        if self.has_died:
+            self._fail(jobs, RuntimeError())
 
     def close(self) -> None:
         with self._changed:
             self._is_closed = True
-            for job in self._jobs:
+            for job in self._jobs():
                 job.case.deadline.expire()
             self._changed.notify()
         self._thread.join()
+        self._helpers.shutdown()
+
+    def _jobs(self) -> list[Job]:
+        with self._changed:
+            return [job for share in self._shares for job in share.jobs]
 
     def _run(self) -> None:
-        while self._wait_for_jobs():
-            self._step()
+        def is_done() -> bool:
+            return self.has_died or (self._is_closed and not self._shares)
 
-    def _wait_for_jobs(self) -> bool:
+        while not is_done():
+            with self._changed:
+                self._changed.wait_for(lambda: self._free_jobs() or is_done())
+            self._guarded(self._step)
+
+    def _guarded(self, work: Callable[[], None]) -> None:
+        """A fault here is our own, and no text's."""
+        try:
+            work()
+        except BaseException as error:
+            where = "".join(traceback.format_tb(error.__traceback__))
+            logger.error("A lane has died of %s:\n%s", type(error).__name__, where)
+            self.has_died = True
+            self._fail(self._jobs(), RuntimeError())
+
+    def _free_jobs(self) -> list[Job]:
         with self._changed:
-            self._changed.wait_for(lambda: self._ready or self._is_closed)
-            return bool(self._ready)
+            return [job for job in self._ready if not job.share.is_busy]
 
     def _step(self) -> None:
-        """Begin the new jobs, and run one batch."""
-        with self._changed:
-            jobs, self._ready = list(self._ready), deque()
-        jobs = [job for job in jobs if self._is_waiting(job)]
-        batch = self._batch(jobs) if jobs else {}
-        with self._changed:
-            self._ready.extendleft(job for job in reversed(jobs) if job not in batch)
-        if batch:
-            going_on = self._answer(batch)
+        """Take each job to its next ask, and run one batch."""
+        going_on: dict[Share, list[Job]] = defaultdict(list)
+        for job in self._free_jobs():
+            if not job.wants_a_model:
+                going_on[job.share].append(job)
+        for jobs in going_on.values():
+            self._do(partial(self._advance_each, jobs), jobs, aside=True)
+        if jobs := [job for job in self._free_jobs() if job.wants_a_model]:
+            batch = next_batch(jobs, self._batch_tokens)
+            is_opaque = next(iter(batch)).case.classifier.is_opaque
+            self._do(partial(self._answer, batch), list(batch), aside=is_opaque)
+
+    def _do(self, work: Callable[[], None], jobs: list[Job], aside: bool) -> None:
+        def mark(is_busy: bool) -> None:
+            for job in jobs:
+                job.share.is_busy = is_busy
+
+        def work_and_queue_again() -> None:
+            self._guarded(work)
             with self._changed:
-                self._ready += going_on
+                mark(False)
+                self._ready += (job for job in jobs if job in job.share.jobs)
+                self._changed.notify()
 
-    def _is_waiting(self, job: Job) -> bool:
-        if job.ask is None:
-            job.seconds["queue"] = time.perf_counter() - job.queued_at
-        return (job.ask is not None and not job.case.deadline.has_passed) or self._advance(
-            job, None
-        )
+        with self._changed:
+            mark(True)
+            taken = set(jobs)
+            self._ready = [job for job in self._ready if job not in taken]
+        if aside:
+            wait([self._helpers.submit(work_and_queue_again)], _PATIENCE_SECONDS)
+        else:
+            work_and_queue_again()
 
-    def _batch(self, jobs: list[Job]) -> dict[Job, list[Hashable]]:
-        """For the model that has been waited for longest in all, so that rarer asks gather."""
-        waiting: dict[tuple[Model, Job | None], dict[Job, Sequence[Hashable]]] = defaultdict(dict)
-        holding = [job for job in jobs if job.case.holds_cache]
-        for job in holding if len(holding) >= _MOST_CACHES else jobs:
-            assert job.ask
-            model, queries, shared = job.ask
-            waiting[model, None if shared else job][job] = queries[len(job.answers) :]
-        now = time.perf_counter()
-        # Squared, so that one job's long wait soon outweighs many short ones.
-        chosen = max(
-            waiting, key=lambda key: sum((now - job.ready_at) ** 2 for job in waiting[key])
-        )
-        # Rows that are rounded by their company must keep the company that they have alone.
-        room = math.inf if chosen[1] else self._batch_tokens
-        batch: dict[Job, list[Hashable]] = {}
-        for job, queries in waiting[chosen].items():
-            for query in queries:
-                if batch and _tokens(query) > room:
-                    break
-                batch.setdefault(job, []).append(query)
-                room -= _tokens(query)
-        return batch
-
-    def _answer(self, batch: dict[Job, list[Hashable]]) -> list[Job]:
-        """Return the jobs that go on."""
+    def _answer(self, batch: Batch) -> None:
         ask, started = next(iter(batch)).ask, time.perf_counter()
         assert ask
-        rows = [query for queries in batch.values() for query in queries]
-        self._on_batch(len(rows), sum(map(_tokens, rows)))
+        tokens = {job: sum(map(tokens_in, queries)) for job, queries in batch.items()}
+        self._on_batch(sum(map(len, batch.values())), total := sum(tokens.values()))
         try:
             replies = answer(ask.model, {job.case: queries for job, queries in batch.items()})
         except Exception as error:
-            for job in batch:
-                self._finish(job, error=error)
-            return []
-        seconds, going_on = time.perf_counter() - started, []
+            self._fail(batch, error)
+            return
+        now = time.perf_counter()
         for job in batch:
-            job.seconds[_STAGES.get(ask.model.__name__, "classify")] += seconds
-            if job.case not in replies:
-                self._finish(job)
-                continue
-            job.answers += replies[job.case]
-            assert job.ask
-            if len(job.answers) < len(job.ask.queries) or self._advance(job, job.answers):
-                job.ready_at = time.perf_counter()
-                going_on.append(job)
-        return going_on
+            job.seconds[_STAGES.get(ask.model.__name__, "classify")] += now - started
+            job.charge((now - started) * tokens[job] / max(total, 1))
+            job.ready_at = now
+            if job.case in replies:
+                job.answers += replies[job.case]
+            elif self._take_out(job):
+                job.result.set_result(None)
 
-    def _advance(self, job: Job, reply: Any) -> bool:
-        """Take a job to its next ask. False if it is finished."""
+    def _advance_each(self, jobs: list[Job]) -> None:
+        for job in jobs:
+            try:
+                self._advance(job)
+            except Exception as error:
+                self._fail([job], error)
+
+    def _advance(self, job: Job) -> None:
+        """To its next ask, or to its end."""
         started, value = time.perf_counter(), None
-        try:
-            with faults_kept_to(job.case):
-                try:
-                    job.case.deadline.check()
-                    while not (ask := job.work.send(reply)).queries:
-                        reply = []
-                    job.ask, job.answers = ask, []
-                    job.seconds.setdefault("tokenize", time.perf_counter() - started)
-                    return True
-                except StopIteration as stop:
-                    value = stop.value
-        except Exception as error:
-            self._finish(job, error=error)
-        else:
-            self._finish(job, value)
-        return False
-
-    def _finish(self, job: Job, value: object = None, error: Exception | None = None) -> None:
-        with self._changed:
-            self._jobs.remove(job)
-            since, self._counted_until = self._counted_until, time.perf_counter()
-            self._busy_seconds = self._busy_seconds * (1 - _RECENCY) + self._counted_until - since
-            self._characters_done = self._characters_done * (1 - _RECENCY) + _weight(job)
-        job.work.close()
-        if error:
-            job.result.set_exception(error)
-        else:
+        job.seconds.setdefault("queue", started - job.queued_at)
+        with faults_kept_to(job.case):
+            job.case.deadline.check()
+            try:
+                job.ask, job.answers = job.work.send(job.answers if job.ask else None), []  # type: ignore[arg-type]
+            except StopIteration as stop:
+                value = stop.value
+                job.charge(time.perf_counter() - started)
+                self._count_speed(job)
+            else:
+                job.charge(spent := time.perf_counter() - started)
+                job.seconds.setdefault("tokenize", spent)
+                return
+        if self._take_out(job):
             job.result.set_result(value)
 
+    def _count_speed(self, job: Job) -> None:
+        """Only by jobs that were examined to the end. One that is dropped is done in no time."""
+        if job.ask is not None:
+            with self._changed:
+                self._seconds_spent = self._seconds_spent * (1 - _RECENCY) + job.cost
+                self._weight_done = self._weight_done * (1 - _RECENCY) + weight(job.characters)
 
-def _weight(job: Job) -> int:
-    """Even an empty text costs a pass, and a long one is cut."""
-    return min(job.characters, 10 * LONG_TEXT) + 40
+    def _fail(self, jobs: Iterable[Job], error: Exception) -> None:
+        for job in filter(self._take_out, jobs):
+            job.result.set_exception(error)
 
-
-def _tokens(query: Any) -> int:
-    if isinstance(query, Choice):
-        query = query.cloze
-    if isinstance(query, Reading | Cloze | Unmasked):
-        query = query.ids or getattr(query, "text", "")
-    return len(query) // _CHARACTERS_A_TOKEN + 1 if isinstance(query, str) else len(query)
+    def _take_out(self, job: Job) -> bool:
+        """False if that was done before."""
+        with self._changed:
+            if job not in job.share.jobs:
+                return False
+            job.share.jobs.remove(job)
+            if not job.share.jobs:
+                self._shares.remove(job.share)
+            self._changed.notify()
+        return True

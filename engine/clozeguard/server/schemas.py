@@ -19,6 +19,9 @@ class Sent(BaseModel):
     sender: _Sender | list[_Sender] = Field(
         default=None, description="Any key for the writer, or a list with one for each input."
     )
+    deadline_ms: Annotated[float, Field(ge=0, strict=True)] | None = Field(
+        default=None, description="For the whole request, its wait in the queue included."
+    )
 
     def senders(self, count: int) -> Senders:
         given = self.sender if isinstance(self.sender, list) else [self.sender] * count
@@ -66,9 +69,6 @@ class DetectRequest(Sent):
     inputs: str | list[str | list[str]] = Field(
         description="A text, or a list of texts. The reply has the same shape.",
         examples=["a stunwning piece of visual poetry"],
-    )
-    deadline_ms: Annotated[float, Field(ge=0, strict=True)] | None = Field(
-        default=None, description="For the whole request, its wait in the queue included."
     )
 
     def batch(self) -> list[Parts]:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 import traceback
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
@@ -15,14 +15,16 @@ from clozeguard.loading import moderator_of
 from clozeguard.method import Components, examine_texts
 from clozeguard.moderation.moderator import Moderator
 from clozeguard.server.config import ServerConfig
+from clozeguard.server.jobs import LONG_TEXT, Job
 from clozeguard.server.metrics import Metrics
 from clozeguard.server.refusals import RefusalError
-from clozeguard.server.scheduler import LONG_TEXT, Job, Lane
+from clozeguard.server.scheduler import Lane
 
 logger = logging.getLogger("clozeguard")
 
 # Misspelt and plain, short and long, so that every graph runs and takes its memory.
 _WARM_UP_TEXTS = ("a stunwning piece of visual poetry", "the plot is a flaccid mess " * 8)
+_HEALTH_MS = 2000
 
 
 class Worker:
@@ -34,6 +36,7 @@ class Worker:
         self._lanes: list[Lane] = []
         """For short texts, and for long ones."""
         self._trouble: str | None = "The models are still loading."
+        self._is_up: asyncio.Future[bool] | None = None
         self._loader = ThreadPoolExecutor(1, "clozeguard-loader")
         metrics.watch_queue(lambda: sum(lane.depth for lane in self._lanes))
 
@@ -56,17 +59,28 @@ class Worker:
         return engine.components
 
     def ready(self) -> Engine:
+        if any(lane.has_died for lane in self._lanes):
+            self._trouble = "A worker thread has died. See the log, and restart the server."
         if self._trouble or self._engine is None:
             raise RefusalError(503, str(self._trouble))
         return self._engine
 
-    def check_room(self, lengths: Iterable[int]) -> None:
+    async def check_health(self) -> None:
+        classifier = self.ready().components.classifier
+        # The route is open to anyone, so those who come together share one question.
+        if self._is_up is None or self._is_up.done():
+            asking = asyncio.to_thread(classifier.is_up, Deadline(_HEALTH_MS))
+            self._is_up = asyncio.ensure_future(asking)
+        if not await asyncio.shield(self._is_up):
+            raise RefusalError(503, "The classifier does not answer.")
+
+    def check_room(self, lengths: Sequence[int]) -> None:
         """For texts of so many characters."""
         self.ready()
         most_wait = (self._config.max_wait_ms or math.inf) / 1000
         for lane in set(map(self._lane_for, lengths)):
-            wait = lane.expected_wait
-            if lane.depth >= self._config.max_queue or wait > most_wait:
+            texts, wait = lane.ahead_of([own for own in lengths if self._lane_for(own) is lane])
+            if texts >= self._config.max_queue or wait > most_wait:
                 retry = {"Retry-After": str(max(1, math.ceil(wait)))}
                 raise RefusalError(429, "The queue is full.", retry)
 

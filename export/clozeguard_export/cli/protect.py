@@ -104,7 +104,10 @@ def _abusive(
     if not block:
         raise InputError("--label-column measures what gets past a block, so it needs --block.")
     records = all_good(
-        path, with_column(path, read_records(path, [column], file_format), label_column)
+        path,
+        with_column(
+            path, read_records(path, [column], file_format, others=[label_column]), label_column
+        ),
     )
     return abusive_texts(
         {each.texts[0]: field_of(each.fields, label_column) for each in records}, block

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -12,9 +13,10 @@ from clozeguard import Endpoint, InputError
 from clozeguard.bundle import ENGLISH, Bundle, HeadChoice, Source, VictimSpec
 from clozeguard.calibrate import digest
 from clozeguard.deadline import NO_DEADLINE
-from clozeguard.errors import ModelError
+from clozeguard.errors import ModelError, OutageError
 from clozeguard.models import parted, rule_for
-from clozeguard.models.wrapped import ROUNDING, by_name, probabilities_in
+from clozeguard.models.outputs import ROUNDING, by_name, probabilities_in, refuse_top_label, rows_of
+from clozeguard.models.served import for_head
 from clozeguard.progress import report
 from clozeguard.runtime.function import Caller, Function
 from clozeguard_export.exporter import export_bundle, export_for_function
@@ -26,7 +28,7 @@ from clozeguard_export.protect.task import Task
 from clozeguard_export.sources.pretrained import Pretrained
 from clozeguard_export.sources.wordnet import open_wordnet
 
-_TRIED_TEXTS = 16
+_TRIED_TEXTS, _FIRST_WAIT = 16, 2
 # Of the time that is left.
 _TEACHING = 0.2
 _FEWEST_EXAMPLES = 1000
@@ -67,12 +69,15 @@ def _describe(task: Task, function: Function) -> VictimSpec:
     chosen, predict = task.choices, function.predict
     if chosen["side"] or chosen["max_tokens"]:
         raise InputError("A function takes whole single texts, so no --side or --max-tokens.")
+    # A wrong name or key should show at once, and not after a wait for the classifier to recover.
+    caller = Caller(for_head(replace(function, patience=_FIRST_WAIT), chosen["head"]), rows_of)
     try:
-        rows = Caller(function).run(task.traffic.calibrating[:_TRIED_TEXTS], NO_DEADLINE)
-    except ModelError as error:
+        rows = caller.run(task.traffic.calibrating[:_TRIED_TEXTS], NO_DEADLINE)
+    except (ModelError, OutageError) as error:
         raise ModelError(f"{error} {error.__cause__ or ''}".strip()) from error
-    labels = chosen["labels"] or _own_labels(predict, rows[0])
-    adds_up = np.allclose(probabilities_in(rows, labels).sum(axis=1), 1, 0, ROUNDING)
+    labels = chosen["labels"] or _own_labels(predict, rows, task.block)
+    chances = probabilities_in(rows, labels, task.block)
+    adds_up = np.allclose(chances.sum(axis=1), 1, 0, ROUNDING)
     head = chosen["head"] or ("softmax" if adds_up and labels[1:] else "sigmoid")
     name = predict.name if isinstance(predict, Endpoint) else task.model
     spec = HeadChoice(head, chosen["thresholds"]).for_function(
@@ -82,7 +87,13 @@ def _describe(task: Task, function: Function) -> VictimSpec:
     return spec
 
 
-def _own_labels(predict: object, row: Any) -> Sequence[str]:
+def _own_labels(predict: object, rows: Sequence[Any], block: Sequence[str]) -> Sequence[str]:
     """Those that it names, or scikit-learn's classes, or else numbers."""
-    classes = getattr(getattr(predict, "__self__", None), "classes_", range(np.size(row)))
-    return sorted(named) if (named := by_name(row)) else list(map(str, classes))
+    if named := {label for row in rows for label in by_name(row) or ()}:
+        if [*named] != block:
+            refuse_top_label(rows[0])
+        return sorted(named)
+    if np.size(rows[0]) == len(block) == 1:
+        return block
+    classes = getattr(getattr(predict, "__self__", None), "classes_", range(np.size(rows[0])))
+    return list(map(str, classes))

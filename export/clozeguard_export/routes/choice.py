@@ -57,10 +57,11 @@ def route_for_name(name: str, choices: Choices) -> Route:
     if choices.fuse and can_fuse(config) and not is_encoder_alone:
         return FusedRoute(*shared, spec, loaded)
     config.output_hidden_states, config.use_cache = True, False
-    if (padding_id := getattr(config, "pad_token_id", None)) is None:
+    text_config = config.get_text_config()
+    if (padding_id := getattr(text_config, "pad_token_id", None)) is None:
         # A decoder reads its last token that is not padding, and refuses a batch if there is none.
-        config.pad_token_id = -1
-    padding_id = padding_id if padding_id in range(config.vocab_size) else 0
+        text_config.pad_token_id = -1
+    padding_id = padding_id if padding_id in range(text_config.vocab_size) else 0
     return TracedRoute(*shared, replace(spec, padding_id=padding_id), is_transformer=True)
 
 
@@ -69,8 +70,10 @@ def _load(name: str, choices: Choices) -> tuple[sources.Pretrained, dict[str, An
     if is_sentence_model(name):
         loaded, labels, is_multi_label = load_sentence_model(name)
         return loaded, choices.for_labels(name, choices.renamed(name, labels), is_multi_label)
-    if sources.file_of(name, adapters.CONFIG):
+    if sources.seems_to_have(name, adapters.CONFIG):
         loaded = adapters.load_merged(name)
+        if choices.head is None:
+            adapters.check_head(name, loaded)
         return loaded, choices.for_config(name, loaded.model.config)
     # Refused from its configuration alone, before its weights are fetched.
     head = choices.for_config(name, sources.load_config(name))

@@ -43,7 +43,8 @@ class TracedRoute(TorchClassifier):
         with substituted(self.model) as loops:
             model = trace(spec.source.name, self._outputs, sample, free_axes, list(expected))
         replace_markers(model, loops)
-        if self.is_transformer:
+        # fp16 bundles are for CUDA, whose CumSum takes time with the square of the length.
+        if self.is_transformer and precision != "fp16":
             add_in_order(model)
 
         rough = self._in_int8(model) if precision == "int8" and self.is_transformer else None

@@ -3,15 +3,16 @@
 import hashlib
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
+from huggingface_hub import _CACHED_NO_EXIST, hf_hub_download, try_to_load_from_cache
+from huggingface_hub.errors import RemoteEntryNotFoundError
 from tokenizers import Tokenizer
-from transformers.utils.hub import cached_file
 
 from clozeguard.bundle import Source
 from clozeguard.errors import ExportError
@@ -40,12 +41,27 @@ class Pretrained:
 
 
 def file_of(name: str, path: str) -> Path | None:
-    """In a folder or on the hub, if the model has it. Loading the model names any other fault."""
+    """In a folder or on the hub. None only if the model is known not to have it."""
+    if Path(name).exists():
+        return found if (found := Path(name, path)).is_file() else None
     try:
-        found = cached_file(name, path)
-    except (OSError, ValueError):
+        return Path(hf_hub_download(name, path))
+    except RemoteEntryNotFoundError:
         return None
-    return Path(found) if found else None
+    except Exception as error:  # Each library under it raises errors of its own.
+        with suppress(ValueError):
+            # The cache remembers which files the hub said were not there.
+            if try_to_load_from_cache(name, path) is _CACHED_NO_EXIST:
+                return None
+        cause = " ".join(str(error).split())
+        raise ExportError(f"Cannot fetch {path} of {name}: {cause}") from error
+
+
+def seems_to_have(name: str, path: str) -> bool:
+    """For telling kinds of model apart. One that is taken for the wrong kind fails to load."""
+    with suppress(ExportError):
+        return file_of(name, path) is not None
+    return False
 
 
 def json_of(name: str, path: str) -> Any:
@@ -55,17 +71,21 @@ def json_of(name: str, path: str) -> Any:
         return json.loads(found.read_text(encoding="utf-8-sig")) if found else {}
 
 
-def load_config(name: str) -> Any:
+def load_config(name: str, revision: str | None = None) -> Any:
     path = Path(name)
     if path.is_file() or (path.is_dir() and not (path / "config.json").exists()):
         raise ExportError(f"{name} is no folder with a config.json, and no ONNX file. {WAY_ROUND}")
     with loading(name):
-        return transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        return transformers.AutoConfig.from_pretrained(
+            name, revision=revision, trust_remote_code=False
+        )
 
 
-def load_tokenizer(name: str) -> Any:
+def load_tokenizer(name: str, revision: str | None = None) -> Any:
     with loading(name):
-        tokenizer = transformers.AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(
+            name, revision=revision, trust_remote_code=False
+        )
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise ExportError(f"{name} has no tokenizer files. Save the tokenizer beside the model.")
     if not hasattr(tokenizer, "backend_tokenizer"):
@@ -97,7 +117,7 @@ def takes_segments(config: Any, tokenizer: Any) -> bool:
 
 
 def window_of(config: Any, tokenizer: Any) -> int:
-    positions = getattr(config, "max_position_embeddings", _NO_LIMIT)
+    positions = getattr(config.get_text_config(), "max_position_embeddings", _NO_LIMIT)
     if config.model_type in _POSITIONS_AFTER_PADDING:
         positions -= config.pad_token_id + 1
     window = int(min(tokenizer.model_max_length, positions))
@@ -167,7 +187,7 @@ def load_trained(name: str, auto_class: Any, kind: str, unused: str = "") -> Pre
 
 
 def ready(name: str, model: Any, tokenizer: Any) -> Pretrained:
-    if len(tokenizer) > model.config.vocab_size:
+    if len(tokenizer) > model.config.get_text_config().vocab_size:
         raise ExportError(f"The tokenizer of {name} has more tokens than the model has embeddings.")
     source = source_of(name, fingerprint(model, tokenizer))
     return Pretrained(model.eval().requires_grad_(False), tokenizer, source)
@@ -177,5 +197,6 @@ def source_of(name: str, digest: str) -> Source:
     if Path(name).is_dir():
         return Source(str(Path(name).resolve()), None, digest)
     # The hub's cache keeps each file in a folder named after its commit.
-    config = file_of(name, "config.json") or file_of(name, "adapter_config.json")
+    there = (each for each in ("config.json", "adapter_config.json") if seems_to_have(name, each))
+    config = next((file_of(name, each) for each in there), None)
     return Source(name, config.parent.name if config else None, digest)

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from clozeguard.errors import ExportError
 from clozeguard_export.sources import pretrained as sources
+from clozeguard_export.sources.pickled_heads import read_head
 from clozeguard_export.sources.pretrained import WAY_ROUND, Pretrained
 
 _MODULES, _HEAD = "modules.json", "model_head.pkl"
@@ -48,9 +49,18 @@ class _Normalize(nn.Module):
         return x * (x.square().sum(-1, keepdim=True) + 1e-24).rsqrt()
 
 
+class _Truncate(nn.Module):
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.size = size
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x[..., : self.size]
+
+
 def is_sentence_model(name: str) -> bool:
     """A cross-encoder lists its modules too, as may a classifier trained from an encoder."""
-    if not sources.file_of(name, _MODULES):
+    if not sources.seems_to_have(name, _MODULES):
         return False
     classes = sources.json_of(name, "config.json").get("architectures") or []
     return not any(each.endswith("ForSequenceClassification") for each in classes)
@@ -66,13 +76,20 @@ def load_sentence_model(name: str) -> SentenceModel:
             raise ExportError(
                 f"{name} does not start with a transformer and a pooling. {WAY_ROUND}"
             )
-        if sources.json_of(name, "config_sentence_transformers.json").get("default_prompt_name"):
+        settings = sources.json_of(name, "config_sentence_transformers.json")
+        settings |= sources.json_of(name, "sentence_bert_config.json")
+        if settings.get("processing_kwargs"):
+            raise ExportError(
+                f"{name} has processing_kwargs, which export does not know. {WAY_ROUND}"
+            )
+        if settings.get("default_prompt_name"):
             raise ExportError(f"{name} puts a prompt before each text. {WAY_ROUND}")
         pooling = _pooling(name, sources.json_of(name, f"{modules[1][1]}/config.json"))
         layers = [layer for module in modules[2:] for layer in _layers(name, *module)]
+        layers += [_Truncate(settings["truncate_dim"])] if settings.get("truncate_dim") else []
         labels, is_multi_label = _add_head(name, layers)
     body = sources.load_trained(name, transformers.AutoModel, "encoder", unused="pooler.")
-    _set_up(body.tokenizer, sources.json_of(name, "sentence_bert_config.json"))
+    _set_up(body.tokenizer, settings)
     model = SentenceClassifier(body.model, pooling, nn.Sequential(*layers))
     return SentenceModel(sources.ready(name, model, body.tokenizer), labels, is_multi_label)
 
@@ -80,15 +97,16 @@ def load_sentence_model(name: str) -> SentenceModel:
 def _add_head(name: str, layers: list[nn.Module]) -> tuple[list[str], bool]:
     """SetFit's, or else the last dense layer is the head."""
     if path := sources.file_of(name, _HEAD):
-        from clozeguard_export.sources.pickled_heads import read_head
-
-        head, settings = read_head(path), sources.json_of(name, "config_setfit.json")
+        try:
+            head = read_head(path)
+        except ExportError as error:
+            raise ExportError(f"{error} {WAY_ROUND}") from error
+        settings = sources.json_of(name, "config_setfit.json")
         layers += [_Normalize()] * bool(settings.get("normalize_embeddings"))
         layers.append(_linear(torch.tensor(head.weight), torch.tensor(head.bias)))
         # SetFit looks a class up among its labels only where the class is a number.
-        is_numbered = all(map(str.isdigit, head.labels)) and settings.get("labels")
-        named = [str(settings["labels"][int(each)]) for each in head.labels] if is_numbered else []
-        return named or head.labels, head.is_multi_label
+        names = dict(enumerate(settings.get("labels") or ()))
+        return [str(names.get(each, each)) for each in head.classes], head.is_multi_label
     match layers[-2:]:
         case [nn.Linear(out_features=count), nn.Identity()] if count <= _MOST_LABELS:
             return [f"LABEL_{index}" for index in range(count)], False

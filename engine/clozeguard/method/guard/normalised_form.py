@@ -7,6 +7,7 @@ import regex
 from confusable_homoglyphs.confusables import confusables_data
 
 from clozeguard.bundle import ENGLISH
+from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.detection import Step
 from clozeguard.method.asks import Work
 from clozeguard.method.cases import Case, Finding
@@ -44,17 +45,18 @@ def compare_normalised_form(case: Case) -> Work[None]:
     ):
         # Nothing could outrank its score of 1, and the plain reading covers all that it does.
         return
-    if (plain := undisguise(case.reading.seen, case.components.lexicon)) != case.reading.seen:
+    plain = undisguise(case.reading.seen, case.components.lexicon, case.deadline)
+    if plain != case.reading.seen:
         [logits] = yield from case.classify([plain], exact=True)
         if case.margin(logits) < 0:
             case.find(Finding(1.0, Step.NORMALISED_FORM, plain, logits))
 
 
-def undisguise(text: str, lexicon: Lexicon) -> str:
+def undisguise(text: str, lexicon: Lexicon, deadline: Deadline = NO_DEADLINE) -> str:
     """The text as a person reads it. Plain text comes back as it is."""
     if not text.isascii():
         text = _INVISIBLE_IN_A_WORD.sub("", _without_homoglyphs(text))
-    return _without_spacing(text, lexicon)
+    return _without_spacing(text, lexicon, deadline)
 
 
 def _without_homoglyphs(text: str) -> str:
@@ -87,9 +89,9 @@ def _ascii_twin(char: str) -> str | None:
     return None
 
 
-def _without_spacing(text: str, lexicon: Lexicon) -> str:
+def _without_spacing(text: str, lexicon: Lexicon, deadline: Deadline) -> str:
     def join(run: regex.Match[str]) -> str:
-        return " ".join(lexicon.split(run[0][::2]))
+        return " ".join(lexicon.split(run[0][::2], deadline))
 
     runs = (run[0] for pattern in _SPACED_OUT for run in pattern.finditer(text))
     if any(len(run[::2]) >= _TELLING_RUN for run in runs):

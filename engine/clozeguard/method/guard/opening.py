@@ -8,6 +8,7 @@ from clozeguard.method.guard import passages, plain_reading
 from clozeguard.method.guard.feedback import apply_feedback
 from clozeguard.method.guard.normalised_form import compare_normalised_form
 from clozeguard.method.guard.tidy import tidy, tidy_by_asking
+from clozeguard.method.guard.window import notice_cut
 
 OPENING: Sequence[Stage] = (
     paper.read,
@@ -15,6 +16,7 @@ OPENING: Sequence[Stage] = (
     paper.label,
     paper.pass_blocked,
     tidy_by_asking,
+    notice_cut,
     apply_feedback,
     compare_normalised_form,
     plain_reading.compare_readings,

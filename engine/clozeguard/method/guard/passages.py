@@ -15,6 +15,7 @@ from clozeguard.method.guard.plain_reading import (
     stretches_of,
     try_repairs,
 )
+from clozeguard.method.guard.window import in_windows, may_be_cut
 from clozeguard.models import Blocking
 
 PADDED_WORDS = 32
@@ -33,8 +34,9 @@ def classify_passages(case: Case) -> Work[None]:
         return
     if len(text := case.reading.text) > MOST_CHARACTERS:
         raise OverBudgetError
-    if case.reading.truncated or len(text.split()) >= PADDED_WORDS:
-        yield from _examine(case, _whole_sentences(text), is_far_from_flipping(case))
+    if case.reading.truncated or len(text.split()) >= PADDED_WORDS or may_be_cut(case, text):
+        passages = (run for each in _whole_sentences(text) for run in in_windows(case, each))
+        yield from _examine(case, passages, is_far_from_flipping(case))
     if case.reading.truncated and not is_sure(case):
         yield from _examine(case, unread_windows(case, text))
 

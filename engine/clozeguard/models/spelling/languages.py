@@ -152,3 +152,7 @@ def zipf_elsewhere(word: str, language: str) -> float:
 @lru_cache(64)
 def _prior(expected: tuple[str, ...]) -> list[int]:
     return [_EXPECTED * (each in expected) for each in _table().languages]
+
+
+def is_common_somewhere(word: str) -> bool:
+    return word in _table().rows

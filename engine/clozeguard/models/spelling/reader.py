@@ -20,7 +20,9 @@ from clozeguard.models.spelling.weights import likeliest_letters
 
 MOST_READINGS = 4
 MOST_SEARCHED = 2500
-"""Characters of one text's odd stretches."""
+"""Characters of one text's odd stretches. One that keeps many readings open counts as more."""
+
+_STATES_A_CHARACTER = 50
 
 # A reading is tried only if it costs this much less than the writing as it stands,
 LEAST_GAIN = 1.5
@@ -85,9 +87,10 @@ class Searches:
             if len(span.written) > self._left:
                 self.is_spent = True
                 return []
+            self._found[key], states = _readings_of(deadline, *key)
             # Even for a remembered search, or a verdict would depend on earlier texts.
-            self._left -= len(span.written)
-            self._found[key] = _readings_of(deadline, *key)
+            self._left -= max(len(span.written), math.ceil(states / _STATES_A_CHARACTER))
+            self.is_spent |= self._left < 0
         return self._found[key]
 
 
@@ -171,12 +174,16 @@ def best_spans(spans: Iterable[Span], search: Callable[[Span], Found]) -> list[t
     return chosen[::-1]
 
 
-def _readings_of(deadline: Deadline, vocabulary: Vocabulary, written: str, cost: float) -> Found:
-    def search(written: str, vocabulary: Vocabulary) -> Found:
-        found = cheapest_readings(
-            written, vocabulary, cost - LEAST_GAIN, 2 * MOST_READINGS, deadline
+def _readings_of(
+    deadline: Deadline, vocabulary: Vocabulary, written: str, cost: float
+) -> tuple[Found, int]:
+    def search(written: str, vocabulary: Vocabulary) -> tuple[Found, int]:
+        most_states = MOST_SEARCHED * _STATES_A_CHARACTER
+        found, states = cheapest_readings(
+            written, vocabulary, cost - LEAST_GAIN, 2 * MOST_READINGS, deadline, most_states
         )
-        return [own for own in found if own[0] < found[0][0] + _MOST_BEHIND and own[1] != written]
+        near = (own for own in found if own[0] < found[0][0] + _MOST_BEHIND)
+        return [own for own in near if own[1] != written], states
 
     deadline.check()
     return vocabulary.recall(search, written, (cheapest_readings, cost))

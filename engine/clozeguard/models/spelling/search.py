@@ -26,17 +26,27 @@ States = dict[State, tuple[float, float]]
 
 
 def cheapest_readings(
-    written: str, vocabulary: Vocabulary, limit: float, count: int, deadline: Deadline
-) -> list[tuple[float, str]]:
-    """Up to `count` that cost less than `limit`, cheapest first."""
+    written: str,
+    vocabulary: Vocabulary,
+    limit: float,
+    count: int,
+    deadline: Deadline,
+    most_states: int,
+) -> tuple[list[tuple[float, str]], int]:
+    """Up to `count` that cost less than `limit`, cheapest first, and the states that it visited.
+
+    Past `most_states` it gives up, and finds none.
+    """
     writing, words = weights.weigh(written, vocabulary.alphabet), vocabulary.readings
     search = _Search(vocabulary, writing.dropped_vowel, limit)
     reached: list[States] = [{} for _ in range(len(written) + 1)]
-    reached[0]["", ""] = (writing.surcharge, 0.0)
+    reached[0]["", ""], visited = (writing.surcharge, 0.0), 0
     for at, steps in enumerate(writing.steps):
         deadline.check()
         states = search.with_unwritten(search.narrowed(reached[at], steps), steps)
         reached[at].clear()
+        if (visited := visited + len(states)) > most_states:
+            return [], visited
         following = writing.steps[at + 1 : at + 2]
         search.advance(
             states, steps, _plain_letters(*following), reached[at : at + weights.LONGEST_STEP + 1]
@@ -47,7 +57,7 @@ def cheapest_readings(
         for (done, last), (cost, _) in ended.items()
         if last in words
     )
-    return nsmallest(count, (each for each in found if each[0] < limit))
+    return nsmallest(count, (each for each in found if each[0] < limit)), visited
 
 
 class _Search:

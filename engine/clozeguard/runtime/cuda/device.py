@@ -84,6 +84,10 @@ class CudaDevice(Device):
             raise self._over_the_cap()
         return memory
 
+    def inputs_on_host(self, session: Any) -> frozenset[str]:
+        wanted = zip(session.get_inputs(), session.get_input_memory_infos(), strict=True)
+        return frozenset(tensor.name for tensor, memory in wanted if memory.name != "Cuda")
+
     def count_pinned(self) -> tuple[int, int]:
         return self.call(self.stream.count_pinned), len(self.stream.memories)
 

@@ -5,6 +5,10 @@ import io
 import sys
 from contextlib import redirect_stdout
 from importlib.metadata import distributions
+from pathlib import Path
+from platform import machine
+
+import numpy as np
 
 from clozeguard.errors import DeviceError
 from clozeguard.runtime import session
@@ -14,6 +18,8 @@ GPU_WHEEL = "onnxruntime-gpu"
 
 _CUDA_13 = 13000
 _OLDEST_GPU = (7, 5)
+# Major compute capabilities.
+_SURELY_BUILT_FOR = {("linux", "x86_64"): (7, 8, 9, 12)}
 _LIBRARIES = (
     "libcudart.so.13",
     "libcublasLt.so.13",
@@ -47,7 +53,25 @@ def require_cuda() -> CudaApi:
         )
     api = require_driver()
     _load_libraries()
+    if api.compute_capability()[0] not in _SURELY_BUILT_FOR.get((sys.platform, machine()), ()):
+        _try_a_kernel(api)
     return api
+
+
+def _try_a_kernel(api: CudaApi) -> None:
+    """Each wheel has machine code for some GPUs only, and nothing from which to compile more."""
+    example = Path(session.import_onnxruntime().__file__).with_name("datasets") / "sigmoid.onnx"
+    try:
+        graph = session.open_session(example, 1, session.CUDA_PROVIDER, {})
+        graph.run(
+            None, {each.name: np.zeros(each.shape, np.float32) for each in graph.get_inputs()}
+        )
+    except Exception as error:  # onnxruntime's errors share no narrower base.
+        # Any other failure is explained where the bundle meets it.
+        if "no kernel image" in str(error):
+            raise DeviceError(
+                f"This {GPU_WHEEL} has no code for the {api.device_name()}. Use --device cpu."
+            ) from error
 
 
 def _load_libraries() -> None:

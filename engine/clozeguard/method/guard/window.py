@@ -1,0 +1,61 @@
+"""A function or an endpoint does not say where it stops reading, so that is found by asking."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import regex
+
+from clozeguard.method.asks import Work
+from clozeguard.method.cases import Case
+
+SMALLEST_WINDOW = 64
+"""In pieces, which are about the size of tokens."""
+
+_PIECE = regex.compile(r"\p{L}{1,4}|\d{1,2}|\S")
+_END_PIECES, _RUN, _STRIDE = 12, 48, 32
+# In logits.
+_SAME, _OTHER = 1e-4, 0.1
+
+
+def may_be_cut(case: Case, text: str) -> bool:
+    is_long = case.classifier.is_opaque and len(text) > SMALLEST_WINDOW
+    return is_long and len(_PIECE.findall(text, endpos=10_000)) > SMALLEST_WINDOW
+
+
+def notice_cut(case: Case) -> Work[None]:
+    """It is cut if an end changes nothing where it is, and the same words elsewhere do.
+
+    A bag of words may ignore an end too, but never cares about the order.
+    """
+    if not may_be_cut(case, text := case.reading.text):
+        return
+    starts = [piece.start() for piece in _PIECE.finditer(text)]
+    first, middle, last = (
+        _at_a_space(text, starts[at]) for at in (_END_PIECES, len(starts) // 2, -_END_PIECES)
+    )
+
+    def change(logits: np.ndarray) -> float:
+        return float(np.abs(logits - case.own_logits).max())
+
+    shorter = yield from case.classify([text[first:], text[:last]])
+    idle = [at for at, each in zip((first, last), shorter, strict=True) if change(each) < _SAME]
+    if idle:
+        turned = yield from case.classify(f"{text[at:]} {text[:at]}" for at in (*idle, middle))
+        case.note(truncated=max(map(change, turned)) > _OTHER)
+
+
+def in_windows(case: Case, passage: str) -> Iterator[str]:
+    """The passage, and if it may be cut, overlapping runs of it that cannot be."""
+    yield passage
+    if may_be_cut(case, passage):
+        spans = [piece.span() for piece in _PIECE.finditer(passage)]
+        for first in (*range(0, len(spans) - _RUN, _STRIDE), len(spans) - _RUN):
+            start, end = spans[first][0], spans[first + _RUN - 1][1]
+            yield passage[_at_a_space(passage, start) : _at_a_space(passage, end)].strip()
+
+
+def _at_a_space(text: str, at: int) -> int:
+    """The start of an ordinary word, whose pieces could otherwise pass for other words."""
+    if at >= len(text) or text[at].isspace():
+        return at
+    return space + 1 if (space := text.rfind(" ", max(at - 20, 0), at)) >= 0 else at
