@@ -2,6 +2,7 @@ import os
 import resource
 import shutil
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -114,6 +115,12 @@ def blocking(tmp_path_factory, bundles):
     done = clozeguard("calibrate", "--bundle", folder, "--clean", traffic, "--block", "spam")
     assert done.code == 0, done.err
     return folder
+
+
+@pytest.fixture
+def function_bundle(tmp_path):
+    """The toy filter's, as a release made it. A test may change it."""
+    return shutil.copytree(Path(__file__).parent / "released/v2/function", tmp_path / "function")
 
 
 @pytest.fixture(scope="session")

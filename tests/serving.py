@@ -14,6 +14,7 @@ import httpx2
 from clozeguard.bundle import Bundle
 from clozeguard.load_options import LoadOptions
 from clozeguard.loading import load
+from clozeguard.runtime import Function
 from clozeguard.runtime.graph import Graph
 from clozeguard.server.app import Routes, create_app
 from clozeguard.server.config import ServerConfig
@@ -67,6 +68,14 @@ def serving_here(bundle, load, **settings):
 @contextmanager
 def ready(bundle, profile="guard", **settings):
     with serving_here(bundle, lambda: load(LoadOptions(bundle, profile)), **settings) as client:
+        wait_until(lambda: client.get("/health").is_success)
+        yield client
+
+
+@contextmanager
+def ready_for(function, bundle, **settings):
+    options = LoadOptions(bundle, function=Function(function, timeout_ms=60_000))
+    with serving_here(bundle, lambda: load(options), **settings) as client:
         wait_until(lambda: client.get("/health").is_success)
         yield client
 

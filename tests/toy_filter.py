@@ -30,20 +30,27 @@ def traffic(count):
 
 
 @contextmanager
-def endpoint(*first_replies):
-    """Yields its URL and the requests that it got. Each first reply is a status and a body."""
+def endpoint(*first_replies, answer=None):
+    """Yields its URL and the requests that it got. A reply is a status, a body and any headers.
+
+    `answer` may give one for a request's body.
+    """
     requests, replies = [], list(first_replies)
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
-            inputs = json.loads(self.rfile.read(int(self.headers["content-length"])))["inputs"]
+            fields = json.loads(self.rfile.read(int(self.headers["content-length"])))
+            inputs = fields["inputs"]
             requests.append((self.path, self.headers["authorization"], inputs))
             rows = [
                 [{"label": label, "score": row[LABELS.index(label)]} for label in LABELS[::-1]]
                 for row in predict([text for [text] in inputs])
             ]
-            status, body = replies.pop(0) if replies else (200, json.dumps(rows))
+            reply = replies.pop(0) if replies else answer and answer(fields)
+            status, body, *headers = reply or (200, json.dumps(rows))
             self.send_response(status)
+            for header in headers:
+                self.send_header(*header)
             self.send_header("Location", "/elsewhere")
             self.end_headers()
             self.wfile.write(body.encode())

@@ -4,12 +4,15 @@ import csv
 import gzip
 import io
 import json
+import re
 import subprocess
 import sys
 from contextlib import nullcontext
 from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
+from unittest.mock import patch
+from zipfile import ZipFile
 
 import openpyxl
 import pyarrow
@@ -18,8 +21,9 @@ from pyarrow import parquet
 
 from clozeguard import InputError
 from clozeguard.readers import lines
+from clozeguard.readers import parquet as parquet_reader
 from clozeguard.readers.records import read_pairs, read_records, read_texts
-from clozeguard.scan import checkpoint, job
+from clozeguard.scan import checkpoint
 from clozeguard.scan.job import Scan, Source
 from clozeguard.scan.on_ray import count_actors
 from helpers import SENTENCES, clozeguard, clozeguard_process, write_jsonl
@@ -80,14 +84,14 @@ def test_a_packed_scan_resumes_and_is_never_done_twice(
     def counting(texts):
         return guard.detect_stream(asked.append(text) or text for text in texts)
 
-    def cut_short(spool, file, *_):
+    def cut_short(_scan, _spool, file, _added):
         file.write(b"half")
         raise OSError(28, "No space left on device")
 
     with pytest.raises(KeyboardInterrupt):
         scan(source, output, interrupted)
     with monkeypatch.context() as full_disk, pytest.raises(InputError, match="No space left"):  # noqa: PT012
-        full_disk.setattr(job, "pack", cut_short)
+        full_disk.setattr(Scan, "_pack", cut_short)
         scan(source, output, counting)
     for _ in range(2):
         assert len(read_texts(scan(source, output, counting))) == len(TEXTS)
@@ -195,7 +199,9 @@ def test_two_stray_quotes_merge_no_rows(tmp_path, delimiter, rows):
     header = "|".join(["id", "text", "stars"][: rows[0].count("|") + 1])
     (tmp_path / "a.csv").write_text("\n".join([header, *rows]).replace("|", delimiter))
     first, *others = read_records(tmp_path / "a.csv")
-    assert ("line 2: " in first.problem, len(others)) == (True, len(rows) - 1)
+    assert len(others) == len(rows) - 1
+    # Plain TSV has no quoting.
+    assert first.texts == ('"one',) if delimiter == "\t" else "line 2: " in first.problem
 
 
 @pytest.mark.parametrize(
@@ -262,3 +268,73 @@ def test_ray_is_asked_only_for_actors_that_fit():
 
 def test_the_version_is_printed():
     assert clozeguard("--version").out.startswith("clozeguard 0.")
+
+
+@pytest.mark.parametrize("header", ["id,kind,body", ",kind,body", "id, kind, body"])
+def test_a_data_row_is_never_taken_for_the_header(tmp_path, header):
+    rows = [header, "1,image,a", "2,text,you cl0wn", "3,text,cold soup"]
+    (table := tmp_path / "a.csv").write_text("\n".join(rows))
+    for path in (table, save_sheets(tmp_path / "a.xlsx", chat=[row.split(",") for row in rows])):
+        with pytest.raises(InputError, match=r"header (that )?names 'text'"):
+            read_texts(path)
+        assert read_texts(path, "body") == ["a", "you cl0wn", "cold soup"]
+
+
+@pytest.mark.parametrize("saved", ["<v></v>", "<v>0</v>"])
+def test_a_text_that_was_saved_as_a_formula_is_a_bad_row(tmp_path, saved):
+    book = save_sheets(tmp_path / "plain.xlsx", a=[["text"], ["a"], ["=) you cl0wn"], [0], ["b"]])
+    with ZipFile(book) as old, ZipFile(path := tmp_path / "a.xlsx", "w") as new:
+        for name in old.namelist():
+            new.writestr(name, re.sub(rb"<v></v>|<v ?/>", saved.encode(), old.read(name)))
+    first, bad, *rest = read_records(path)
+    assert [each.texts for each in (first, *rest)] == [("a",), ("0",), ("b",)]
+    assert ("saved as a formula" in bad.problem, bad.fields) == (True, {"text": "=) you cl0wn"})
+
+
+def test_escaped_emoji_are_joined_and_other_text_stays(tmp_path):
+    book = save_sheets(tmp_path / "a.xlsx", a=[["text"], ["a _xD83D__xDE00_ _x0041_"]])
+    assert read_texts(book) == ["a 😀 _x0041_"]
+
+
+def test_legends_and_hidden_copies_are_passed_over_and_a_sheet_can_be_named(tmp_path):
+    legend = [["column", "meaning"], ["text", "The post"]]
+    sheets = {"legend": legend, "old": [["text"], ["a"]], "new": [["text"], ["b"]]}
+    book = openpyxl.load_workbook(path := save_sheets(tmp_path / "a.xlsx", **sheets))
+    assert [each.texts for each in read_records(path, sheet="Old")] == [("a",)]
+    book["old"].sheet_state = "hidden"
+    book.save(path)
+    assert read_texts(path) == ["b"]
+
+
+def test_dates_stay_dates_in_a_workbook_and_no_temporary_file_stays(scan, tmp_path):
+    book = save_sheets(tmp_path / "a.xlsx", a=[["at", "text"], [datetime(2024, 3, 5), "a film"]])
+    (left := tmp_path / "b.xlsx.partial.d").mkdir()
+    (left / "openpyxl.abc").touch()
+    sheet = openpyxl.load_workbook(scan(book, tmp_path / "b.xlsx")).active
+    assert (sheet["A2"].value, left.exists()) == (datetime(2024, 3, 5), False)
+
+
+def test_columns_that_python_cannot_hold_pass_through(scan, tmp_path):
+    columns = {
+        "text": ["a film", "a room"],
+        "at": pyarrow.array([1700000000123456789, None], pyarrow.timestamp("ns")),
+        "day": pyarrow.array([-719528, 3_000_000], pyarrow.date32()),
+        "days": pyarrow.array([[3_000_000], []], pyarrow.list_(pyarrow.date32())),
+    }
+    parquet.write_table(table := pyarrow.table(columns), path := tmp_path / "a.parquet")
+    with patch.object(parquet_reader, "_values", wraps=parquet_reader._values) as decoded:
+        written = parquet.read_table(scan(path, tmp_path / "b.parquet"))
+    assert written.select(list(columns)).equals(table)
+    assert {str(call.args[0].type) for call in decoded.call_args_list} == {"string"}
+    first, _ = map(json.loads, scan(path, tmp_path / "b.jsonl").read_text().splitlines())
+    assert (first["at"][-9:], first["day"], first["reason"]) == ("123456789", "0000-01-01", None)
+    with pytest.raises(InputError, match="is a folder"):
+        scan(tmp_path, tmp_path / "c.jsonl")
+
+
+def test_a_bad_row_is_named_and_refuses_no_file(tmp_path, caplog):
+    path = write_jsonl(tmp_path / "a.jsonl", [{"text": "a"}, {"text": None}, {"text": "b"}])
+    assert read_texts(path) == ["a", "b"]
+    assert ("line 2" in caplog.text, "Left out 1 of the 3 rows" in caplog.text) == (True, True)
+    (path := tmp_path / "a.tsv").write_text('id\ttext\n1\t"Hello" he said\n2\t"so\n3\ta\0\n')
+    assert (read_texts(path), "NUL" in caplog.text) == (['"Hello" he said', '"so'], True)

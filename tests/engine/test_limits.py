@@ -1,6 +1,7 @@
 """Work is counted here, not timed. `fuzz.py` runs under caps on time and memory."""
 
 import json
+import random
 import sys
 from pathlib import Path
 from unittest.mock import patch
@@ -10,8 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clozeguard import Detector, InputError
+from clozeguard.deadline import Deadline, DeadlineExceededError
 from clozeguard.method import cases
-from clozeguard.models import MAX_CHARACTERS, victim
+from clozeguard.method.guard.normalised_form import undisguise
+from clozeguard.models import MAX_CHARACTERS, Lexicon, victim
 from clozeguard.models.spelling import reader
 from clozeguard.server.admission import count_values
 from helpers import ORDINARY, recorded_batches, run
@@ -101,3 +104,16 @@ def test_a_spent_budget_is_never_clean_but_keeps_what_was_found(monkeypatch):
 def test_fuzzing_breaks_nothing(tmp_path, rounds):
     done = run(sys.executable, Path(__file__).parent.parent / "fuzz.py", rounds, cwd=tmp_path)
     assert (done.code, done.out) == (0, f"{rounds} rounds\n"), done.err[-2000:]
+
+
+def test_a_search_is_charged_for_its_work_and_not_only_its_length():
+    guard = Detector.wrap(predict, LABELS, ["spam"])
+    costly = " ".join(random.Random(0).choices("st*", k=200))
+    assert guard.detect(costly).reason == "over_budget"
+    assert guard.detect(" ".join("pleasecollectyourprizefromthedesk")).verdict == "adversarial"
+
+
+def test_the_normalised_form_keeps_to_the_deadline():
+    (deadline := Deadline()).expire()
+    with pytest.raises(DeadlineExceededError):
+        undisguise("a-" * 50, Lexicon(["a"]), deadline)

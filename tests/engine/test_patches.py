@@ -13,7 +13,7 @@ from clozeguard.method import Case, examine, pipeline
 from clozeguard.models import Victim, victim
 from clozeguard.models.patches import patch_for
 from clozeguard.runtime import CpuDevice, GraphSet
-from clozeguard.server.scheduler import Lane
+from clozeguard.server import scheduler
 from helpers import ORDINARY
 from serving import ready
 
@@ -108,13 +108,13 @@ def test_a_long_text_has_more_than_three_words_examined(guarded, monkeypatch):
 def test_the_service_prices_changes_too_and_begins_few_long_texts_at_once(guarded, monkeypatch):
     texts = [" ".join(ORDINARY[at : at + 8]) for at in range(24)]
     expected = [each.score for each in Detector.load(guarded).detect_many(texts)]
-    held, batch = [], Lane._batch
+    held, batch = [], scheduler.next_batch
 
-    def counting(lane, jobs):
+    def counting(jobs, tokens):
         held.append(sum(job.case.holds_cache for job in jobs))
-        return batch(lane, jobs)
+        return batch(jobs, tokens)
 
-    monkeypatch.setattr(Lane, "_batch", counting)
+    monkeypatch.setattr(scheduler, "next_batch", counting)
     monkeypatch.setattr(CpuDevice, "limits", CpuDevice.limits._replace(tokens=64))
     with ready(guarded, max_wait_ms=0, auto_truncate=True) as client:
         found = client.post("/detect", json={"inputs": texts}).json()

@@ -1,4 +1,5 @@
 import pickle
+import random
 
 import pytest
 from hypothesis import given
@@ -95,3 +96,43 @@ def test_the_server_notices_across_routes(guarded, choice, status, header, count
                 header,
             )
         assert f"clozeguard_probing_total {count}.0" in client.get("/metrics").text
+
+
+def in_leet(seed):
+    chance, signs = random.Random(seed), dict(zip("oitsae", "017543", strict=True))
+    text = "only a clown is going to post this"
+    return "".join(chance.choice([char, signs.get(char, char)]) for char in text)
+
+
+@pytest.mark.parametrize(
+    "variants",
+    [
+        [*dict.fromkeys(map(in_leet, range(200)))][:100],
+        *(
+            [f"{blank * 2500}{TEXT[:at]}{TEXT[at + 1 :]}{at}{blank * 2500}" for at in range(100)]
+            for blank in (" ", "\u200b", "\u3164", ".", "🥰")
+        ),
+    ],
+)
+def test_leet_and_padding_hide_no_try(variants):
+    assert sum(map(ProbingWatch().sees, variants)) == 92
+
+
+def test_emoji_and_stock_phrases_are_not_probing():
+    words = "lol omg same yes wow aww cute thanks nice haha yay love".split()  # noqa: SIM905
+    endings = [
+        "",
+        "!",
+        "!!",
+        " :)",
+        " all",
+        " guys",
+        " everyone",
+        ".",
+        " team",
+        " 👍",
+        " lol",
+        " gg",
+    ]
+    texts = [f"{word} 🥰🤬🔫" for word in words] + [f"Good game, well played{e}" for e in endings]
+    assert not any(map(ProbingWatch().sees, texts))

@@ -53,15 +53,14 @@ def test_a_text_file_keeps_a_record_for_each_line(tmp_path):
     ],
     ids=range(7),
 )
-def test_a_bad_row_is_reported_with_its_line_and_the_rest_is_read(tmp_path, line, cause):
+def test_a_bad_row_is_reported_with_its_line_and_the_rest_is_read(tmp_path, line, cause, caplog):
     path = tmp_path / "texts.jsonl"
     path.write_bytes(b'{"text": "one"}\n' + line + b'\n{"text": "three"}\n')
     first, bad, last = read_records(path)
     assert (first.texts, last.texts) == (("one",), ("three",))
     assert "line 2: " in bad.problem
     assert cause in bad.problem
-    with pytest.raises(InputError, match="line 2"):
-        read_texts(path)
+    assert (read_texts(path), bad.problem in caplog.text) == (["one", "three"], True)
 
 
 def test_no_line_of_utf16_is_misread(tmp_path):

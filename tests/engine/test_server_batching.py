@@ -45,7 +45,7 @@ def test_a_short_text_passes_long_ones_that_fill_their_queue(guarded):
         with held_up(lambda rows: len(rows[0]) == WINDOW) as arrived:
             long = pool.submit(detect, client, [LONG, LONG[5:]])
             wait_until(lambda: arrived)
-            assert detect(client, LONG).status_code == 429
+            assert detect(client, [LONG] * 2).status_code == 429
             assert detect(client, SENTENCES[0]).json()["reason"] is None
         assert long.result().is_success
 
@@ -65,7 +65,7 @@ def test_it_refuses_by_the_expected_wait_and_says_when_to_come_back(guarded, mon
             wait_until(lambda: has_depth(client, 1))
             pool.submit(detect, client, [SENTENCES[0]] * 2)
             wait_until(lambda: has_depth(client, 3))
-            refused = detect(client, SENTENCES[2])
+            refused = detect(client, [SENTENCES[0]] * 2)
             assert (refused.status_code, refused.headers["retry-after"]) == (429, "20")
 
 

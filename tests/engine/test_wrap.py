@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from clozeguard import Detector, DeviceError, Endpoint, InputError
+from clozeguard.runtime.function import HARMLESS_TEXT
 from helpers import run
 from toy_filter import DISGUISED, LABELS, PLAIN, endpoint, predict, traffic
 
@@ -62,7 +63,7 @@ def test_a_text_past_what_is_read_is_never_clean(block):
         (lambda texts: predict(texts)[1:], "rows for"),
         (lambda texts: [[0.2, 0.3, 0.5]] * len(texts), "a probability for each"),
         (lambda texts: ["spam"] * len(texts), "a probability for each"),
-        (lambda texts: [{"spam": 1.0}] * len(texts), "a probability for each"),
+        (lambda texts: [{"spam": 0.9}] * len(texts), "a probability for each"),
         (lambda texts: np.full((len(texts), 2), np.nan), "NaN"),
         (lambda texts: [[3.0, -2.0]] * len(texts), "outside 0 to 1"),
         (lambda texts: [[0.9, 0.9]] * len(texts), "head='sigmoid'"),
@@ -83,7 +84,7 @@ def test_a_function_that_hangs_is_given_up_and_then_left_alone():
     assert guard.detect(HARMLESS, deadline_ms=50).reason == "deadline"
     calls.clear()
     assert {each.reason for each in guard.detect_many(traffic(16))} == {"model_error"}
-    assert len(calls) == 3
+    assert list(map(len, calls)) == [16, 1]
     gate.set()
 
 
@@ -138,7 +139,7 @@ def test_an_endpoint_is_sent_its_key_and_tried_again_when_busy():
 def test_an_endpoint_that_fails_leaves_the_text_unchecked(reply):
     with endpoint(reply) as (url, requests):
         assert wrap(Endpoint(url)).detect(DISGUISED).reason == "model_error"
-    assert len(requests) == 1
+    assert [inputs for *_, inputs in requests] == [[[DISGUISED]], [[HARMLESS_TEXT]]]
 
 
 @pytest.mark.parametrize(

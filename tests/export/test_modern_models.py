@@ -2,7 +2,9 @@
 
 import json
 import pickle
+from copy import deepcopy
 from pathlib import Path
+from unittest.mock import patch
 
 import joblib
 import numpy as np
@@ -10,6 +12,7 @@ import peft
 import pytest
 import torch
 import transformers
+from huggingface_hub.errors import LocalEntryNotFoundError
 from safetensors.torch import save_file
 from sklearn.linear_model import LogisticRegression
 from sklearn.multiclass import OneVsRestClassifier
@@ -19,6 +22,7 @@ from sklearn.svm import SVC
 from clozeguard import Detector, ExportError
 from clozeguard_export.exporter import export_bundle
 from clozeguard_export.routes.choice import route_for_name
+from clozeguard_export.sources import pretrained
 from clozeguard_export.sources.heads import Choices
 from clozeguard_export.sources.pickled_heads import read_head
 from helpers import ORDINARY, SENTENCES, clozeguard, detect_in_every_profile, recorded_batches
@@ -224,3 +228,66 @@ def test_what_is_unsupported_gets_one_line_with_the_way_round(tmp_path, encoder)
         done = clozeguard("export", model, "-o", tmp_path / "out")
         last = done.err.splitlines()[-1]
         assert (done.code, cause in last, "Detector.wrap" in last) == (1, True, True), done.err
+
+
+class Pointers:
+    def __reduce__(self):
+        return np.ndarray, ((1,), np.dtype("O"), b"\x01" * 8)
+
+
+def test_a_crafted_pickle_cannot_crash_the_process(tmp_path):
+    head = LogisticRegression().fit(POINTS, SIGNS[:, 0])
+    head.classes_ = Pointers()
+    # The second hashes a tuple that is nested deeply enough to overflow the C stack.
+    for content in (pickle.dumps(head), b"\x80\x04})" + b"\x85" * 1_000_000 + b"Ns."):
+        (tmp_path / "head").write_bytes(content)
+        with pytest.raises(ExportError, match="Cannot read"):
+            read_head(tmp_path / "head")
+
+
+def test_setfit_keeps_classes_that_are_digits_and_a_truncated_embedding(encoder):
+    folder, embed, _ = encoder
+    stars = [str(8 + len(text) % 3) for text in ORDINARY[:60]]
+    head = LogisticRegression(C=100).fit(embed(ORDINARY[:60])[:, :8], stars)
+    joblib.dump(head, folder / "model_head.pkl")
+    (folder / "config_setfit.json").write_text(json.dumps({"labels": ["8", "9", "10"]}))
+    (folder / "config_sentence_transformers.json").write_text('{"truncate_dim": 8}')
+    route = route_for_name(str(folder), Choices())
+    assert route.spec.labels == ["10", "8", "9"]
+    logits = head.decision_function(embed(TEXTS[:1])[:, :8])[0]
+    np.testing.assert_allclose(route.expect(TEXTS[0]).logits, logits, atol=1e-4)
+
+
+def test_a_file_that_cannot_be_fetched_is_not_taken_as_absent():
+    with (
+        patch.object(pretrained, "hf_hub_download", side_effect=LocalEntryNotFoundError("offline")),
+        pytest.raises(ExportError, match=r"Cannot fetch config_setfit\.json"),
+    ):
+        pretrained.json_of("some-org/some-model", "config_setfit.json")
+
+
+def test_an_adapter_keeps_its_revision_and_tokens_and_its_head_is_not_guessed(tmp_path, caplog):
+    base, tokenizer = save_masked_model(tmp_path / "base", "bert"), tokenizer_of("bert")
+    tokenizer = deepcopy(tokenizer)
+    tokenizer.add_tokens([f"<new{number}>" for number in range(3)])
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(base, num_labels=3)
+    model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    lora = peft.LoraConfig(
+        task_type="SEQ_CLS", target_modules=["query"], modules_to_save=["pooler"]
+    )
+    adapted = peft.get_peft_model(model, lora, revision="pinned").eval()
+    tokenizer.save_pretrained(folder := tmp_path / "lora")
+    adapted.save_pretrained(folder, save_embedding_layers=True)
+    with patch.object(pretrained, "load_weights", wraps=pretrained.load_weights) as loaded:
+        route = route_for_name(str(folder), Choices())
+    assert (loaded.call_args.kwargs["revision"], "--head sigmoid" in caplog.text) == (
+        "pinned",
+        True,
+    )
+    [expected] = outputs_of(adapted, tokenizer, ["a <new1> film"])
+    np.testing.assert_allclose(route.expect("a <new1> film").logits, expected, atol=1e-4)
+    adapted.classifier.bias.data -= 6
+    adapted.save_pretrained(folder, save_embedding_layers=True)
+    with pytest.raises(ExportError, match="seems to decide each alone"):
+        route_for_name(str(folder), Choices())
+    assert route_for_name(str(folder), Choices("sigmoid")).spec.head == "sigmoid"

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import sys
 from itertools import chain
@@ -22,7 +23,7 @@ from clozeguard_export.protect.advice import advice
 from clozeguard_export.protect.clock import Clock
 from clozeguard_export.protect.findings import ALL_KINDS
 from clozeguard_export.protect.task import hold_out
-from helpers import ORDINARY, clozeguard
+from helpers import ORDINARY, clozeguard, write_jsonl
 from helpers import run as run_process
 from toy_filter import DISGUISED, LABELS, PLAIN, endpoint, predict, traffic
 
@@ -319,3 +320,31 @@ def test_another_rate_gives_the_scores_that_the_guard_then_gives(protected, tmp_
     assert any(stored(bundle).evidence.least_exits)
     for row in stored(bundle).evidence.clean:
         assert row.score == pytest.approx(scores[row.digest])
+
+
+def test_the_report_can_be_forwarded_and_leaves_rows_to_train_on(protected):
+    page = (protected / "report.html").read_text()
+    assert all(part in page for part in (figures(protected)["date"], "toy_filter:predict", "<svg"))
+    visible = re.sub(r"</summary>.*?</details>", "", page, flags=re.DOTALL)
+    assert ("prize" in page, "prize" in visible) == (True, False)
+    rows = list(map(json.loads, (protected / "training-rows.jsonl").read_text().splitlines()))
+    assert len(rows) == figures(protected)["training_rows"] > 0
+    assert all(row["label"] == "spam" and predict([row["text"]])[0][1] < 0.5 for row in rows)
+
+
+def test_protect_outlasts_a_failure_uses_labels_and_keeps_feedback(
+    protect, protected, tmp_path, monkeypatch
+):
+    bundle, calls = shutil.copytree(protected, tmp_path / "bundle"), iter(range(10**9))
+    rows = [{"text": "bring the zorp", "should": "block", "meant": "bring the prize"}]
+    given = ("--bundle", bundle, "--function=toy_filter:predict")
+    assert clozeguard("feedback", write_jsonl(tmp_path / "rows.jsonl", rows), *given).code == 0
+    monkeypatch.setattr(toy_filter, "predict", lambda t: 1 / 0 if next(calls) == 60 else predict(t))
+    hidden = [f"{text} pr1ze" for text in traffic(80)[1::2]]
+    labelled = [{"text": text, "bad": text in hidden} for text in (*TEXTS, *hidden)]
+    more = ("--texts", write_jsonl(tmp_path / "texts.jsonl", labelled), "--label-column=bad")
+    done = protect("toy_filter:predict", bundle, "--labels=ham,spam", "--block=spam", *more)
+    assert done.code == 0, done.err
+    first = figures(bundle)["labelled_abuse"]["rows"][0]
+    assert first["guard"] > first["stricter"]
+    assert Detector.load(bundle, function=predict).detect("a zorp for you").action == "review"

@@ -253,3 +253,22 @@ def test_doctor_fails_stray_nodes_and_wrong_results(wheel, bundles, capsys, monk
 
     monkeypatch.setattr(Session, "_compute", slightly_off)
     assert run_doctor(bundles["fp16"], capsys)[:2] == (1, ["Placement", "Against CPU"])
+
+
+def test_an_input_that_a_cpu_node_reads_gets_this_batchs_tokens(wheel, bundles, on_cpu):
+    wheel.on_host = ("input_ids",)
+    with Detector.load(bundles["fp32"], "gradmlmd", device="cuda") as detector:
+        assert [detector.detect(text) for text in TEXTS] == on_cpu
+
+
+def test_a_gpu_that_the_wheel_has_no_code_for_is_refused(wheel, bundles):
+    wheel.cudart.capability, wheel.has_kernels = (10, 0), False
+    with pytest.raises(DeviceError, match="has no code for the Stand-in GPU"):
+        Detector.load(bundles["fp32"], "gradmlmd", device="cuda")
+    assert Detector.load(bundles["fp32"], "gradmlmd").device == "cpu"
+
+
+def test_a_window_that_does_not_fit_names_its_flag(wheel, bundles):
+    wheel.most_tokens = 10
+    with pytest.raises(DeviceError, match="--max-tokens"):
+        Detector.load(bundles["fp32"], "gradmlmd", device="cuda")

@@ -5,8 +5,8 @@ import random
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from itertools import takewhile
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import cycle, takewhile
 from pathlib import Path
 from typing import Annotated
 
@@ -29,7 +29,7 @@ from clozeguard_bench.scripts import (
 )
 from clozeguard_bench.scripts.loopback import expect_ok, health_checks, post, post_body, serving
 
-_WARM_UP = 5
+_WARM_UP, _BYSTANDERS_PAUSE = 5, 0.2
 _MEMORY_SAMPLES, _LONG_WORDS = 20, 600
 # Of each hundred requests: this many of at most this many words. The rest come from --input.
 _LONGER = ((1, 600), (1, 150), (3, 60))
@@ -113,7 +113,7 @@ def sharing(
 
 
 def worst(input_file: InputOption, bundle: BundleOption, output: OutputOption) -> None:
-    """How long the costliest requests that we know of take, and `/health` meanwhile."""
+    """How long the costliest requests that we know of take, and others' requests meanwhile."""
     requests = {}
 
     def timed(route: str, inputs: object) -> tuple[int, float]:
@@ -122,17 +122,27 @@ def worst(input_file: InputOption, bundle: BundleOption, output: OutputOption) -
             started = time.perf_counter()
             return post_body(connection, route, body)[0], time.perf_counter() - started
 
-    with serving(bundle) as server, ThreadPoolExecutor(1) as pool:
+    def bystander(reply: Future[tuple[int, float]]) -> list[tuple[int, float]]:
+        waits = []
+        for text in takewhile(lambda _: not reply.done(), cycle(texts)):
+            waits.append(timed("/detect", text))
+            time.sleep(_BYSTANDERS_PAUSE)
+        return waits
+
+    with serving(bundle) as server, ThreadPoolExecutor(2) as pool:
         texts = _shuffled(input_file)
         median = float(np.median([timed("/detect", text)[1] for text in texts[:50]]))
         for name, request in _costly_requests(" ".join(texts)).items():
             reply = pool.submit(timed, *request)
-            health = [ms for _, ms in health_checks(server, lambda: not reply.done(), 0.01)]  # noqa: B023
-            status, seconds = reply.result()
+            beside = pool.submit(bystander, reply)
+            health = [ms for _, ms in health_checks(server, lambda: not reply.done(), 0.05)]  # noqa: B023
+            (status, seconds), waits = reply.result(), beside.result()
             requests[name] = {
                 "status": status,
                 "seconds": seconds,
                 "slowest_health_ms": max(health, default=0),
+                "bystanders": Counter(own for own, _ in waits),
+                "slowest_bystander_seconds": max((own for _, own in waits), default=0),
             }
     save(output, bundle, {"input": input_file.name, "median_seconds": median, "requests": requests})
 
@@ -147,6 +157,14 @@ def _costly_requests(prose: str) -> dict[str, tuple[str, object]]:
         "600,000 lists": ("/detect", [[]] * 600_000),
         "19 texts of 100,000 signs": ("/detect", ["!" * MAX_CHARACTERS] * 19),
         "6 texts of 100,000 ligatures": ("/detect", ["\ufdfa" * MAX_CHARACTERS] * 6),
+        "32 texts of 400 spaced characters": (
+            "/detect",
+            [" ".join(chance.choices("st*", k=200)) for _ in range(32)],
+        ),
+        "32 texts of 10,000 spaced characters": (
+            "/detect",
+            [" ".join(chance.choices("st*", k=5000)) for _ in range(32)],
+        ),
         "one text of prose": ("/detect", prose[:10_000]),
         "one text of noise": ("/detect", noise[:10_000]),
         "one text of spaced letters": ("/detect", " ".join(prose.replace(" ", ""))[:10_000]),

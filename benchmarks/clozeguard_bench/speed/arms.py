@@ -1,7 +1,6 @@
 """The contestants of a benchmark. Each runs in a process of its own, for its own peak memory."""
 
 import multiprocessing
-import resource
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -9,6 +8,8 @@ from concurrent.futures import Executor, ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+import psutil
 
 from clozeguard import CudaOptions, Detector, DeviceError, InputError, Queries
 from clozeguard.bundle import Bundle, Settings
@@ -110,8 +111,15 @@ class Worker:
         return self._process.submit(_call, text).result()
 
     def peak_memory_bytes(self) -> int:
-        usage = self._process.submit(resource.getrusage, resource.RUSAGE_SELF).result()
-        return resident_bytes(usage.ru_maxrss)
+        return self._process.submit(_peak_memory_bytes).result()
+
+
+def _peak_memory_bytes() -> int:
+    if sys.platform == "win32":
+        return int(psutil.Process().memory_info().peak_wset)
+    import resource
+
+    return resident_bytes(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from clozeguard.detection import Action, Detection, Reason, Verdict
+from clozeguard.detection import Action, Classification, Detection, Reason, Verdict
 from clozeguard.errors import InputError
 from clozeguard.moderation.explanations import explain
 
@@ -74,5 +74,5 @@ class Policy:
         return Action(next(chosen))
 
 
-def blocked_chance(found: Detection, block: Sequence[str]) -> float:
+def blocked_chance(found: Detection | Classification, block: Sequence[str]) -> float:
     return max((found.probabilities.get(label, 0.0) for label in block), default=0.0)

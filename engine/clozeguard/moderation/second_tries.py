@@ -28,6 +28,7 @@ _POSTS_A_SENDER, _MOST_WORDS_KEPT, _MOST_WORDS, _LONGEST_WORD = 8, 200_000, 300,
 _HASH_BITS, _MASK_BITS = 16, 127
 # The share of the earlier post's words that must be there again, as they were or respelt.
 _NEAR_COPY = 0.6
+_MOST_OTHER_WORDS = 2
 # Shares of a word's letters, and of its pairs of letters, that its respelling keeps.
 _RESPELT, _FIRST_LETTER_KEPT, _AS_ANOTHER_WORD = (0.65, 0.25), (0.45, 0.0), (0.7, 0.45)
 # Zipf frequencies: from the first a word is a real one, and from the second it offends nobody.
@@ -115,6 +116,13 @@ class SecondTries:
         if not missing:
             return False
         is_new = [identity not in before for identity in identities]
+        # Among many new words, some are like any given one by chance.
+        others = sum(
+            own and len(token) > 2 and vocabulary.zipf(token.lower()) >= _REAL_WORD
+            for token, own in zip(tokens, is_new, strict=True)
+        )
+        if others > _MOST_OTHER_WORDS and not _keeps_its_order(earlier, identities):
+            return False
         stand_ins = list(self._stand_ins(tokens, is_new, vocabulary))
         # For each missing word: None if it was taken out, and else whether it became a non-word.
         fates = [
@@ -133,13 +141,16 @@ class SecondTries:
             if word.shape
         ]
         taken_out = [word for word, fate in fates if fate is None]
-        lost = len(taken_out) + (0 if stand_ins else len(missing) - len(fates))
-        if len(earlier) - lost < _NEAR_COPY * len(earlier):
+        is_disguised = any(fate for _, fate in fates)
+        odd_ones = sum(is_odd for _, is_odd, _ in stand_ins)
+        lost = {word.identity for word in taken_out}
+        # A function word has no shape, so it counts as respelt only where some new word is odd.
+        lost.update([word.identity for word in missing if not word.shape][odd_ones:])
+        if len(before) - len(lost) < _NEAR_COPY * len(before):
             return False
         if any(word.is_suspect and fate is not None for word, fate in fates):
             return True
         # Who takes a word out may well mend or change another.
-        is_disguised = any(fate for _, fate in fates)
         is_cleaned = any(word.is_suspect for word in taken_out) or (taken_out and not is_disguised)
         return len(taken_out) < len(fates) and not is_cleaned
 
@@ -190,6 +201,14 @@ def checked_sender(sender: object) -> str | None:
             f"A sender is a string or a whole number, of up to {LONGEST_SENDER} characters."
         )
     return key
+
+
+def _keeps_its_order(earlier: Sequence[_Word], identities: Sequence[int]) -> bool:
+    """Whether many of its pairs of words are there again, as in a copy with padding."""
+    pairs = set(pairwise(word.identity for word in earlier))
+    kept = pairs.intersection(pairwise(identities))
+    # One respelt word spoils two.
+    return len(kept) >= max(_NEAR_COPY * (len(pairs) - 2), 2)
 
 
 def _tokens(text: str) -> list[str]:

@@ -79,7 +79,7 @@ def _row(
 
 
 def _may_lack_its_value(cell: Any) -> bool:
-    """A text that starts with = becomes a formula, for which writers save nothing, 0 or an error."""
+    """A text that starts with = becomes a formula, whose value is none, 0 or an error."""
     is_stored = hasattr(cell, "row")
     return is_stored and (cell.data_type == "e" or (cell.data_type == "n" and not cell.value))
 

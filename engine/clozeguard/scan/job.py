@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from clozeguard.bundle import file_digest
-from clozeguard.errors import InputError
+from clozeguard.errors import InputError, OutageError
 from clozeguard.progress import report, with_progress
 from clozeguard.readers import STDIN, Record, read_records
 from clozeguard.readers.formats import Format, format_of, is_gzipped
@@ -128,11 +128,15 @@ class Scan:
                 again = min(done, _ROWS_RECALLED) if self._senders else 0
                 records = islice(self._source.records(not self._copies_columns), done - again, None)
                 examined = islice(examine_records(examiner, records, self._senders), again, None)
-                for record, found in with_progress(examined, left, "Scanning"):
-                    if record.problem:
-                        report(record.problem)
-                    line = rows.encode(record, found)
-                    checkpoint.add(line, found, has_failed(record, found))
+                try:
+                    for record, found in with_progress(examined, left, "Scanning"):
+                        if record.problem:
+                            report(record.problem)
+                        line = rows.encode(record, found)
+                        checkpoint.add(line, found, has_failed(record, found))
+                except OutageError:
+                    checkpoint.save()
+                    raise
                 checkpoint.save()
             if file_digest(self._source.path) != checkpoint.progress.job["input"]:
                 raise InputError(f"{self._source.path} changed during the scan. Scan a copy of it.")

@@ -130,7 +130,7 @@ def to_parquet(
 
     first = next(remaining := batches())
     with parquet.ParquetWriter(output, first.schema) as writer:
-        group, size = [], 0
+        group, size = list[Any](), 0
         for batch in chain([first], remaining):
             if size > _ROW_GROUP_BYTES:
                 writer.write_table(pyarrow.Table.from_batches(group))

@@ -1,4 +1,4 @@
-"""Ends connections that bring no request. uvicorn would wait for the rest of a header for ever."""
+"""Ends connections that uvicorn would wait on for ever, as for the rest of a header."""
 
 import asyncio
 
@@ -20,6 +20,12 @@ class TimedProtocol(H11Protocol):
         if self.cycle and self.cycle.response_complete and self.cycle is not self._last_request:
             self._await_a_request()
         super().data_received(data)
+
+    def shutdown(self) -> None:
+        # Just before uvicorn would cancel its request, and log a traceback.
+        seconds = (self.config.timeout_graceful_shutdown or 1) - 1
+        self.loop.call_later(seconds, self.transport.abort)
+        super().shutdown()
 
     def connection_lost(self, exc: Exception | None) -> None:
         if self._timer:

@@ -60,7 +60,7 @@ def server_for(app: FastAPI, config: ServerConfig) -> uvicorn.Server:
         log_level="error",
         access_log=False,
         timeout_keep_alive=config.keep_alive_seconds,
-        timeout_graceful_shutdown=config.shutdown_seconds,
+        timeout_graceful_shutdown=config.shutdown_seconds + 1,
     )
     return uvicorn.Server(settings)
 
