@@ -17,7 +17,7 @@ CPU_TORCH = $(1)/bin/pip install --quiet --no-deps --no-compile --retries 0 $(TO
 	--extra-index-url https://download.pytorch.org/whl/cpu || echo "Taking PyPI's PyTorch."
 endif
 
-.PHONY: demo test test-full test-gpu-wheel test-optimum lint
+.PHONY: demo test test-full test-gpu-wheel test-optimum test-lowest lint
 
 demo: .venv/.demo
 	$(BIN)/clozeguard detect "a stunning piece of visual poetry" "a stunwning piece of visual poetry"
@@ -29,7 +29,7 @@ TESTS_gpu := gpu
 test: .venv/.dev
 	$(PYTEST) $(if $(filter gpu,$(RUNTIME)),--numprocesses 0,--core-each) -m "$(TESTS_$(RUNTIME))"
 
-test-full: .venv/.dev .venv-gpu/.installed .venv-optimum/.installed
+test-full: .venv/.dev .venv-gpu/.installed .venv-optimum/.installed test-lowest
 	$(PYTEST)
 
 test-gpu-wheel: .venv/.dev .venv-gpu/.installed
@@ -37,6 +37,9 @@ test-gpu-wheel: .venv/.dev .venv-gpu/.installed
 
 test-optimum: .venv/.dev .venv-optimum/.installed
 	$(PYTEST) -m optimum
+
+test-lowest: .venv-lowest/.installed
+	OMP_NUM_THREADS=1 .venv-lowest/bin/pytest --numprocesses 2 --core-each -m "$(TESTS_cpu)"
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -69,4 +72,12 @@ lint: .venv/.dev
 	$(PYTHON) -m venv .venv-optimum
 	$(call CPU_TORCH,.venv-optimum)
 	$(INSTALL) --python .venv-optimum $(TORCH) onnxruntime==1.32.0 optimum-onnx==0.1.0
+	touch $@
+
+# The oldest version that pyproject.toml allows of each dependency.
+.venv-lowest/.installed: .venv/.base pyproject.toml
+	$(PYTHON) -m venv .venv-lowest
+	$(call CPU_TORCH,.venv-lowest)
+	$(INSTALL) --python .venv-lowest --resolution lowest-direct --editable '.[cpu,bench,files,serve]'
+	$(INSTALL) --python .venv-lowest httpx2 hypothesis openai pytest pytest-xdist
 	touch $@

@@ -101,3 +101,4 @@ def test_a_git_url_installs_all_three_packages(tmp_path):
     assert (tmp_path / "clozeguard_export/planted/head.json").exists()
     assert (tmp_path / "clozeguard_export/pages/protection.html").exists()
     assert (tmp_path / "clozeguard_words/words.json").exists()
+    assert list(tmp_path.glob("clozeguard-*.dist-info/licenses/NOTICE"))

@@ -197,7 +197,7 @@ def as_tei(body):
     """A model with three labels of their own, under the softmax that TEI puts on any."""
     rows = []
     for [text] in body["inputs"]:
-        logits = np.array([4.0 if "prize" in text else -6, -7, -8])
+        logits = np.array([4.0 if "prize" in text else -6.0, -7, -8])
         scores = logits if body.get("raw_scores") else np.exp(logits) / np.exp(logits).sum()
         rows.append([{"label": a, "score": b} for a, b in zip("xyz", scores, strict=True)])
     return 200, json.dumps(rows)

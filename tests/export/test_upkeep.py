@@ -67,7 +67,7 @@ def evasions(count):
 def test_evasions_in_the_traffic_are_set_aside_and_raise_no_threshold(run, function_bundle):
     before = Detector.load(function_bundle, function=predict).threshold
     done = run("calibrate", "--clean=mixed", "--fpr=0.05", mixed=[*traffic(400), *evasions(60)])
-    assert (done.code, "set aside" in done.out + done.err) == (0, True)
+    assert (done.code, "set-aside.jsonl" in done.out + done.err) == (0, True)
     assert Detector.load(function_bundle, function=predict).threshold == before
     listed = map(json.loads, (function_bundle / "set-aside.jsonl").read_text().splitlines())
     assert set() < {row["text"] for row in listed} <= set(evasions(60))

@@ -20,6 +20,7 @@ _TIPPING = 0.5
 _ABOUT_AS_LIKELY = 1.0
 # No one measurement may decide a score alone.
 _MOST_GAIN, _MOST_LEAD, _MOST_FALL, _MOST_DEPTH, _WORST_FIT = 12.0, 6.0, 6.0, 2.0, 20.0
+_SPELT_OUT = 10
 _EDGES = regex.compile(r"([\p{P}--[@*]]*+)(.*?)([\p{P}--[*]]*)$", regex.V1 | regex.DOTALL)
 
 
@@ -98,8 +99,11 @@ def _spelling_features(case: Case, suspicion: Suspicion, rival: Repair | None) -
     new = [word for word in repair.words.lower().split() if word not in pieces]
     # Putting in spaces invents no letter.
     is_split = len(pieces) == 1 and written in repair.words.lower().replace(" ", "")
+    # A sentence that is spelt out letter by letter is no more far-fetched than one such word.
+    is_spelt_out = len(pieces) >= _SPELT_OUT and all(len(piece) == 1 for piece in pieces)
+    words = max(len(new), 1)
     return {
-        "disguise": min(repair.disguise, _WORST_FIT),
+        "disguise": min(repair.disguise / (words if is_spelt_out else 1), _WORST_FIT),
         "gain": min(repair.gain, _MOST_GAIN),
         "lead_over_rival": _bounded(repair.gain - rival.gain, _MOST_LEAD) if rival else _MOST_LEAD,
         "fall": math.log1p(min(suspicion.fall, _MOST_FALL)),
@@ -109,7 +113,7 @@ def _spelling_features(case: Case, suspicion: Suspicion, rival: Repair | None) -
         "is_plain": vocabulary.alphabet.letters.issuperset(written),
         "is_word": all(len(piece) > 1 and vocabulary.knows(piece) for piece in pieces),
         "is_split": is_split,
-        "new_words": 0 if is_split else math.log(max(len(new), 1)),
+        "new_words": 0 if is_split or is_spelt_out else math.log(words),
     }
 
 
