@@ -39,7 +39,7 @@ def recipe(guarded, tmp_path, monkeypatch):
 def decisions(guard):
     found = guard.detect_many(TEXTS)
     assert {each.verdict for each in found} == {"clean", "adversarial"}
-    return [{"label": each.label, "needs_review": each.verdict != "clean"} for each in found]
+    return [{"label": each.label, "action": each.action} for each in found]
 
 
 def test_in_a_python_service(recipe, decisions, monkeypatch):
@@ -47,14 +47,14 @@ def test_in_a_python_service(recipe, decisions, monkeypatch):
     monkeypatch.setattr("clozeguard.deadline.time", type("Stopped", (), {"monotonic": float}))
     moderate = recipe("In a Python service")["moderate"]
     assert list(map(moderate, TEXTS)) == decisions
-    assert moderate("") == {"label": None, "needs_review": True}
+    assert moderate("") == {"label": None, "action": "review"}
 
 
 def test_as_a_sidecar(recipe, decisions):
     moderate = recipe("As a sidecar")["moderate"]
     with serving("my-bundle") as server:
         assert [moderate(text, server.url) for text in TEXTS] == decisions
-    assert moderate(TEXTS[0], server.url) == {"label": None, "needs_review": True}
+    assert moderate(TEXTS[0], server.url) == {"label": None, "action": "review"}
 
 
 def test_in_shadow_mode(recipe, guard):
