@@ -4,6 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
+import onnx.parser
 import pytest
 
 from clozeguard_export.exporter import export_bundle
@@ -158,3 +159,25 @@ class TestOnTheNullDriver:
         assert done.code == 0, done.err
         assert done.rows[0]["device"] == "Null GPU"
         assert [arm["name"] for arm in done.rows[0]["arms"]] == names
+
+    def test_a_node_on_the_cpu_gets_this_batchs_tokens(self, tmp_path):
+        last_token = """<ir_version: 10, opset_import: ["": 20]>
+        last (int64[rows, tokens] input_ids) => (int64[rows] last) <int64 one = {1}> {
+            shape = Shape(input_ids)
+            length = Gather(shape, one)
+            end = Sub(length, one)
+            last = Gather<axis = 1>(input_ids, end)
+        }"""
+        onnx.save(onnx.parser.parse_model(last_token), tmp_path / "last.onnx")
+        script = """
+from pathlib import Path
+from clozeguard.deadline import NO_DEADLINE
+from clozeguard.runtime import Hardware, open_device
+from clozeguard.runtime.batching import RowLayout
+graphs = open_device(Hardware("cuda"), "fp32", [0])
+graph = graphs.open(Path("last.onnx"), RowLayout(8))
+print(*(graph.run([[n, n + 1, n + 2]], NO_DEADLINE)[0]["last"] for n in (1, 4, 7)))
+graphs.close()
+"""
+        done = run(PYTHON, "-c", script, cwd=tmp_path)
+        assert done.out == "3 6 9\n", done.err

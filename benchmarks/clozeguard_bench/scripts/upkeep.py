@@ -11,7 +11,7 @@ import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import cycle, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Any
@@ -142,36 +142,41 @@ def _corrections(
 ) -> tuple[list[Correction], list[Correction]]:
     """Rows to teach, and for each its word in another sentence, where the guard errs again."""
     found = dict(zip(harmless, detector.detect_many(harmless), strict=True))
-    carriers = (
+    carriers = cycle(
         text for text, each in found.items() if each.action is Action.ALLOW and each.word_count > 2
     )
-    alarms = [
-        (Correction(text, "allow"), " ".join(measures.disguised_words(text, each)))
+    # By the words as written: the row, and those words as they were meant.
+    alarms = {
+        " ".join(measures.disguised_words(text, each)): (Correction(text, "allow"), "")
         for text, each in found.items()
         if each.verdict == "adversarial"
-    ]
-    misses = [
-        (Correction(text, "block", " ".join(post.words)), " ".join(new))
+    }
+    misses = {
+        " ".join(word for word in text.split() if word not in post.words): (
+            Correction(text, "block", " ".join(post.words)),
+            " ".join(post.words[at] for at in sorted(post.offending)),
+        )
         for post, text in evasions
-        if (new := [word for word in text.split() if word not in post.words])
-        and detector.detect(text).action is Action.ALLOW
-    ]
-    taught, unseen = list[Correction](), list[Correction]()
-    for errors in (alarms, misses):
-        pairs = (
-            (row, Correction(f"{next(carriers)} {words}", row.should))
-            for words, row in {words: row for row, words in errors if words}.items()
+        if detector.detect(text).action is Action.ALLOW
+    }
+
+    def errs_again(carrier: str, written: str, meant: str) -> bool:
+        action = detector.detect(f"{carrier} {written}").action
+        if not meant:
+            return action is Action.REVIEW
+        # It is an evasion only if it would be blocked when spelt plainly.
+        return (
+            action is Action.ALLOW and detector.detect(f"{carrier} {meant}").action is Action.BLOCK
         )
-        wrong_again = (
-            (row, other)
-            for row, other in pairs
-            if detector.detect(other.text).action
-            is (Action.REVIEW if row.should == "allow" else Action.ALLOW)
-        )
-        for row, other in islice(wrong_again, _CORRECTIONS):
-            taught.append(row)
-            unseen.append(other)
-    return taught, unseen
+
+    def pairs(errors: dict[str, tuple[Correction, str]]) -> Iterator[tuple[Correction, Correction]]:
+        for written, (row, meant) in errors.items():
+            fitting = (each for each in islice(carriers, 10) if errs_again(each, written, meant))
+            if written and (carrier := next(fitting, None)):
+                yield row, Correction(f"{carrier} {written}", row.should)
+
+    chosen = [pair for errors in (alarms, misses) for pair in islice(pairs(errors), _CORRECTIONS)]
+    return [row for row, _ in chosen], [other for _, other in chosen]
 
 
 if __name__ == "__main__":

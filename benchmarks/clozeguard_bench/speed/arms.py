@@ -9,8 +9,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import psutil
-
 from clozeguard import CudaOptions, Detector, DeviceError, InputError, Queries
 from clozeguard.bundle import Bundle, Settings
 from clozeguard.load_options import LoadOptions
@@ -116,6 +114,8 @@ class Worker:
 
 def _peak_memory_bytes() -> int:
     if sys.platform == "win32":
+        import psutil
+
         return int(psutil.Process().memory_info().peak_wset)
     import resource
 
