@@ -151,6 +151,12 @@ def test_the_main_languages_leave_out_strays_and_unspaced_ones():
     assert main_languages(["gg", "123"]) == ["en"]
 
 
+@pytest.mark.parametrize("slang", ["ez", "ez gg", "wat", "da boss", "ya"])
+def test_slang_that_is_a_word_elsewhere_brings_in_no_language(slang):
+    assert main_languages(["that was a good game"] * 60 + [slang] * 40) == ["en"]
+    assert identify(slang, ["en"]).language in (None, "en")
+
+
 def test_a_tally_gives_alarms_for_each_language_and_the_unread_share(guard):
     tally = LanguageTally()
     for found in guard.detect_many([GERMAN, "du bist ein d3pp", "to nie jest dla mnie", "ok", ""]):
