@@ -5,7 +5,9 @@ import json
 import pytest
 
 import toy_filter
-from clozeguard import Detector
+from clozeguard import Detection, Detector, Verdict
+from clozeguard.calibrate.measures import evasions_among
+from clozeguard.detection import Step
 from helpers import clozeguard, snapshot
 from serving import ready_for
 from tiny_models import save_victim
@@ -71,6 +73,20 @@ def test_evasions_in_the_traffic_are_set_aside_and_raise_no_threshold(run, funct
     assert Detector.load(function_bundle, function=predict).threshold == before
     listed = map(json.loads, (function_bundle / "set-aside.jsonl").read_text().splitlines())
     assert set() < {row["text"] for row in listed} <= set(evasions(60))
+
+
+@pytest.mark.parametrize(("sure", "is_set_aside"), [(1, False), (5, True)])
+def test_a_likely_slip_counts_as_an_evasion_only_amid_many_sure_ones(sure, is_set_aside):
+    def read(text, score):
+        return Detection(
+            verdict=Verdict.ADVERSARIAL, decided_by=Step.READING, score=score, repaired_text=text
+        )
+
+    found = {str(at): Detection(verdict=Verdict.CLEAN) for at in range(200)}
+    found |= {f"pr1ze {at}": read(f"prize {at}", 0.6) for at in range(sure)}
+    found |= {"a przie": read("a prize", 0.75), "a prise": read("a prize", 0.6)}
+    expected = {f"pr1ze {at}" for at in range(sure)} | ({"a przie"} if is_set_aside else set())
+    assert evasions_among(found) == expected
 
 
 def test_too_few_texts_are_refused_unless_forced_and_the_earlier_one_comes_back(

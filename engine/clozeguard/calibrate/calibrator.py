@@ -21,7 +21,7 @@ from clozeguard.bundle.feedback import Correction
 from clozeguard.calibrate.evidence import Pair, decision, digest, has_enough_pairs, scored
 from clozeguard.calibrate.families import Family, apart_from, families_of, is_readable
 from clozeguard.calibrate.folds import FOLDS, Example, ExampleKind, examine_by_fold, folds_of
-from clozeguard.calibrate.measures import disguised_words, is_beyond_doubt
+from clozeguard.calibrate.measures import disguised_words, evasions_among
 from clozeguard.calibrate.own_words import learn_words, weigh_words, words_of
 from clozeguard.calibrate.thresholds import check_enough_texts, choose_threshold, fewest_texts
 from clozeguard.deadline import NO_DEADLINE, Deadline
@@ -180,15 +180,19 @@ class Calibrator:
         return passing[wanted - 1] if len(passing) >= wanted else len(families)
 
     def _score_clean(self, families: Sequence[Family]) -> None:
-        texts, rows = list(dict.fromkeys(chain(*families))), {}
-        evasions, words = {}, set[str]()
+        texts, rows, found = list(dict.fromkeys(chain(*families))), {}, {}
         for text, case in zip(texts, self.examine(texts), strict=True):
-            words.update(disguised_words(text, found := case.detection))
-            if self.parameters.repair_score and is_beyond_doubt(text, found):
-                evasions[text] = Correction(text, "block", found.repaired_text)
-            elif found.score is not None and (row := scored(case)):
+            found[text] = case.detection
+            if found[text].score is not None and (row := scored(case)):
                 rows[text] = row
-        self.set_aside = list(evasions.values())
+        words = {word for text in texts for word in disguised_words(text, found[text])}
+        evasions = evasions_among(found) if self.parameters.repair_score else set()
+        rows = {text: row for text, row in rows.items() if text not in evasions}
+        self.set_aside = [
+            Correction(text, "block", found[text].repaired_text)
+            for text in texts
+            if text in evasions
+        ]
         aside = sum(text in evasions for text in chain(*families))
         held_out = {row.digest: row for row in self.evidence.fitted}
         if seen := [text for text, row in rows.items() if row.digest in held_out]:

@@ -5,7 +5,7 @@ alarm. False alarms are a share of the texts that the classifier lets through.
 """
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,8 @@ from clozeguard.models.taught import phrase_key
 Rate = dict[str, Any]
 
 _Z_95, _SURE = 1.96, 0.8
+# Where over this share of the texts are sure evasions, a doubtful one is likelier to be one too.
+_WAVE, _SURE_IN_A_WAVE = 0.01, 0.7
 # These are no traffic: the classifier is never asked about them.
 _REFUSED = (Reason.EMPTY, Reason.TOO_LONG, Reason.INVALID_TEXT)
 
@@ -38,12 +40,20 @@ def gets_through(found: Detection) -> bool:
     return found.decided_by is not Step.BLOCKED and found.reason not in _REFUSED
 
 
-def is_beyond_doubt(text: str, found: Detection) -> bool:
+def evasions_among(traffic: Mapping[str, Detection]) -> set[str]:
+    """Those that are beyond doubt."""
+    sure = {text for text, found in traffic.items() if is_beyond_doubt(text, found)}
+    if len(sure) <= _WAVE * sum(map(gets_through, traffic.values())):
+        return sure
+    return {text for text, own in traffic.items() if is_beyond_doubt(text, own, _SURE_IN_A_WAVE)}
+
+
+def is_beyond_doubt(text: str, found: Detection, sure: float = _SURE) -> bool:
     """An evasion among ordinary texts: nobody writes so by accident, or the guard is very sure."""
     if not (changes := _disguises(text, found)):
         return False
     is_deliberate = not all(is_undisguised(old) and as_shown(old) == old for old, _ in changes)
-    return (found.score or 0) >= _SURE or is_deliberate
+    return (found.score or 0) >= sure or is_deliberate
 
 
 def disguised_words(text: str, found: Detection) -> list[str]:

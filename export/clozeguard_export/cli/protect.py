@@ -120,9 +120,7 @@ def _summarise(result: dict[str, Any]) -> None:
     if reason := result["fitting"]["no_swaps"]:
         out.print(f"It does not look for swapped words: {reason}.")
     if count := result["fitting"].get("set_aside"):
-        out.print(
-            f"{count} texts were set aside as evasions beyond doubt. Review them in {SET_ASIDE}."
-        )
+        out.print(f"Texts set aside as evasions beyond doubt: {count}. Review them in {SET_ASIDE}.")
     for row in result["labelled_abuse"]["rows"] if result["labelled_abuse"] else ():
         out.print(
             "Labelled abuse found in {reviews} reviews: {guard} by the guard, {stricter} by a "

@@ -29,11 +29,8 @@ def figures_of(
     ordinary, count = list(chain(*families)), len(families)
     passing = sum(any(map(measures.gets_through, family)) for family in families)
     alarms = measures.false_alarms(ordinary, passing)
-    in_doubt = [
-        checks.ordinary[text]
-        for text in chain(*checks.families)
-        if not measures.is_beyond_doubt(text, checks.ordinary[text])
-    ]
+    evasions = measures.evasions_among({t: checks.ordinary[t] for t in chain(*checks.families)})
+    in_doubt = [checks.ordinary[text] for text in chain(*checks.families) if text not in evasions]
     allowed = max(target, alarms["share"] or 0)
     stricter = measures.stricter_threshold(rule, ordinary, allowed)
 
