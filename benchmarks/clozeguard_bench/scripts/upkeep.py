@@ -71,7 +71,7 @@ def upkeep(
     with TemporaryDirectory() as folder:
         team, bundle = _Team(Path(folder), function), Path(folder, "bundle")
 
-        def protect() -> None:
+        def protect(*options: str) -> None:
             texts = team.file({"text": text} for text in first)
             team.run(
                 "protect",
@@ -81,6 +81,7 @@ def upkeep(
                 f"--texts={texts}",
                 "-o",
                 bundle,
+                *options,
             )
 
         protect()
@@ -106,7 +107,8 @@ def upkeep(
         given = ("--bundle", bundle, "--function", function)
         result["seconds"] = team.run("feedback", team.file(taught), *given)
         result |= {"taught_rows": right(taught), "new_sentences": right(unseen)}
-        protect()
+        # Its threshold differs by chance, which may be enough to have it refused.
+        protect("--force")
         result["new_sentences_after_protect"] = right(unseen)
         scripts.save(output, bundle, result)
 
