@@ -74,6 +74,11 @@ def test_who_takes_the_word_out_or_writes_anew_is_allowed(text):
     assert wrap().detect_many([PLAIN, text], sender=7)[1].action == "allow"
 
 
+def test_a_long_odd_word_is_no_respelling_of_the_words_whose_letters_it_holds():
+    found = wrap().detect_many(["collect prize desk", "@zephyrdiscipline lol"], sender=7)
+    assert [each.action for each in found] == ["block", "allow"]
+
+
 def test_memory_is_bounded_and_holds_no_text_or_sender(monkeypatch):
     monkeypatch.setattr(second_tries, "_MOST_WORDS_KEPT", 70)
     guard = wrap()

@@ -31,6 +31,8 @@ _NEAR_COPY = 0.6
 _MOST_OTHER_WORDS = 2
 # Shares of a word's letters, and of its pairs of letters, that its respelling keeps.
 _RESPELT, _FIRST_LETTER_KEPT, _AS_ANOTHER_WORD = (0.65, 0.25), (0.45, 0.0), (0.7, 0.45)
+# The share of a respelling's letters that are the word's, or else of the word's pairs in it.
+_OWN_LETTERS, _GLUED_ON = 0.75, 0.8
 # Zipf frequencies: from the first a word is a real one, and from the second it offends nobody.
 _REAL_WORD, _FUNCTION_WORD = 3.3, 5.8
 _EDGES = regex.compile(r"^[\p{P}--[@*!]]+|[\p{P}--[@*]]+$", regex.V1)
@@ -49,6 +51,12 @@ class _Shape(NamedTuple):
     letters: int
     pairs: int
     length: int
+
+
+class _StandIn(NamedTuple):
+    shape: _Shape
+    is_odd: bool
+    stars: int
 
 
 class _Post(NamedTuple):
@@ -124,25 +132,20 @@ class SecondTries:
         if others > _MOST_OTHER_WORDS and not _keeps_its_order(earlier, identities):
             return False
         stand_ins = list(self._stand_ins(tokens, is_new, vocabulary))
-        # For each missing word: None if it was taken out, and else whether it became a non-word.
-        fates = [
-            (
-                word,
-                max(
-                    (
-                        is_odd
-                        for shape, is_odd, stars in stand_ins
-                        if _is_like(word.shape, shape, is_odd, stars)
-                    ),
-                    default=None,
-                ),
-            )
-            for word in missing
-            if word.shape
-        ]
+        # Where few words are as they were, only the likeness of the others shows a copy.
+        is_strict = len(before & present) < _NEAR_COPY * len(before)
+
+        def fate(shape: _Shape) -> bool | None:
+            """None if it was taken out, and else whether it became a non-word."""
+            like = (each.is_odd for each in stand_ins if _is_like(shape, each, is_strict))
+            return max(like, default=None)
+
+        fates = [(word, fate(word.shape)) for word in missing if word.shape]
         taken_out = [word for word, fate in fates if fate is None]
         is_disguised = any(fate for _, fate in fates)
-        odd_ones = sum(is_odd for _, is_odd, _ in stand_ins)
+        odd_ones = sum(each.is_odd for each in stand_ins)
+        if is_strict:
+            odd_ones = max(odd_ones - len(fates), 0)
         lost = {word.identity for word in taken_out}
         # A function word has no shape, so it counts as respelt only where some new word is odd.
         lost.update([word.identity for word in missing if not word.shape][odd_ones:])
@@ -156,8 +159,8 @@ class SecondTries:
 
     def _stand_ins(
         self, tokens: Sequence[str], is_new: Sequence[bool], vocabulary: Vocabulary
-    ) -> Iterator[tuple[_Shape, bool, int]]:
-        """Each new word, and each run of new fragments. With whether it is odd, and its stars."""
+    ) -> Iterator[_StandIn]:
+        """Each new word, and each run of new fragments."""
 
         def is_odd(token: str) -> bool:
             return vocabulary.zipf(token.lower()) < _REAL_WORD
@@ -167,9 +170,9 @@ class SecondTries:
         ):
             run = [token for token, _ in group] if own else []
             for token in run:
-                yield self._shape(token, vocabulary), is_odd(token), token.count("*")
+                yield _StandIn(self._shape(token, vocabulary), is_odd(token), token.count("*"))
             if run[1:] and any(len(token) < 3 or is_odd(token) for token in run):
-                yield (
+                yield _StandIn(
                     self._shape("".join(run), vocabulary),
                     any(len(token) == 1 or is_odd(token) for token in run),
                     0,
@@ -219,16 +222,17 @@ def _tokens(text: str) -> list[str]:
     ]
 
 
-def _is_like(word: _Shape | None, other: _Shape, is_odd: bool, stars: int) -> bool:
-    assert word
-    letters = ((word.letters & other.letters).bit_count() + stars) / max(
-        word.letters.bit_count(), 1
-    )
-    pairs = (word.pairs & other.pairs).bit_count() / max(word.pairs.bit_count(), 1)
-    if not (word.letters & other.letters):
+def _is_like(word: _Shape, stand_in: _StandIn, is_strict: bool) -> bool:
+    other, is_odd, stars = stand_in
+    if not (shared := (word.letters & other.letters).bit_count()):
         return False
+    letters = (shared + stars) / word.letters.bit_count()
+    pairs = (word.pairs & other.pairs).bit_count() / max(word.pairs.bit_count(), 1)
     if not is_odd:
         is_as_long = math.isclose(word.length, other.length, abs_tol=1)
         return is_as_long and letters >= _AS_ANOTHER_WORD[0] and pairs >= _AS_ANOTHER_WORD[1]
+    # A long word holds most of a short one's letters by chance.
+    if is_strict and shared < _OWN_LETTERS * other.letters.bit_count():
+        return pairs >= _GLUED_ON
     least = _FIRST_LETTER_KEPT if word.first == other.first else _RESPELT
     return letters >= least[0] and (pairs >= least[1] or stars > 0)
