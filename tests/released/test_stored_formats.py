@@ -217,7 +217,7 @@ def test_a_stopped_protect_resumes_and_reports_every_stored_field():
     assert "Resuming" in done.err
     assert Path("function/manifest.json").read_bytes() == manifest
     near_blocked = json.loads(Path("stopped/protect.progress").read_text())["weighty"]
-    [calibration] = Path("function/calibrations").iterdir()
+    [calibration] = Path("function/calibrations").glob("*.json")
     assert json.loads(calibration.read_text())["words"]["weighty"] == near_blocked
     found = json.loads(Path("function/report.json").read_text())
     assert set(fields_of("", stored)) <= set(fields_of("", found))
