@@ -141,6 +141,7 @@ def test_evaluate_counts_only_what_gets_through(blocking, evasions, traffic, tmp
     assert "Read as:" in (tmp_path / "report/report.html").read_text()
 
 
+@pytest.mark.slow
 def test_the_benchmark_counts_what_the_detector_flags(blocking, evasions, traffic, tmp_path):
     rows = [{"original": old, "adversarial": new} for old, new in [*evasions, ("film", "film")]]
     files = (write_jsonl(tmp_path / "small.jsonl", rows), "--clean", traffic)

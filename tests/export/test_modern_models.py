@@ -143,6 +143,7 @@ def encoder(tmp_path):
     return folder, embed, add
 
 
+@pytest.mark.slow
 def test_setfit_is_exported_with_its_head(tmp_path, mlm_folder, encoder):
     folder, embed, _ = encoder
     head = LogisticRegression(C=100).fit(embed(ORDINARY[:60]), list(map(LABELS.index, CLASSES)))

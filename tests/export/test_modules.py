@@ -96,6 +96,7 @@ def test_the_papers_victims_have_real_gradients_at_any_length(tmp_path, mlm_fold
     assert {arm["name"].split("-")[0] for arm in timed["arms"]} == {"int8"}
 
 
+@pytest.mark.slow
 def test_a_text_shorter_than_the_filters_is_filled_up(tmp_path, mlm_folder):
     arguments = (tmp_path / "out", UnpaddedCnn(), TOKENIZER, LABELS)
     with pytest.raises(ExportError, match=r"on 1 tokens.*give min_tokens"):

@@ -128,6 +128,7 @@ def test_with_no_attacks_to_learn_from_the_search_is_left_out(tmp_path, protect)
     assert stored(tmp_path / "out").swap_search is None
 
 
+@pytest.mark.slow
 def test_texts_to_attack_are_no_part_of_the_traffic(tmp_path, protect):
     passing, blocked = traffic(160)[1::2], traffic(160)[::2]
     said = protect_on(passing, tmp_path, protect)
@@ -295,6 +296,7 @@ def test_the_remote_example():
     assert done.out == f"adversarial ham {PLAIN!r}\n"
 
 
+@pytest.mark.slow
 def test_the_hugging_face_example(tmp_path, victim_folder, mlm_folder):
     (tmp_path / "traffic.txt").write_text("\n".join(ORDINARY[:120]))
     example = (EXAMPLES / "hugging_face.py", victim_folder, "--texts=traffic.txt", "--fpr=0.1")

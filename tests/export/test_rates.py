@@ -80,9 +80,14 @@ def rate_on_new_texts(bundle, seed, with_search):
     return np.mean([each.verdict != "clean" for each in found])
 
 
-@pytest.mark.parametrize("with_search", [False, pytest.param(True, marks=pytest.mark.slow)])
-def test_over_200_calibrations_the_mean_rate_is_at_most_the_one_asked_for(bundle, with_search):
-    rates = [rate_on_new_texts(bundle, seed, with_search) for seed in range(200)]
+@pytest.mark.parametrize(
+    ("count", "with_search"),
+    [(40, False), *(pytest.param(200, each, marks=pytest.mark.slow) for each in (False, True))],
+)
+def test_over_many_calibrations_the_mean_rate_is_at_most_the_one_asked_for(
+    bundle, count, with_search
+):
+    rates = [rate_on_new_texts(bundle, seed, with_search) for seed in range(count)]
     # A guard that flags nothing would pass too, so it must also use most of the rate.
     assert RATE / 2 < np.mean(rates) <= RATE
 
