@@ -24,7 +24,7 @@ def test_every_arm_runs_on_the_same_texts(bundles, texts, tmp_path):
     assert list(arms) == [
         *(f"{runtime}-mlmd" for runtime in ("torch", "fp32", "int8")),
         *(f"{runtime}-gradmlmd" for runtime in ("torch", "fp32", "int8")),
-        *("int8-gradmlmd-k1", "int8-guard", "int8-guard-no-exact"),
+        *("int8-gradmlmd-k1", "int8-guard", "int8-gradmlmd-no-exact", "int8-guard-no-exact"),
         *("torch-pipeline", "int8-confidence"),
     ]
     assert all(name in done.out for name in arms)
