@@ -9,7 +9,7 @@ import shutil
 from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import get_args
+from typing import get_args, get_type_hints
 from unittest.mock import patch
 
 import typer
@@ -81,6 +81,7 @@ def _started(module, *arguments):
 
 def _flags(path, program):
     yield f"{path} needs {sorted(each.opts[0] for each in program.params if each.required)}"
+    hints = get_type_hints(program.callback) if program.callback else {}
     for each in program.params:
         for flag in [*each.opts, *each.secondary_opts]:
             yield f"{path} {flag}"
@@ -92,7 +93,7 @@ def _flags(path, program):
         if each.envvar:
             names = [each.envvar] if isinstance(each.envvar, str) else each.envvar
             yield from (f"{path} {flag} is ${name}" for name in names)
-        for choice in _choices(each.type_descriptor.annotation):
+        for choice in _choices(hints.get(each.name)):
             yield f"{path} {flag} may be {choice}"
 
 
