@@ -70,7 +70,7 @@ def _undo(bundle: Bundle) -> None:
     if not (lessons := read_lessons(bundle.folder)):
         raise InputError(f"{bundle.folder} has no feedback to undo.")
     write_lessons(bundle.folder, lessons[:-1])
-    say(f"Forgot the {len(lessons[-1].corrections)} rows that were taught on {lessons[-1].date}.")
+    say(f"Forgot what was taught on {lessons[-1].date}. Rows: {len(lessons[-1].corrections)}.")
 
 
 def _groups(
