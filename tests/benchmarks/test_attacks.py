@@ -39,6 +39,7 @@ def wins(attacker, plan, texts=TEXTS):
 
 
 @pytest.mark.parametrize("recipe", Recipe)
+@pytest.mark.slow
 def test_each_recipe_fools_the_classifier_and_repeats_itself(attacker, guard, recipe):
     plan = Plan(recipe, probing=FEW_PROBES)
     found = wins(attacker, plan)
@@ -88,6 +89,7 @@ def test_a_swap_that_changes_the_meaning_is_refused(attacker, monkeypatch):
 
 
 @pytest.mark.parametrize("recipe", WORD_RECIPES)
+@pytest.mark.slow
 def test_far_goes_on_to_the_confidence(attacker, guard, recipe):
     def confidences(goal):
         plan = Plan(recipe, goal, confidence=0.6)
@@ -97,6 +99,7 @@ def test_far_goes_on_to_the_confidence(attacker, guard, recipe):
 
 
 @pytest.mark.parametrize("profile", ["guard", "gradmlmd"])
+@pytest.mark.slow
 def test_adaptive_also_passes_the_detector(attacker, profile):
     def verdicts(goal):
         found = wins(attacker, Plan(Recipe.DEEPWORDBUG, goal, profile=profile))
@@ -222,6 +225,7 @@ def test_calibrate_reads_what_the_command_writes(own_bundle, resource_flags, tmp
 
 
 @pytest.mark.parametrize("recipe", ["human", "pwws"])
+@pytest.mark.slow
 def test_an_attack_needs_only_what_protect_needs(bundles, tmp_path, recipe):
     (tmp_path / "texts.txt").write_text("\n".join(ORDINARY[:8]))
     absent = "import sys; sys.modules.update(matplotlib=None, psutil=None, symspellpy=None)"

@@ -79,6 +79,7 @@ def test_the_sweeps_meet_the_detectors(evaluation):
     assert swept["gamma"][1]["f1"] == f1("oracle")
 
 
+@pytest.mark.slow
 def test_a_second_run_asks_no_model(guarded, comparison, evaluation, cache_file, batches):
     again = run_evaluation(
         Bundle.open(guarded), replace(comparison, timed_texts=0), CPU, cache_file

@@ -20,6 +20,7 @@ def measure(guarded, tmp_path):
     return measure
 
 
+@pytest.mark.slow
 def test_past_capacity_every_reply_is_right_or_a_refusal(measure):
     # Tiny models can keep up with any number of clients, so the capacity is made small.
     result = measure("service", "overload", "--seconds", 2, "--max-queue", 1)

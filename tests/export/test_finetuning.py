@@ -24,6 +24,7 @@ def test_the_command_lowers_the_held_out_loss_and_feeds_export(tmp_path, victim_
     detect_in_every_profile(tmp_path / "out")
 
 
+@pytest.mark.slow
 def test_a_stopped_run_resumes_to_the_same_model(tmp_path, mlm_folder, monkeypatch):
     whole = finetune_masked_model(tmp_path / "whole", TEXTS, mlm_folder, TRAINING)
     step, steps = transformers.Trainer.training_step, []

@@ -31,6 +31,7 @@ def test_margins_are_padded_with_ones_and_cut_after_sorting():
 
 
 @pytest.mark.parametrize("scorer", ["mlp", "xgboost-sorted"])
+@pytest.mark.slow
 def test_the_engine_scores_with_a_fitted_classifier(own_bundle, guard_files, detector, scorer):
     def calibrate(*flags):
         done = clozeguard("calibrate", "--bundle", own_bundle, "--profile", "gradmlmd", *flags)

@@ -49,12 +49,13 @@ def outputs_of(model, tokenizer, texts=TEXTS):
     ("family", "padding_id"),
     [
         ("modernbert", 0),
-        pytest.param("deberta-v2", 0, marks=slow),
-        pytest.param("qwen3", None, marks=slow),
-        pytest.param("qwen3", 0, marks=slow),
-        pytest.param("gpt2", None, marks=slow),
+        ("deberta-v2", 0),
+        ("qwen3", None),
+        ("qwen3", 0),
+        ("gpt2", None),
     ],
 )
+@pytest.mark.slow
 def test_a_traced_transformer_runs_in_int8_and_in_batches(tmp_path, mlm_folder, family, padding_id):
     folder = save_victim(tmp_path / "v", family, num_hidden_layers=2, pad_token_id=padding_id)
     tokenizer = tokenizer_of(family)

@@ -73,6 +73,7 @@ def assert_ranked_by_occlusion(bundle, original, mlm):
         assert (each.ranked_by, each.queries.gradient) == ("occlusion", 0)
 
 
+@pytest.mark.slow
 def test_words_are_ranked_by_occlusion_and_it_says_so(bundle, original, mlm_folder):
     assert (bundle.manifest.victim.ranking, bundle.manifest.graphs.gradient) == ("occlusion", None)
     assert_batches_keep_the_logits(bundle)

@@ -147,6 +147,7 @@ def test_texts_to_attack_are_no_part_of_the_traffic(tmp_path, protect):
     )
 
 
+@pytest.mark.slow
 def test_plain_attacks_overrun_their_share_until_there_are_enough_for_advice(tmp_path, protect):
     (blocked := tmp_path / "blocked.txt").write_text("\n".join(traffic(160)[::2]))
 
@@ -167,6 +168,7 @@ def test_the_page_stands_alone_and_keeps_markup_as_text(protected):
     assert not list(protected.glob("protect.*"))
 
 
+@pytest.mark.slow
 def test_a_killed_run_goes_on_without_repeating_its_work(tmp_path, protect, protected):
     given = ("toy_filter:predict", tmp_path, "--labels=ham,spam", "--block=spam")
     with patch.object(pacing, "fit_guard", side_effect=KeyboardInterrupt):
@@ -262,6 +264,7 @@ def test_it_says_when_the_guard_is_not_worth_it(texts, each, caught, free, alarm
 
 
 @pytest.mark.parametrize("sees", ["verdict", "score"])
+@pytest.mark.slow
 def test_an_adaptive_attack_counts_queries_with_and_without_the_guard(
     tmp_path, guarded, guard, sees
 ):

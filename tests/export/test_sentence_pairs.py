@@ -55,6 +55,7 @@ def test_only_the_named_side_is_examined(tmp_path, model, mlm_folder, original, 
         assert detector.detect(["", "a"] if at == 0 else ["a", ""]).reason == "empty"
 
 
+@pytest.mark.slow
 def test_pairs_are_protected_and_scanned_from_two_columns(tmp_path, model, mlm_folder):
     pairs = list(zip(ORDINARY[:60], ORDINARY[60:], strict=False))
     rows = write_jsonl(tmp_path / "in.jsonl", [{"p": one, "h": other} for one, other in pairs])
