@@ -28,7 +28,6 @@ from clozeguard_export.sources.pickled_heads import read_head
 from helpers import ORDINARY, SENTENCES, clozeguard, detect_in_every_profile, recorded_batches
 from tiny_models import LABELS, save_masked_model, save_victim, tokenizer_of
 
-slow = pytest.mark.slow
 TEXTS = [*SENTENCES, "film"]
 CLASSES = [LABELS[len(text) % 3] for text in ORDINARY[:60]]
 
