@@ -80,6 +80,10 @@ def ready_for(function, bundle, **settings):
         yield client
 
 
+def detect(client, inputs, **fields):
+    return client.post("/detect", json={"inputs": inputs, **fields})
+
+
 @contextmanager
 def held_up(is_held=lambda rows: True):
     """Stops batches inside their graph until the block ends. Yields those that got there."""

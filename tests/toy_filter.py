@@ -11,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 LABELS = ["ham", "spam"]
 TRIGGERS = ["free", "prize", "voucher", "winner", "money", "cheap"]
 DISGUISED, PLAIN = "collect your pr1ze from the desk", "collect your prize from the desk"
+HARMLESS = "see you at the desk"
 
 _WORDS = "please bring the small green table home before dinner and call your sister about work"
 

@@ -14,6 +14,7 @@ from clozeguard.load_options import LoadOptions
 from clozeguard.loading import load, load_function, moderator_of
 from clozeguard.method import DEFAULT_PROFILE, Case, Components, Input, classification, examine
 from clozeguard.models import Classifier, Wrapped
+from clozeguard.models.outputs import without_arrays
 from clozeguard.models.served import for_head
 from clozeguard.moderation.policy import Policy
 from clozeguard.moderation.second_tries import checked_sender
@@ -261,7 +262,7 @@ def _names(labels: Iterable[object]) -> list[str]:
 
 
 def _for_each(texts: Sequence[Input], given: Any, name: str) -> Sequence[Any]:
-    given = given.tolist() if hasattr(given, "tolist") else given
+    given = without_arrays(given)
     if isinstance(given, str) or not isinstance(given, Sequence):
         return [given] * len(texts)
     if len(given) != len(texts):

@@ -14,9 +14,7 @@ from clozeguard import ClozeguardError, Detector, Endpoint, InputError
 from clozeguard.errors import UnavailableError
 from clozeguard.runtime import function as calling
 from helpers import clozeguard
-from toy_filter import DISGUISED, LABELS, PLAIN, endpoint, predict, traffic
-
-HARMLESS = "see you at the desk"
+from toy_filter import DISGUISED, HARMLESS, LABELS, PLAIN, endpoint, predict, traffic
 
 
 def wrap(function=predict, **settings):

@@ -11,9 +11,8 @@ from clozeguard import Detector, InputError
 from clozeguard.moderation import second_tries
 from helpers import clozeguard
 from serving import ready_for
-from toy_filter import DISGUISED, LABELS, PLAIN, predict
+from toy_filter import DISGUISED, HARMLESS, LABELS, PLAIN, predict
 
-HARMLESS = "see you at the desk"
 # The guard alone does not read this as the blocked word.
 RESPELT = "collect your pride from the desk"
 

@@ -12,14 +12,10 @@ from clozeguard import Detector
 from clozeguard.runtime.cpu import CpuDevice
 from clozeguard.server import admission, connections, scheduler
 from helpers import ORDINARY, SENTENCES, as_json, recorded_batches
-from serving import has_depth, held_up, ready, start_request, wait_until
+from serving import detect, has_depth, held_up, ready, start_request, wait_until
 from tiny_models import WINDOW
 
 LONG = " ".join(ORDINARY[:60])
-
-
-def detect(client, text):
-    return client.post("/detect", json={"inputs": text})
 
 
 @pytest.mark.parametrize("profile", ["guard", "gradmlmd"])

@@ -15,12 +15,8 @@ from clozeguard.server import scheduler
 from clozeguard.server.jobs import Job, Share
 from clozeguard.server.turns import next_batch
 from helpers import ORDINARY
-from serving import has_depth, ready, ready_for, serving, wait_until
+from serving import detect, has_depth, ready, ready_for, serving, wait_until
 from toy_filter import PLAIN, predict, traffic
-
-
-def detect(client, inputs, **fields):
-    return client.post("/detect", json={"inputs": inputs, **fields})
 
 
 def test_a_short_text_passes_a_full_batch_whose_search_never_ends(function_bundle):

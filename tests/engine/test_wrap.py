@@ -9,9 +9,7 @@ import pytest
 from clozeguard import Detector, DeviceError, Endpoint, InputError
 from clozeguard.runtime.function import HARMLESS_TEXT
 from helpers import run
-from toy_filter import DISGUISED, LABELS, PLAIN, endpoint, predict, traffic
-
-HARMLESS = "see you at the desk"
+from toy_filter import DISGUISED, HARMLESS, LABELS, PLAIN, endpoint, predict, traffic
 
 
 def wrap(function=predict, **settings):

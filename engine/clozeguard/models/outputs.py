@@ -17,10 +17,10 @@ _MOST_CHANCE, _LEFT_OUT = 1.001, 0.001
 
 def rows_of(answer: Any, count: int) -> list[Any]:
     """One for each of so many texts."""
-    rows = _listed(answer)
+    rows = without_arrays(answer)
     if isinstance(rows, Mapping):
         # Detoxify gives a list for each label.
-        columns = list(map(_listed, rows.values()))
+        columns = list(map(without_arrays, rows.values()))
         if all(isinstance(each, list | tuple) and len(each) == count for each in columns):
             rows = [dict(zip(rows, own, strict=True)) for own in zip(*columns, strict=True)]
     if isinstance(rows, str | bytes | Mapping) or not isinstance(rows, Collection):
@@ -28,6 +28,11 @@ def rows_of(answer: Any, count: int) -> list[Any]:
     if len(rows) != count:
         raise ModelError(f"The classifier gave {len(rows)} rows for {count} texts.")
     return list(rows)
+
+
+def without_arrays(value: Any) -> Any:
+    # Arrays and tensors of every library have this, wherever their memory is.
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def by_name(row: Any) -> dict[str, Any] | None:
@@ -99,8 +104,3 @@ def _is_scored_label(value: Any) -> bool:
         and "score" in value
         and isinstance(value.get("label"), str | int)
     )
-
-
-def _listed(value: Any) -> Any:
-    # Arrays and tensors of every library have this, wherever their memory is.
-    return value.tolist() if hasattr(value, "tolist") else value

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from clozeguard.bundle import sigmoid
 from clozeguard.errors import ModelError
 from clozeguard.models.outputs import ROUNDING, by_name, rows_of
 from clozeguard.runtime.endpoint import Endpoint
@@ -45,7 +46,7 @@ class _AsSigmoids:
         if not self.gives_logits:
             return self.endpoint(texts)
         return [
-            {label: 0.5 + np.tanh(logit / 2) / 2 for label, logit in (by_name(row) or {}).items()}
+            {label: sigmoid(logit) for label, logit in (by_name(row) or {}).items()}
             for row in rows_of(self.endpoint(texts, raw_scores=True), len(texts))
         ]
 

@@ -135,14 +135,13 @@ class SecondTries:
         # Where few words are as they were, only the likeness of the others shows a copy.
         is_strict = len(before & present) < _NEAR_COPY * len(before)
 
-        def fate(shape: _Shape) -> bool | None:
+        def fate_of(shape: _Shape) -> bool | None:
             """None if it was taken out, and else whether it became a non-word."""
             like = (each.is_odd for each in stand_ins if _is_like(shape, each, is_strict))
             return max(like, default=None)
 
-        fates = [(word, fate(word.shape)) for word in missing if word.shape]
+        fates = [(word, fate_of(word.shape)) for word in missing if word.shape]
         taken_out = [word for word, fate in fates if fate is None]
-        is_disguised = any(fate for _, fate in fates)
         odd_ones = sum(each.is_odd for each in stand_ins)
         if is_strict:
             odd_ones = max(odd_ones - len(fates), 0)
@@ -154,6 +153,7 @@ class SecondTries:
         if any(word.is_suspect and fate is not None for word, fate in fates):
             return True
         # Who takes a word out may well mend or change another.
+        is_disguised = any(fate for _, fate in fates)
         is_cleaned = any(word.is_suspect for word in taken_out) or (taken_out and not is_disguised)
         return len(taken_out) < len(fates) and not is_cleaned
 

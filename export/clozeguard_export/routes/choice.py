@@ -70,7 +70,7 @@ def _load(name: str, choices: Choices) -> tuple[sources.Pretrained, dict[str, An
     if is_sentence_model(name):
         loaded, labels, is_multi_label = load_sentence_model(name)
         return loaded, choices.for_labels(name, choices.renamed(name, labels), is_multi_label)
-    if sources.seems_to_have(name, adapters.CONFIG):
+    if sources.file_if_reachable(name, adapters.CONFIG):
         loaded = adapters.load_merged(name)
         if choices.head is None:
             adapters.check_head(name, loaded)

@@ -57,11 +57,11 @@ def file_of(name: str, path: str) -> Path | None:
         raise ExportError(f"Cannot fetch {path} of {name}: {cause}") from error
 
 
-def seems_to_have(name: str, path: str) -> bool:
+def file_if_reachable(name: str, path: str) -> Path | None:
     """For telling kinds of model apart. One that is taken for the wrong kind fails to load."""
     with suppress(ExportError):
-        return file_of(name, path) is not None
-    return False
+        return file_of(name, path)
+    return None
 
 
 def json_of(name: str, path: str) -> Any:
@@ -197,6 +197,7 @@ def source_of(name: str, digest: str) -> Source:
     if Path(name).is_dir():
         return Source(str(Path(name).resolve()), None, digest)
     # The hub's cache keeps each file in a folder named after its commit.
-    there = (each for each in ("config.json", "adapter_config.json") if seems_to_have(name, each))
-    config = next((file_of(name, each) for each in there), None)
+    config = file_if_reachable(name, "config.json") or file_if_reachable(
+        name, "adapter_config.json"
+    )
     return Source(name, config.parent.name if config else None, digest)

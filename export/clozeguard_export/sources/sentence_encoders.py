@@ -60,7 +60,7 @@ class _Truncate(nn.Module):
 
 def is_sentence_model(name: str) -> bool:
     """A cross-encoder lists its modules too, as may a classifier trained from an encoder."""
-    if not sources.seems_to_have(name, _MODULES):
+    if not sources.file_if_reachable(name, _MODULES):
         return False
     classes = sources.json_of(name, "config.json").get("architectures") or []
     return not any(each.endswith("ForSequenceClassification") for each in classes)

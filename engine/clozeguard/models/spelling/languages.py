@@ -115,10 +115,11 @@ def identify(
     order = sorted(possible, key=lambda each: (possible[each], behind[each]))
     lags = {each: (possible[each] - possible[order[0]]) * math.log(10) / 10 for each in order}
     language, lead = table.languages[leader], best - second
-    common = [each for each in evidence[:, leader].tolist() if each > _SAME_SCRIPT]
     # One word names no new language: "ez" is Hungarian, and also how gamers write "easy".
-    if len(common) == 1 and language not in expected:
-        lead -= common[0] - _SAME_SCRIPT
+    if language not in expected:
+        common = [each for each in evidence[:, leader].tolist() if each > _SAME_SCRIPT]
+        if len(common) == 1:
+            lead -= common[0] - _SAME_SCRIPT
     return Identified(language if lead >= _CLEAR_LEAD else None, lags, is_unexpected)
 
 
