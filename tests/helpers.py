@@ -23,6 +23,7 @@ from clozeguard.bundle.calibration import (
     save_calibration,
 )
 from clozeguard.bundle.manifest import MANIFEST
+from clozeguard.bundle.private import private_folder
 from clozeguard.bundle.storage import file_digest
 from clozeguard.bundle.swap_search import SwapSearch
 from clozeguard.method.settings import PROFILES
@@ -158,13 +159,27 @@ def detect_in_every_profile(bundle, texts=SENTENCES):
             with recorded_batches() as alone:
                 assert found[profile] == [detector.detect(text) for text in texts]
         assert len(together) < len(alone)
-        assert {each.reason for each in found[profile]} == {None}
+        for each in found[profile]:
+            may_be = {"truncated": each.truncated, "unread_language": each.unread_language}
+            assert (each.score is not None, may_be.get(each.reason, not each.reason)) == (
+                True,
+                True,
+            )
     return found
 
 
 def snapshot(folder):
     files = (path for path in folder.rglob("*") if path.is_file())
     return {str(path.relative_to(folder)): file_digest(path) for path in files}
+
+
+def private(bundle, name):
+    return private_folder(bundle) / name
+
+
+def shipped(bundle):
+    """All that someone who is given the bundle can search."""
+    return b"".join(path.read_bytes() for path in bundle.rglob("*") if path.is_file())
 
 
 def as_json(detection):

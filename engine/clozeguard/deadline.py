@@ -34,6 +34,9 @@ class Deadline:
         """From any thread. The work stops at its next check."""
         self.end = -math.inf
 
+    def bring_forward(self, other: "Deadline") -> None:
+        self.end = min(self.end, other.end)
+
     def check(self) -> None:
         if self.has_passed:
             raise DeadlineExceededError

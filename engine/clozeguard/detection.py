@@ -33,6 +33,8 @@ class Reason(StrEnum):
     OVER_BUDGET = "over_budget"
     NOT_A_PAIR = "not_a_pair"
     PROBING = "probing"
+    TRUNCATED = "truncated"
+    UNREAD_LANGUAGE = "unread_language"
 
 
 class Ranking(StrEnum):
@@ -122,7 +124,7 @@ class Detection:
     language: str | None = None
     """Its ISO 639-1 code, or None where that is not clear."""
     unread_language: bool = False
-    """It is in a language that this guard does not read, so most disguises in it would pass."""
+    """Some of it is in a language that this guard cannot read, so it is not called clean."""
     probing: bool = field(default=False, compare=False)
     """Many different near-copies of the text came lately. It changes no verdict."""
     second_try: bool = False

@@ -3,16 +3,18 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import repeat
+from itertools import chain, repeat
 from typing import Any, NoReturn, Self
 
 from clozeguard.bundle import HeadChoice, HeadType, Side, Source, Thresholds, checked_languages
+from clozeguard.calls import Calls
 from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.detection import Classification, Detection, Reason
 from clozeguard.errors import InputError, NotPicklableError
 from clozeguard.load_options import LoadOptions
 from clozeguard.loading import load, load_function, moderator_of
 from clozeguard.method import DEFAULT_PROFILE, Case, Components, Input, classification, examine
+from clozeguard.method.pipeline import examine_group, groups_of
 from clozeguard.models import Classifier, Wrapped
 from clozeguard.models.outputs import without_arrays
 from clozeguard.models.served import for_head
@@ -33,7 +35,7 @@ class Detector:
     def __init__(self, options: LoadOptions, unbundled: Wrapped | None = None) -> None:
         """Use `Detector.load` or `Detector.wrap`."""
         self._engine = load_function(unbundled, options) if unbundled else load(options)
-        self._on_probing = options.on_probing
+        self._calls, self._on_probing = Calls(), options.on_probing
         self._watch = None if options.on_probing == OnProbing.OFF else ProbingWatch()
         self._moderator = moderator_of(self._components, options.policy)
         self.false_alarm_rate = self._engine.false_alarm_rate
@@ -112,7 +114,7 @@ class Detector:
         Alone, it reads disguises. With the `bundle` that `clozeguard protect` made for the
         function, it is calibrated, and takes its labels and head from there.
         `head` and `thresholds` are for labels that are each decided alone, as in export.
-        `languages` are the ISO 639-1 codes of those to read. The default is English.
+        `languages` are the ISO 639-1 codes of those to load now. Others load on first need.
         """
         limited, labels = Function(function, timeout_ms, batch_size, max_queries), _names(labels)
         options = LoadOptions(bundle, threshold=threshold, function=limited, on_probing=on_probing)
@@ -142,7 +144,8 @@ class Detector:
         return detector
 
     def close(self) -> None:
-        """Free the models and their buffers, once any running batch has finished."""
+        """Free the models and their buffers, once the calls under way have their answers."""
+        self._calls.close()
         self._engine.close()
 
     def reload_feedback(self) -> None:
@@ -177,7 +180,7 @@ class Detector:
     @property
     def threshold(self) -> float | None:
         """None until the bundle is calibrated for this profile, r and k."""
-        return self._components.threshold
+        return self._components.threshold_in_force
 
     @property
     def stage_seconds(self) -> dict[str, float]:
@@ -187,11 +190,11 @@ class Detector:
     def detect(
         self, text: Input, deadline_ms: float | None = None, *, sender: Sender = None
     ) -> Detection:
-        """Examine one text. If `deadline_ms` passes first, the result is unchecked.
+        """Examine one text. If `deadline_ms` passes first, it is unchecked, but has its label.
 
         `sender` is any key for its writer, by which a respelling of a stopped post is noticed.
         """
-        return next(self._examine([text], repeat(Deadline(deadline_ms)), None, [sender]))
+        return self.detect_many([text], [deadline_ms], sender=[sender])[0]
 
     def detect_many(
         self,
@@ -208,12 +211,17 @@ class Detector:
         """
         listed = list(_several(texts))
         deadlines = list(map(Deadline, _for_each(listed, deadline_ms, "deadlines")))
-        senders = _for_each(listed, sender, "senders")
-        return list(self._examine(listed, deadlines, truncation_side, senders))
+        senders = list(map(checked_sender, _for_each(listed, sender, "senders")))
+        with self._calls.under_way():
+            cases = self._cases(listed, deadlines, truncation_side)
+            examined = zip(examine(cases, self._engine.stages), senders, strict=True)
+            return [self._decided(*each) for each in examined]
 
     def detect_stream(self, texts: Iterable[Input]) -> Iterator[Detection]:
         """Like `detect_many`, but lazy, so that any number of texts takes constant memory."""
-        return self._examine(texts, repeat(NO_DEADLINE))
+        return chain.from_iterable(
+            map(self._examine_group, groups_of(self._cases(_several(texts), repeat(NO_DEADLINE))))
+        )
 
     def classify(
         self, text: str, second: str | None = None, *, truncation_side: Side | None = None
@@ -221,25 +229,28 @@ class Detector:
         """The classifier's answer alone, for a text or a pair. Nothing is examined."""
         classifier = self._cutting(truncation_side)
         encoded, truncated = classifier.encode_checked(text, second)
-        return classification(classifier.rule, classifier.classify_exactly([encoded])[0], truncated)
+        with self._calls.under_way():
+            [logits] = classifier.classify_exactly([encoded])
+        return classification(classifier.rule, logits, truncated)
 
     def fits(self, text: str, second: str | None = None) -> bool:
         """Whether the classifier would read all of a text or a pair. No model runs."""
         return not self._components.classifier.encode_checked(text, second)[1]
 
-    def _examine(
-        self,
-        texts: Iterable[Input],
-        deadlines: Iterable[Deadline],
-        side: Side | None = None,
-        senders: Sequence[Sender] = (),
-    ) -> Iterator[Detection]:
+    def _cases(
+        self, texts: Iterable[Input], deadlines: Iterable[Deadline], side: Side | None = None
+    ) -> Iterator[Case]:
         own = self._components
         components = replace(own, classifier=self._cutting(side)) if side else own
-        cases = map(Case, _several(texts), repeat(components), deadlines)
-        keys = iter(list(map(checked_sender, senders)))
-        for case in examine(map(self._watched, cases), self._engine.stages):
-            yield self._moderator.decide(case.detection, case.guarded_text, next(keys, None))
+        return map(self._watched, map(Case, texts, repeat(components), deadlines))
+
+    def _examine_group(self, group: list[Case]) -> list[Detection]:
+        with self._calls.under_way():
+            examine_group(group, self._engine.stages)
+        return list(map(self._decided, group))
+
+    def _decided(self, case: Case, sender: str | None = None) -> Detection:
+        return self._moderator.decide(case.detection, case.guarded_text, sender)
 
     def _watched(self, case: Case) -> Case:
         if self._watch and self._watch.sees(case.guarded_text):

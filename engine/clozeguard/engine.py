@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from clozeguard.bundle import LEXICON, Bundle, Parameters, Role, Settings, read_thesaurus
-from clozeguard.bundle.feedback import feedback_stamp, read_lessons
+from clozeguard.bundle.feedback import feedback_stamp
 from clozeguard.errors import DeviceError
 from clozeguard.method import Components, Stage, rankers, stages_for
+from clozeguard.migration import read_feedback
 from clozeguard.models import Classifier, Lexicon, MaskedModel, Victim, Wrapped, vocabularies_of
 from clozeguard.models.taught import Taught
 from clozeguard.runtime import GraphSet, Hardware, open_device
@@ -27,8 +28,8 @@ class Engine:
     def refresh(self) -> None:
         """Take in the bundle's feedback, if that has changed. Texts under way keep the old."""
         if self.folder and (stamp := feedback_stamp(self.folder)) != self._feedback_stamp:
-            self._feedback_stamp = stamp
-            self.components = replace(self.components, taught=Taught(read_lessons(self.folder)))
+            taught = Taught(read_feedback(self.folder).in_force)
+            self.components, self._feedback_stamp = replace(self.components, taught=taught), stamp
 
     def close(self) -> None:
         self.graphs.close()

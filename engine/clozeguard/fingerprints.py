@@ -29,6 +29,11 @@ _EMOJI_NAME = re.compile(r":(?:regional_indicator_)?(\w)\w*:")
 _LEET = str.maketrans("0134578@$!|+l", "oieastbasiiti")
 
 
+def digest(text: str) -> str:
+    """What a bundle keeps in place of a text."""
+    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:12]
+
+
 def letters_of(text: str) -> str:
     """So that case, spacing, look-alikes and invisible characters make no text new."""
     text = _NOT_READ.sub("", text if text.isascii() else unicodedata.normalize("NFC", text))

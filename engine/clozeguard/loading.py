@@ -1,6 +1,6 @@
 """How the arguments of `Detector.load` and `Detector.wrap` become an engine."""
 
-import math
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 
@@ -10,20 +10,22 @@ from clozeguard.bundle import (
     ENGLISH,
     WORD_LIST,
     Bundle,
+    Calibration,
     OwnWords,
     Parameters,
     Settings,
     load_calibration,
 )
+from clozeguard.bundle.calibration import calibrations_in_force
 from clozeguard.bundle.guard_parts import portable_parts
 from clozeguard.bundle.repair_score import LEAST_THRESHOLD, installed_repair_score
 from clozeguard.bundle.swap_search import portable_search
 from clozeguard.engine import Engine, open_engine
-from clozeguard.errors import InputError
+from clozeguard.errors import InputError, ModelError
 from clozeguard.load_options import LoadOptions
 from clozeguard.method import Components, rankers, stages_for
 from clozeguard.models import Lexicon, Wrapped, rule_for, vocabularies_of
-from clozeguard.models.answers import warn_if_changed
+from clozeguard.models.answers import Sameness
 from clozeguard.models.spelling.vocabularies import installed_vocabularies
 from clozeguard.moderation.moderator import Moderator
 from clozeguard.moderation.policy import Policy
@@ -41,17 +43,34 @@ def load(options: LoadOptions) -> Engine:
     bundle.verify()
     calibration, threshold = load_calibration(bundle, settings), options.threshold
     parameters = calibration.parameters if calibration else unfitted(bundle, settings)
+    if not calibration and (others := calibrations_in_force(bundle)):
+        # With no verdicts to give, it must still block what the classifier does.
+        parameters = structs.replace(parameters, block=others[0].block)
     if options.block is not None:
         parameters = structs.replace(parameters, block=sorted(set(options.block)))
     engine = open_engine(bundle, settings, options.hardware, parameters, options.exact)
-    if bundle.function:
-        warn_if_changed(
-            bundle, Wrapped(replace(bundle.function, patience=0), bundle.manifest.victim)
-        )
+    components = replace(engine.components, threshold=threshold, watch_labels=watched)
     if threshold is None and calibration:
-        threshold, engine.false_alarm_rate = calibration.threshold, calibration.false_alarm_rate
-    engine.components = replace(engine.components, threshold=threshold, watch_labels=watched)
+        engine.false_alarm_rate = calibration.false_alarm_rate
+        components = replace(
+            components,
+            threshold=calibration.threshold,
+            long_thresholds=calibration.long_thresholds,
+            sameness=_sameness(bundle, calibration),
+        )
+    engine.components = components
     return engine
+
+
+def _sameness(bundle: Bundle, calibration: Calibration) -> Sameness | None:
+    if not (bundle.function and calibration.answers):
+        return None
+    sameness = Sameness(calibration.answers)
+    function = Wrapped(replace(bundle.function, patience=0), bundle.manifest.victim)
+    # One that is down for now must not stop the guard from loading.
+    with suppress(ModelError):
+        sameness.compare(function.rule, function.classify(sameness.stored.texts))
+    return sameness
 
 
 def load_function(classifier: Wrapped, options: LoadOptions) -> Engine:
@@ -76,11 +95,11 @@ def moderator_of(components: Components, policy: Policy) -> Moderator:
 
 
 def moderator_for_scan(options: LoadOptions) -> Moderator:
-    """With no model loaded. A file has no clock, so it forgets only when its memory is full."""
+    """With no model loaded."""
     bundle = options.open()
     fit = load_calibration(bundle, options.settings) or Parameters()
     vocabularies = vocabularies_of(bundle, fit.languages, fit.words) if fit.words else {}
-    return Moderator(options.policy.blocking(fit.block), vocabularies, math.inf)
+    return Moderator(options.policy.blocking(fit.block), vocabularies, is_for_a_file=True)
 
 
 def unfitted(bundle: Bundle, settings: Settings) -> Parameters:

@@ -7,7 +7,6 @@ so no input can make one slow.
 
 import hashlib
 import secrets
-import threading
 import time
 from enum import StrEnum
 
@@ -16,6 +15,7 @@ import regex
 
 from clozeguard.errors import InputError
 from clozeguard.fingerprints import HASHES, Fingerprinter, letters_of
+from clozeguard.forks import ForkSafeLock
 from clozeguard.models.spelling.languages import is_common_somewhere
 
 _LEAST_MATCHES = 26
@@ -46,7 +46,7 @@ class ProbingWatch:
         self._identities = np.full(capacity, 0, np.uint64)
         self._times = np.full(capacity, -np.inf)
         self._answers = np.full(capacity, False)
-        self._count, self._lock = 0, threading.Lock()
+        self._count, self._lock = 0, ForkSafeLock()
 
     def sees(self, text: str) -> bool:
         """Remember a text, and say if it is probing. An exact repeat gets its first answer."""

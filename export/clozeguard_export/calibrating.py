@@ -22,12 +22,14 @@ from clozeguard.bundle.guard_parts import portable_parts
 from clozeguard.bundle.repair_score import installed_repair_score
 from clozeguard.bundle.swap_search import portable_search
 from clozeguard.calibrate import Calibrator, is_readable
-from clozeguard.calibrate.evidence import Pair, decision, digest, scored, usable_pairs
+from clozeguard.calibrate.evidence import Pair, decision, scored, usable_pairs
 from clozeguard.calibrate.thresholds import distinct_passing, fewest_texts
 from clozeguard.engine import open_classifier
 from clozeguard.errors import DamagedFileError, InputError, MissingExtraError, needs_extra
+from clozeguard.fingerprints import digest
 from clozeguard.loading import unfitted
-from clozeguard.models import main_languages
+from clozeguard.models import Wrapped, main_languages
+from clozeguard.models.answers import has_changed
 from clozeguard.progress import with_progress
 from clozeguard_export.attacks.kinds import disguise_briefly
 
@@ -72,6 +74,12 @@ def fit_calibration(
     given = digest(json.dumps([*map(sorted, astuple(texts)), choices.gated, choices.scorer]))
     stored = calibrator.evidence
     is_enough = rate is None or distinct_passing(stored.clean) >= fewest_texts(rate)
+    has_exits = stored.exits or stored.fitted or not calibrator.parameters.swap_search
+    if not (texts.clean or texts.pairs or has_exits or stored.exits == []):
+        raise InputError(
+            "This calibration kept no texts but those that set its threshold, so another rate "
+            "from it would be too hopeful. Give --clean FILE."
+        )
     if not (texts.clean or texts.pairs) or (stored.fit_digest == given and is_enough):
         return calibrator.finish(rate)
 
@@ -103,9 +111,13 @@ def _go_on_from_present(calibrator: Calibrator, texts: Texts, choices: Choices) 
     with suppress(DamagedFileError):
         if present := load_calibration(calibrator.bundle, calibrator.settings):
             before, evidence = replace(present.parameters, exit_thresholds=[]), present.evidence
+            if not texts.pairs:
+                fitted = (row.digest for row in evidence.fitted)
+                calibrator.fitted_on = {*fitted, *evidence.fitted_earlier}
+            if _function_has_changed(calibrator, present, texts):
+                words = before.words and OwnWords(before.words.listed)
+                before, evidence = replace(before, words=words), Evidence()
     after = before if choices.block is None else replace(before, block=sorted(set(choices.block)))
-    if after.block and choices.block is None:
-        notes.append(f"It goes on blocking: {', '.join(after.block)}.")
     is_fitted = (before.swap_search or before.guard) not in (None, *_portable())
     if calibrator.settings.score == "guard":
         words, languages = after.words, _languages(calibrator, before, texts, choices)
@@ -135,14 +147,27 @@ def _go_on_from_present(calibrator: Calibrator, texts: Texts, choices: Choices) 
     )
     seeks_anew = (after.guard, after.swap_search) != (before.guard, before.swap_search)
     if reads_anew or seeks_anew or after.block != before.block:
-        seen = {row.digest for row in evidence.fitted}.intersection(map(digest, texts.clean))
-        if seen and not texts.pairs:
-            notes.append(f"{len(seen)} clean texts were fitted on, so they flatter the rate.")
         evidence = Evidence()
+    if not evidence.fitted:
+        evidence = replace(evidence, fitted_earlier=sorted(calibrator.fitted_on))
     calibrator.parameters = after
     calibrator.evidence = evidence if after == before else replace(evidence, fit_digest=None)
     if not texts.pairs:
         notes += _what_is_kept(calibrator, choices.gated)
+
+
+def _function_has_changed(calibrator: Calibrator, present: Calibration, texts: Texts) -> bool:
+    """Then no stored score holds. One that kept no answers cannot be shown to be the same."""
+    if not (function := calibrator.bundle.function):
+        return False
+    if not present.answers:
+        return bool(texts.clean)
+    if not has_changed(Wrapped(function, calibrator.bundle.manifest.victim), present.answers):
+        return False
+    if not texts.clean:
+        raise InputError("The function has changed, so its scores are stale. Give --clean FILE.")
+    calibrator.notes.append("The function has changed, so every text is scored anew.")
+    return True
 
 
 def _languages(

@@ -15,6 +15,7 @@ from clozeguard.bundle import manifest as layout
 from clozeguard.bundle.default import DEFAULT_MLM, DEFAULT_VICTIM
 from clozeguard.bundle.heads import HeadChoice, HeadType, Thresholds
 from clozeguard.bundle.manifest import Bundle, Graphs, Manifest, MlmSpec, PairSide, VictimSpec
+from clozeguard.bundle.private import without_places
 from clozeguard.bundle.word_list import WORD_LIST, installed_word_list
 from clozeguard.errors import InputError
 from clozeguard.models import MAX_CHARACTERS
@@ -38,6 +39,7 @@ from clozeguard_export.stock_calibrations import (
     add_stock_calibrations,
     keep_calibrations,
     keep_word_lists,
+    refuse_to_lose_calibrations,
 )
 
 PRECISIONS = ("int8", "fp16", "fp32")
@@ -60,16 +62,20 @@ def export_bundle(
     side: PairSide | None = None,
     max_tokens: int | None = None,
     train_head: Trainer | None = None,
+    force: bool = False,
 ) -> Bundle:
     """Export a Hugging Face name, a folder or an ONNX file.
 
     `labels` rename its own. `side` is the text to guard, for a classifier of pairs.
     `train_head` makes the planted-word head for a masked model that has none shipped.
     If anything fails, what was at `output` is left as it was.
+    `force` replaces a bundle that gives verdicts even with one that gives none.
     """
     choices = Choices(head, thresholds, labels, side, max_tokens, fuse)
     load = partial(route_for_name, str(model), choices)
-    return _export(Path(output), str(model), load, str(mlm), precision, on_step, side, train_head)
+    return _export(
+        Path(output), str(model), load, str(mlm), precision, on_step, force, side, train_head
+    )
 
 
 def export_for_function(
@@ -80,9 +86,11 @@ def export_for_function(
     on_step: Callable[[str], None] = lambda step: None,
     train_head: Trainer | None = None,
 ) -> Bundle:
-    """A bundle with all but the classifier, which its loader brings."""
+    """A draft for `protect`, with all but the classifier, which its loader brings."""
     name = spec.source.name
-    return _export(Path(output), name, lambda: spec, str(mlm), precision, on_step, None, train_head)
+    return _export(
+        Path(output), name, lambda: spec, str(mlm), precision, on_step, True, None, train_head
+    )
 
 
 def export_module(
@@ -99,6 +107,7 @@ def export_module(
     max_tokens: int = 512,
     padding_id: int = 0,
     on_step: Callable[[str], None] = lambda step: None,
+    force: bool = False,
 ) -> Bundle:
     """Export a module that maps token ids, one row a text, to a logit for each of `labels`.
 
@@ -107,7 +116,7 @@ def export_module(
     """
     rows = (min_tokens, max_tokens, padding_id)
     load = partial(route_for_module, module, tokenizer, labels, HeadChoice(head, thresholds), *rows)
-    return _export(Path(output), type(module).__name__, load, str(mlm), precision, on_step)
+    return _export(Path(output), type(module).__name__, load, str(mlm), precision, on_step, force)
 
 
 def _export(
@@ -117,6 +126,7 @@ def _export(
     mlm: str,
     precision: str,
     on_step: Callable[[str], None],
+    force: bool,
     side: PairSide | None = None,
     train_head: Trainer | None = None,
 ) -> Bundle:
@@ -173,9 +183,11 @@ def _export(
         rounding = parity.pop("rounding_error", None)
         victim_spec = replace(victim_spec, guarded_side=side, rounding_error=rounding)
         manifest = keep_word_lists(output, replace(manifest, victim=victim_spec, parity=parity))
-        write_record(draft / layout.MANIFEST, manifest)
         add_stock_calibrations(Bundle(draft, manifest))
         keep_calibrations(output, Bundle(draft, manifest))
+        if not force:
+            refuse_to_lose_calibrations(output, Bundle(draft, manifest))
+        write_record(draft / layout.MANIFEST, without_places(manifest, output))
     return Bundle.open(output)
 
 

@@ -15,8 +15,8 @@ import torch
 import transformers
 
 from clozeguard.bundle import DEFAULT_MLM, Source, read_record, write_record, writing
-from clozeguard.calibrate import digest
 from clozeguard.errors import InputError
+from clozeguard.fingerprints import digest
 from clozeguard.models import reason_to_refuse
 from clozeguard_export.sources.pretrained import Pretrained, load_masked_model
 

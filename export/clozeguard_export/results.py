@@ -1,11 +1,16 @@
 """The parts that result files share."""
 
 import platform
+from contextlib import suppress
 from dataclasses import asdict
 from importlib.metadata import distributions
+from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from clozeguard.bundle import Bundle
+from clozeguard.errors import InputError
 from clozeguard.runtime.machine import describe_machine
 
 RESULT_FORMAT_VERSION = 1
@@ -30,5 +35,17 @@ def run_header() -> dict[str, Any]:
 def result_header(bundle: Bundle) -> dict[str, Any]:
     """With the bundle's models."""
     sources = {"victim": bundle.manifest.victim.source, "mlm": bundle.manifest.mlm.source}
-    models = {role: {"name": own.name, "revision": own.revision} for role, own in sources.items()}
+    models = {
+        role: {"name": own.public_name, "revision": own.revision} for role, own in sources.items()
+    }
     return {**run_header(), "models": models}
+
+
+def check_result_file(path: Path, field: str = "machine") -> None:
+    """A result may replace only an earlier one, which has this field."""
+    if not path.exists():
+        return
+    with suppress(OSError, msgspec.DecodeError):
+        if {"format_version", field} <= msgspec.json.decode(path.read_bytes(), type=dict).keys():
+            return
+    raise InputError(f"{path} exists, and is no earlier result of this kind. Name another output.")

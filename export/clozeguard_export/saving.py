@@ -5,18 +5,26 @@ from contextlib import suppress
 from datetime import date
 from pathlib import Path
 
-from clozeguard.bundle import Bundle, Calibration, load_calibration, save_calibration, write_whole
-from clozeguard.bundle.calibration import calibration_path
-from clozeguard.bundle.feedback import write_rows
-from clozeguard.bundle.history import keep_earlier
-from clozeguard.calibrate import FEWEST_ATTACKED_TEXTS, Calibrator, thresholds
-from clozeguard.engine import classifier_of
-from clozeguard.errors import DamagedFileError, InputError
-from clozeguard.models.answers import store_answers
-from clozeguard.runtime import CpuDevice, GraphSet
-from clozeguard_export.stock_calibrations import is_stock
+from msgspec.structs import replace
 
-REPORT, SET_ASIDE = "report.html", "set-aside.jsonl"
+from clozeguard.bundle import Bundle, Calibration, load_calibration, save_calibration, write_whole
+from clozeguard.bundle.calibration import FOLDER, calibration_path, read_calibration
+from clozeguard.bundle.history import keep_earlier
+from clozeguard.bundle.private import (
+    REPORT,
+    SET_ASIDE,
+    TRAFFIC,
+    Correction,
+    private_folder,
+    write_rows,
+)
+from clozeguard.calibrate import FEWEST_ATTACKED_TEXTS, Calibrator, thresholds
+from clozeguard.errors import BundleError, DamagedFileError, InputError
+from clozeguard.method import PROFILES
+from clozeguard.migration import changing
+from clozeguard.models import Wrapped
+from clozeguard.models.answers import answers_to_keep
+from clozeguard_export.stock_calibrations import is_stock
 
 # As a share of the attacks, and of the texts that the present calibration rests on.
 _CLEARLY_LESS, _TOO_FEW = 0.1, 1 / 3
@@ -24,29 +32,45 @@ _OUTDATED = '<p class="advice" id="outdated">'
 
 
 def put_in_force(calibrator: Calibrator, fit: Calibration, force: bool) -> Path:
-    bundle = calibrator.bundle
-    if calibrator.set_aside:
-        write_rows(bundle.folder / SET_ASIDE, calibrator.set_aside)
+    bundle, victim = calibrator.bundle, calibrator.bundle.manifest.victim
     with suppress(DamagedFileError):
         present = None if force else load_calibration(bundle, fit.settings)
         if present and (doubt := next(_doubts(present, fit), None)):
             raise InputError(f"{doubt} Nothing was changed. Pass --force to use it anyway.")
-    keep_earlier(calibration_path(bundle, fit.settings))
-    path = save_calibration(bundle, fit)
-    if fit.settings.score == "guard":
-        _mark_report_outdated(bundle)
+    if bundle.function:
+        words = fit.words.triggers if fit.words else []
+        fit = replace(fit, answers=answers_to_keep(Wrapped(bundle.function, victim), words))
+    with changing(bundle.folder):
+        keep_earlier(calibration_path(bundle, fit.settings))
+        path = save_calibration(bundle, fit)
+        if fit.settings.score == "guard":
+            _keep_texts(calibrator, private_folder(bundle.folder))
+            _mark_report_outdated(private_folder(bundle.folder) / REPORT)
     return path
 
 
-def remember_function(bundle: Bundle, fit: Calibration) -> None:
-    """So that a change in it shows. A bundle with a model of its own can always ask that."""
-    if bundle.function:
-        words = fit.words.triggers if fit.words else []
-        store_answers(bundle, classifier_of(bundle, GraphSet(CpuDevice())), words)
+def earlier_guard(folder: Path) -> Calibration | None:
+    """What its user last asked of a folder's guard, even if that was for another model."""
+    with suppress(BundleError):
+        present = load_calibration(Bundle.open(folder), PROFILES["guard"])
+        if present and not is_stock(present):
+            return present
+    for path in sorted((folder / FOLDER).glob("guard-*.json"), key=lambda e: -e.stat().st_mtime):
+        with suppress(BundleError):
+            if not is_stock(found := read_calibration(path)):
+                return found
+    return None
 
 
-def _mark_report_outdated(bundle: Bundle) -> None:
-    path = bundle.folder / REPORT
+def _keep_texts(calibrator: Calibrator, folder: Path) -> None:
+    if calibrator.kept_traffic:
+        write_rows(folder / SET_ASIDE, calibrator.set_aside)
+        write_rows(
+            folder / TRAFFIC, (Correction(text, "allow") for text in calibrator.kept_traffic)
+        )
+
+
+def _mark_report_outdated(path: Path) -> None:
     if path.is_file() and _OUTDATED not in (page := path.read_text(encoding="utf-8")):
         note = f"{_OUTDATED}Out of date: this guard was calibrated again on {date.today()}.</p>"
         write_whole(path, page.replace("<body>", f"<body>{note}", 1).encode())
@@ -61,6 +85,8 @@ def _doubts(present: Calibration, new: Calibration) -> Iterator[str]:
     count, before = (thresholds.distinct_passing(each.evidence.clean) for each in (new, present))
     if count < min(_TOO_FEW * before, thresholds.comfortable_count(rate)):
         yield f"The new threshold would rest on {count} texts, and the present one has {before}."
+    if present.seeks_swaps and not (new.seeks_swaps or new.block):
+        yield "The new guard would not look for swapped words, and the present one does."
     # The same attacks under both thresholds, which holds only where they would score alike.
     attacks = present.evidence.attacks
     is_alike = present.repair_score == new.repair_score and (

@@ -1,14 +1,21 @@
-"""Builds a bundle beside its target and renames it into place."""
+"""Builds a bundle beside its target, and swaps it into place in one step."""
 
+import ctypes
 import json
 import os
 import shutil
-from collections.abc import Iterator
+import sys
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from clozeguard.bundle import MANIFEST, MLM_TOKENIZER, VICTIM_TOKENIZER, writing
+from clozeguard.bundle.calibration import FOLDER
 from clozeguard.errors import BundleError
+from clozeguard.migration import changing
+
+# From Linux's fcntl.h and stdio.h.
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
 @contextmanager
@@ -22,17 +29,58 @@ def staged(target: Path) -> Iterator[Path]:
     earlier = target.with_name(f".{target.name}.earlier")
     with writing(target):
         _tidy(target, draft, earlier)
-        _refuse_other_folders(target)
+        is_there = holds_a_bundle(target)
         try:
             draft.mkdir()
             yield draft
             _flush(draft)
-            if target.exists():
-                _carry_over(target, draft)
-                target.rename(earlier)
-            draft.rename(target)
+            if is_there:
+                with changing(target):
+                    add_missing(target, draft, _exported(target))
+                    _exchange(draft, target, earlier)
+            else:
+                draft.replace(target)
         finally:
             _tidy(target, draft, earlier)
+
+
+def holds_a_bundle(folder: Path) -> bool:
+    """False for a new or empty folder. Any other is refused."""
+    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+        return False
+    # Not by the manifest: a damaged bundle may lack it, and other tools use its name.
+    if not any((folder / name).exists() for name in (VICTIM_TOKENIZER, MLM_TOKENIZER)):
+        raise BundleError(f"{folder} exists and is not a bundle. Choose a new or empty folder.")
+    return True
+
+
+def add_missing(source: Path, target: Path, but: Collection[str] = ()) -> None:
+    """As hard links where it can. No file of a bundle is ever changed in place."""
+    target.mkdir(exist_ok=True)
+    for path in source.iterdir():
+        if path.name in but:
+            continue
+        own = target / path.name
+        if path.is_dir() and (own.is_dir() or path.name == FOLDER or not path.is_symlink()):
+            add_missing(path, own)
+        elif own.exists():
+            continue
+        elif path.is_file():
+            try:
+                own.hardlink_to(path.resolve())
+            except OSError:
+                shutil.copy2(path, own)
+        elif path.is_symlink() and not own.is_symlink():
+            own.symlink_to(path.resolve())
+
+
+def _exchange(draft: Path, target: Path, earlier: Path) -> None:
+    """Where the file system cannot, it takes two steps, and the next run mends a kill between."""
+    renameat2 = sys.platform == "linux" and getattr(ctypes.CDLL(None), "renameat2", None)
+    paths = _AT_FDCWD, os.fsencode(draft), _AT_FDCWD, os.fsencode(target)
+    if not renameat2 or renameat2(*paths, _RENAME_EXCHANGE):
+        target.rename(earlier)
+        draft.rename(target)
 
 
 def _tidy(target: Path, draft: Path, earlier: Path) -> None:
@@ -43,32 +91,16 @@ def _tidy(target: Path, draft: Path, earlier: Path) -> None:
     shutil.rmtree(earlier, ignore_errors=True)
 
 
-def _refuse_other_folders(target: Path) -> None:
-    if not target.exists() or (target.is_dir() and not any(target.iterdir())):
-        return
-    # Not by the manifest: a damaged bundle may lack it, and other tools use its name.
-    if not any((target / name).exists() for name in (VICTIM_TOKENIZER, MLM_TOKENIZER)):
-        raise BundleError(f"{target} exists and is not a bundle. Choose a new or empty folder.")
-
-
-def _carry_over(target: Path, draft: Path) -> None:
+def _exported(bundle: Path) -> set[str]:
     try:
-        exported = set(json.loads((target / MANIFEST).read_bytes())["files"])
+        return set(json.loads((bundle / MANIFEST).read_bytes())["files"])
     except (OSError, ValueError, KeyError, TypeError):
-        exported = set()
-    skipped = exported | {path.name for path in draft.iterdir() if path.is_file()}
-    shutil.copytree(
-        target,
-        draft,
-        symlinks=True,
-        dirs_exist_ok=True,
-        ignore=lambda folder, _names: skipped if Path(folder) == target else (),
-    )
+        return set()
 
 
 def _flush(folder: Path) -> None:
     """Make sure that the new files are on disk before the earlier ones go."""
     for path in folder.iterdir():
-        if path.is_file():
+        if path.is_file() and not path.is_symlink():
             with path.open("rb+") as file:
                 os.fsync(file.fileno())

@@ -1,13 +1,17 @@
 """The calibrations that a new bundle starts with: the default models', and its forerunner's."""
 
 from contextlib import suppress
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 
 import msgspec
 
-from clozeguard.bundle import Bundle, Calibration, file_digest
-from clozeguard.bundle.calibration import FOLDER, read_calibration, save_calibration
+from clozeguard.bundle import Bundle, Calibration, file_digest, load_calibration
+from clozeguard.bundle.calibration import (
+    calibrations_in_force,
+    save_calibration,
+)
 from clozeguard.bundle.manifest import Manifest
 from clozeguard.errors import BundleError
 
@@ -36,15 +40,29 @@ def keep_calibrations(earlier_folder: Path, bundle: Bundle) -> None:
     """Another release writes other graphs for the same models, which differ only in rounding."""
     with suppress(BundleError):
         earlier = Bundle.open(earlier_folder)
-        if earlier.digest == bundle.digest or _models(earlier) != _models(bundle):
+        if earlier.digest != bundle.digest and _models(earlier) != _models(bundle):
             return
         same_head = earlier.manifest.mlm.planted_examples == bundle.manifest.mlm.planted_examples
-        for path in (earlier.folder / FOLDER).glob("*.json"):
-            with suppress(BundleError):
-                found = read_calibration(path)
-                reads_head = found.swap_search and not found.swap_search.is_format_2
-                if found.bundle_digest == earlier.digest and (same_head or not reads_head):
-                    save_calibration(bundle, found)
+        for found in calibrations_in_force(earlier):
+            reads_head = found.swap_search and not found.swap_search.is_format_2
+            is_outdone = is_stock(found) and load_calibration(bundle, found.settings)
+            if (same_head or not reads_head) and not is_outdone:
+                save_calibration(bundle, found)
+
+
+def refuse_to_lose_calibrations(earlier_folder: Path, bundle: Bundle) -> None:
+    """A shipped one may give way to another, but not to none."""
+    lost = []
+    with suppress(BundleError):
+        for before in calibrations_in_force(Bundle.open(earlier_folder)):
+            now = load_calibration(bundle, before.settings)
+            if now is None or (is_stock(now) and not is_stock(before)):
+                lost.append(before)
+    if lost:
+        raise BundleError(
+            f"{earlier_folder} gives verdicts, and its calibration does not hold for this export. "
+            "Nothing was changed. Run 'clozeguard protect', name a new folder, or pass --force."
+        )
 
 
 def keep_word_lists(earlier_folder: Path, manifest: Manifest) -> Manifest:
@@ -72,9 +90,15 @@ def _models(bundle: Bundle) -> object:
 
 
 def is_stock(fit: Calibration) -> bool:
-    return any(each.fit.evidence.clean == fit.evidence.clean != [] for each in read_stock())
+    """By its texts, and its rate. Another release may have shipped other scores for them."""
+
+    def identity(own: Calibration) -> object:
+        return own.block, own.false_alarm_rate, [row.digest for row in own.evidence.clean]
+
+    return bool(fit.evidence.clean) and any(identity(e.fit) == identity(fit) for e in read_stock())
 
 
+@cache
 def read_stock() -> list[StockCalibration]:
     return [
         msgspec.json.decode(path.read_bytes(), type=StockCalibration)

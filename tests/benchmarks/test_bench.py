@@ -6,7 +6,7 @@ from clozeguard_bench.quality import compare_precisions, scores_by_method
 from clozeguard import Detector, Queries
 from clozeguard_bench.speed.arms import Call
 from clozeguard_bench.speed.latency import passes, summarise
-from helpers import SENTENCES, clozeguard, run_module, write_jsonl
+from helpers import SENTENCES, clozeguard, run_module, snapshot, write_jsonl
 
 
 @pytest.fixture
@@ -81,3 +81,17 @@ def test_the_quality_report_counts_what_the_detector_flags(bundles, detector, te
     rates = json.loads(output.read_text())["calibrated"]
     assert rates["clean_flagged"]["share"] == sum(flagged) / 8
     assert rates["attacks_caught"]["share"] == sum(flagged[1:]) / 7
+
+
+def test_a_result_replaces_no_file_but_an_earlier_result(bundles, texts, tmp_path):
+    (tmp_path / "report.html").write_text("mine")
+    pairs = write_jsonl(tmp_path / "pairs.jsonl", [{"original": "a", "adversarial": "b"}])
+    before, bundle = snapshot(tmp_path), ("--bundle", bundles["int8"])
+    for done in (
+        clozeguard("bench", *bundle, "-i", texts, "-o", texts),
+        clozeguard("evaluate", *bundle, "--pairs", pairs, "-o", tmp_path),
+        run_module("clozeguard_bench.alarms", texts, *bundle, "-o", texts),
+        run_module("clozeguard_bench.greedy_attack", "-i", texts, *bundle, "-o", texts),
+    ):
+        assert (done.code, "another" in done.err) == (1, True), done.err
+    assert snapshot(tmp_path) == before

@@ -129,7 +129,8 @@ def test_spans_index_the_original_and_the_rest_is_untouched(every_word, monkeypa
 def test_any_string_is_examined_or_says_why_not(detector, text):
     detection = detector.detect(text)
     assert (detection.verdict == "unchecked") == (detection.reason is not None)
-    assert (detection.verdict == "unchecked") == (detection.decided_by is None)
+    is_scored = detection.reason in (None, "unread_language", "truncated")
+    assert is_scored == (detection.decided_by is not None)
     # A reading or a passage may outscore the refills that came after it.
     if detection.decided_by not in ("reading", "passage"):
         assert bool(detection.keywords) == (detection.decided_by in ("spelling", "refills"))

@@ -92,9 +92,9 @@ def test_hanging_texts_fail_only_themselves(gate):
 
 def test_calls_that_hang_past_their_deadlines_have_a_cap(gate, monkeypatch, caplog):
     monkeypatch.setattr(calling, "MOST_HANGING_CALLS", 3)
-    guard = wrap(lambda texts: predict(texts) if texts == [HARMLESS] else gate.wait())
+    guard = wrap(lambda texts: gate.wait() if PLAIN in texts else predict(texts))
     for reason in (None, None, "model_error"):
-        assert guard.detect("hang", deadline_ms=200).reason == "deadline"
+        assert guard.detect(DISGUISED, deadline_ms=500).reason == "deadline"
         assert guard.detect(HARMLESS).reason == reason
     assert "3 calls hanging" in caplog.text
 
@@ -221,4 +221,4 @@ def test_misuse_gets_an_error_of_our_own():
     for deadline in ("5", np.array([1, 2])):
         with pytest.raises(InputError, match="deadline_ms must be a number"):
             wrap().detect(PLAIN, deadline)
-    assert wrap().detect_many([PLAIN] * 2, np.array([0, 60_000]))[0].reason == "deadline"
+    assert wrap().detect_many([HARMLESS] * 2, np.array([0, 60_000]))[0].reason == "deadline"

@@ -19,7 +19,7 @@ import pyarrow
 import pytest
 from pyarrow import parquet
 
-from clozeguard import InputError
+from clozeguard import Detection, InputError, Verdict
 from clozeguard.readers import lines
 from clozeguard.readers import parquet as parquet_reader
 from clozeguard.readers.records import read_pairs, read_records, read_texts
@@ -338,3 +338,51 @@ def test_a_bad_row_is_named_and_refuses_no_file(tmp_path, caplog):
     assert ("line 2" in caplog.text, "Left out 1 of the 3 rows" in caplog.text) == (True, True)
     (path := tmp_path / "a.tsv").write_text('id\ttext\n1\t"Hello" he said\n2\t"so\n3\ta\0\n')
     assert (read_texts(path), "NUL" in caplog.text) == (['"Hello" he said', '"so'], True)
+
+
+ROWS = [{"text": "one, [two]"}, {"text": "}{ three"}, {"text": "four"}]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        json.dumps(ROWS),
+        json.dumps(ROWS, indent=2),
+        "\ufeff\n[\r\n" + ",\r\n".join(map(json.dumps, ROWS)) + "\r\n]",
+        "[" + ",\n".join(map(json.dumps, ROWS)) + "]\n",
+        "\n".join(json.dumps(row, indent=1) for row in ROWS),
+        json.dumps([row["text"] for row in ROWS]),
+    ],
+)
+def test_json_that_is_not_one_object_a_line_gives_every_row(tmp_path, content):
+    (tmp_path / "a.json").write_text(content)
+    assert read_texts(tmp_path / "a.json") == [row["text"] for row in ROWS]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (json.dumps({"name": "chat", "messages": ROWS}, indent=1), "its rows under 'messages'"),
+        (json.dumps({"data": {"items": ROWS}}), "its rows under 'data.items'"),
+        (json.dumps(ROWS, indent=1)[:-2], "ends before its array does"),
+        ('[\n{"text": "a"},\n{"text": b}\n]', "line 3: not valid JSON"),
+    ],
+)
+def test_other_json_is_named_once_for_what_it_is(tmp_path, content, cause):
+    (tmp_path / "a.json").write_text(content)
+    with pytest.raises(InputError, match=cause):
+        list(read_records(tmp_path / "a.json"))
+
+
+def test_a_categorical_column_does_not_bloat_the_output(tmp_path):
+    names = pyarrow.array(f"category {at * 7919 % 5000}" for at in range(10_000))
+    table = pyarrow.table({"text": ["a"] * len(names), "kind": names.dictionary_encode()})
+    parquet.write_table(table, source := tmp_path / "in.parquet")
+
+    def clear(texts):
+        return (Detection(verdict=Verdict.CLEAN) for _ in texts)
+
+    scan = Scan(Source(source, "text", None), output := tmp_path / "out.parquet")
+    scan.run(lambda: nullcontext(clear), {}, overwrite=False)
+    assert parquet.read_table(output, columns=table.column_names) == table
+    assert output.stat().st_size < 2 * source.stat().st_size

@@ -104,8 +104,8 @@ def test_a_disguise_is_flagged_only_where_it_changes_the_label(guard_with):
 
 
 def test_a_long_text_costs_no_more_rows_than_a_short_one(guard_with, batches):
-    detection = guard_with(NEVER, NEVER).detect(" ".join(ORDINARY[:30]))
-    assert detection.word_count > 40
+    detection = guard_with(NEVER, NEVER).detect(" ".join(" ".join(ORDINARY).split()[:45]))
+    assert (detection.word_count, detection.truncated) == (45, False)
     assert (len(detection.keywords), detection.queries.mlm) == (5, 5)
     assert detection.queries.victim <= 1 + 1 + 5 * 3
     assert sum(map(len, batches)) == detection.queries.victim + 5

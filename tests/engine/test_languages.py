@@ -10,12 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clozeguard import Detector, InputError, MissingExtraError
-from clozeguard.bundle import Bundle
+from clozeguard.bundle import Bundle, word_list
 from clozeguard.bundle.word_list import checked_languages, common_words, installed_words
 from clozeguard.language_tally import LanguageTally
 from clozeguard.method import Case, examine
 from clozeguard.models import MaskedModel, identify, main_languages
 from clozeguard.models.spelling import vocabularies
+from clozeguard.models.spelling.alphabet import look_alikes
 from clozeguard.runtime import CpuDevice, GraphSet
 
 LOADED = ["de", "el", "en", "es", "fr", "ru"]
@@ -90,10 +91,115 @@ def test_a_mention_is_read_only_with_its_sign_as_a_letter():
     assert guard.detect("du bist doch ein @ffe").verdict == "adversarial"
 
 
+@pytest.fixture
+def without_word_lists(monkeypatch):
+    """As without the `languages` extra."""
+    monkeypatch.setattr(word_list, "find_spec", lambda name: None)
+    word_list.has_word_list.cache_clear()
+    yield
+    word_list.has_word_list.cache_clear()
+
+
+FOREIGN_DISGUISES = {
+    "du bist so ein d3pp": "du bist so ein depp",
+    "дур4к": "дурак",
+    "du bl0dmann": "du blödmann",
+    "głup3k": "głupek",
+    "you really are a дур4к": "you really are a дурак",
+    "Thanks for all the help with this, it was great. Aber du bist doch so ein d3pp": (
+        "Thanks for all the help with this, it was great. Aber du bist doch so ein depp"
+    ),
+}
+
+
+@pytest.mark.parametrize(("text", "repaired"), FOREIGN_DISGUISES.items())
+def test_a_language_that_was_not_chosen_is_read_on_first_need(text, repaired):
+    english = wrap(None, {*RUDE, "głupek"})
+    found = english.detect(text)
+    assert (found.repaired_text, found.unread_language) == (repaired, False)
+    assert (english.detect(GERMAN).action, english.languages) == ("allow", ("en",))
+
+
+@pytest.mark.usefixtures("without_word_lists")
+@pytest.mark.parametrize("text", FOREIGN_DISGUISES)
+def test_a_language_with_no_list_to_load_is_never_allowed(text):
+    found = wrap(None, {*RUDE, "głupek"}).detect(text)
+    assert (found.unread_language, found.action) == (True, "review")
+
+
+@pytest.mark.parametrize(
+    ("text", "language"),
+    [
+        ("გამარჯობა როგორ ხარ", "ka"),
+        ("բարեւ ինչպես ես", "hy"),
+        ("మీరు ఎలా ఉన్నారు", "te"),
+        ("സുഖമാണോ നിങ്ങൾക്ക് ഇന്ന്", "ml"),
+        ("તમે કેમ છો", "gu"),
+        ("ਤੁਸੀਂ ਕਿਵੇਂ ਹੋ", "pa"),
+        ("ሰላም እንዴት ነህ", "am"),
+        ("གསལ་བཤད གནང་རོགས ཐུགས་རྗེ", None),
+        ("გამარჯობა", None),
+        ("你好", None),
+    ],
+)
+def test_a_script_that_no_list_has_is_unchecked_unless_that_is_allowed(guard, text, language):
+    found = guard.detect(text)
+    assert (found.reason, found.unread_language, found.action) == (
+        "unread_language",
+        True,
+        "review",
+    )
+    assert found.language == language
+    lenient = {"unread_language": "allow"}
+    allowing = Detector.wrap(blocking(RUDE), ["ok", "rude"], ["rude"], actions=lenient)
+    assert allowing.detect(text).action == "allow"
+
+
+@pytest.mark.usefixtures("without_word_lists")
+@pytest.mark.parametrize(
+    "text",
+    ["ez", "gg wp", "¯\\_(ツ)_/¯", "(ಥ﹏ಥ)", "we flew to 東京 last week", "see you at the café"],
+)
+def test_slang_faces_and_names_do_not_fill_the_review_queue(text):
+    assert wrap(None).detect(text).action == "allow"
+
+
+def test_the_first_word_of_the_table_counts_too():
+    assert identify("في البيت", ["en"]).language == "ar"
+
+
+def test_traffic_that_cannot_be_read_is_not_taken_for_english():
+    with pytest.raises(InputError, match="Most of the texts are in zh"):
+        main_languages(["今天天气很好我们去公园散步吧"] * 10)
+
+
+@pytest.mark.parametrize(
+    ("language", "text", "word"),
+    [
+        ("ar", "أنت غبـــي جدا في هذا", "غبي"),
+        ("ar", "أنت غـبـي جدا في هذا", "غبي"),
+        ("tr", "SEN BİR GER1ZEKALISIN VE ÇOK Ç1RK1N", "ÇİRKİN"),
+        ("tr", "SEN BİR KIZG1N VE BU ÇOK KÖTÜ", "KIZGIN"),
+        ("en", "you are a \U0001ccd8\U0001cce1\U0001cce4\U0001ccec\U0001cce3", "clown"),
+    ],
+)
+def test_stretching_strokes_turkish_capitals_and_new_letters_are_undone(language, text, word):
+    def predict(texts):
+        return [0.98 if word in text.split() else 0.02 for text in texts]
+
+    found = Detector.wrap(predict, ["rude"], ["rude"], languages=[language]).detect(text)
+    assert word in found.repaired_text.split()
+
+
+def test_a_right_to_left_letter_has_its_look_alikes():
+    assert "o" in look_alikes("\u05e1")
+
+
+@pytest.mark.usefixtures("without_word_lists")
 def test_a_language_that_is_not_read_is_named_and_its_words_stay():
     english = wrap(None, {"kitchen", "clown"})
     found = english.detect("wir haben heute keinen kitchn für dich")
-    assert (found.verdict, found.language, found.unread_language) == ("clean", "de", True)
+    assert (found.verdict, found.language, found.unread_language) == ("unchecked", "de", True)
     assert english.detect("we have no kitchn for you today").verdict == "adversarial"
 
 
@@ -110,7 +216,7 @@ def test_foreign_padding_hides_no_disguise(disguise):
 def test_unspaced_languages_have_only_invisible_and_styled_characters_undone(guard, text, language):
     found = guard.detect(text)
     assert (found.verdict, found.language, found.unread_language) == ("adversarial", language, True)
-    assert guard.detect("你是一个 笨.蛋").verdict == "clean"
+    assert guard.detect("你是一个 笨.蛋").reason == "unread_language"
 
 
 def test_an_english_masked_model_judges_only_english(guard, bundles):
@@ -159,17 +265,19 @@ def test_slang_that_is_a_word_elsewhere_brings_in_no_language(slang):
 
 def test_a_tally_gives_alarms_for_each_language_and_the_unread_share(guard):
     tally = LanguageTally()
-    for found in guard.detect_many([GERMAN, "du bist ein d3pp", "to nie jest dla mnie", "ok", ""]):
+    for found in guard.detect_many(
+        [GERMAN, "du bist ein d3pp", "今天天气很好我们去公园", "ok", ""]
+    ):
         tally.add(found)
     assert tally.sentences() == [
         "Flagged, by language: de 50.0% of 2, unclear 0.0% of 1.",
-        "In languages that the guard does not read: 25.0% (pl 1).",
+        "In languages that the guard does not read: 25.0% (zh 1).",
     ]
 
 
 @given(st.text(max_size=60) | st.text("abäßñд0@'- ", max_size=30))
 def test_any_text_gets_an_answer_and_capitals_change_no_language(guard, text):
-    assert guard.detect(text).reason in (None, "empty")
+    assert guard.detect(text).reason in (None, "empty", "unread_language")
     if text.isascii():
         assert identify(text.upper(), LOADED) == identify(text, LOADED)
 

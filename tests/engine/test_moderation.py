@@ -83,7 +83,7 @@ def test_memory_is_bounded_and_holds_no_text_or_sender(monkeypatch):
     guard = wrap()
     for number in range(50):
         guard.detect(PLAIN, sender=f"sender {number}")
-    kept = pickle.dumps(posts := guard._moderator._tries._posts)
+    kept = pickle.dumps(posts := guard._moderator._tries()._posts)
     assert (len(posts), b"sender" in kept, b"desk" in kept) == (10, False, False)
     assert [guard.detect(RESPELT, sender=f"sender {n}").second_try for n in (0, 49)] == [
         False,

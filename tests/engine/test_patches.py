@@ -123,5 +123,5 @@ def test_the_service_prices_changes_too_and_begins_few_long_texts_at_once(guarde
 
 
 def test_few_long_texts_hold_their_caches_at_once(guard):
-    groups = pipeline._groups(Case("word " * 300, guard._components) for _ in range(16))
+    groups = pipeline.groups_of(Case("word " * 300, guard._components) for _ in range(16))
     assert max(map(len, groups)) == 3

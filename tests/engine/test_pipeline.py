@@ -79,7 +79,7 @@ def test_one_texts_fault_spares_the_others_and_is_logged_without_it(
 
 def test_each_text_of_a_batch_has_its_own_deadline(detector, batches):
     late, *others = detector.detect_many(SENTENCES[:3], deadline_ms=[0, None, 1e6])
-    assert (late.reason, len(batches[0])) == ("deadline", 2)
+    assert (late.reason, late.queries.mlm, len(batches[0])) == ("deadline", 0, 3)
     assert others == detector.detect_many(SENTENCES[1:3])
     with pytest.raises(InputError, match="1 deadlines for 3 texts"):
         detector.detect_many(SENTENCES[:3], deadline_ms=[5])

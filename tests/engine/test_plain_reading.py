@@ -144,7 +144,7 @@ def test_past_the_budget_a_text_is_unchecked_at_the_cost_of_one_pass(detect):
     text = FILLER * (MOST_CHARACTERS // len(FILLER) + 1)
     found = detect(text)
     assert (found.verdict, found.reason, found.queries.victim) == ("unchecked", "over_budget", 1)
-    assert (found.label, detect(text, []).verdict) == ("no label", "clean")
+    assert (found.label, detect(text, []).reason) == ("no label", "over_budget")
 
 
 LOGITS = st.lists(st.floats(-9, 9, width=32), min_size=3, max_size=3).map(np.float32)

@@ -6,6 +6,7 @@ import sys
 import time
 from contextlib import contextmanager, nullcontext
 from itertools import count
+from unittest.mock import patch
 
 import psutil
 import pytest
@@ -21,6 +22,7 @@ from clozeguard.scan.examining import examine_records
 from clozeguard.scan.job import Scan, Source
 from clozeguard.scan.rows import TableRows
 from helpers import ORDINARY, SENTENCES, as_json, clozeguard, clozeguard_process, write_jsonl
+from toy_filter import PLAIN
 
 MANY = [{"id": number, "text": text} for number, text in enumerate(ORDINARY * 4)]
 
@@ -177,3 +179,26 @@ def test_an_error_on_a_ray_worker_is_one_line(scan, tmp_path):
     done = scan(source, tmp_path / "out.jsonl", *flags, start=clozeguard_process)
     assert (done.code, "Traceback" in done.err) == (1, False)
     assert "On a Ray worker: The labels to watch" in done.err.splitlines()[-1]
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.jsonl", "out.parquet"])
+def test_a_resumed_scan_remembers_every_sender_however_long_ago(function_bundle, tmp_path, name):
+    texts = [PLAIN, *[""] * 1100, PLAIN.replace("prize", "pze")]
+    source = write_jsonl(tmp_path / "in.jsonl", [{"text": text, "user": 7} for text in texts])
+    given = ("--bundle", function_bundle, "--function=toy_filter:predict", "--sender-column=user")
+    command, add = (
+        ("detect", *given, "-i", source, "-o", tmp_path / name),
+        checkpoint.Checkpoint.add,
+    )
+
+    def add_until_the_last(self, *row):
+        if self.progress.rows == len(texts) - 1:
+            self.save()
+            raise KeyboardInterrupt
+        add(self, *row)
+
+    with patch.object(checkpoint.Checkpoint, "add", add_until_the_last):
+        clozeguard(*command)
+    done = clozeguard(*command)
+    assert "Resuming after 1,101" in done.err
+    assert "0 allow, 1,101 review, 1 block" in done.err

@@ -1,11 +1,13 @@
 """Where text-embeddings-inference's ways are not those that were released here."""
 
 import os
+from pathlib import Path
 from unittest.mock import patch
 
 import pytest
 from huggingface_hub import InferenceClient
 
+from clozeguard import InputError
 from clozeguard.server import lifecycle
 from helpers import ORDINARY, SENTENCES, clozeguard
 from serving import ready, serving
@@ -95,3 +97,30 @@ def test_browsers_are_let_in_only_when_asked(tei, guarded):
     assert allowed["access-control-allow-origin"] == "*"
     with ready(guarded) as client:
         assert client.options("/predict", headers=preflight).status_code == 405
+
+
+@pytest.mark.parametrize("flags", [["--host=0.0.0.0"], ["--host=::"], ["--host="], ["--tei"]])
+def test_other_machines_are_served_only_with_a_key_or_a_flag(guarded, monkeypatch, flags):
+    for name in ("API_KEY", "CLOZEGUARD_API_KEY", "HOSTNAME"):
+        monkeypatch.delenv(name, raising=False)
+    serve = ("serve", "--bundle", guarded, *flags)
+    with patch.object(lifecycle, "listen", side_effect=InputError("It would listen.")):
+        assert "needs a key" in clozeguard(*serve).err
+        for more in ("--api-key=sesame", "--no-api-key"):
+            assert "It would listen" in clozeguard(*serve, more).err
+
+
+def test_a_guard_that_blocks_nothing_is_no_moderation_service(guarded):
+    with ready(guarded) as client:
+        reply = client.post("/v1/moderations", json={"input": "hello"})
+    assert (reply.status_code, "--block" in reply.json()["error"]["message"]) == (424, True)
+
+
+def test_no_reply_names_a_path_and_metrics_come_as_they_are_asked_for():
+    bundle = Path(__file__).parents[1] / "released/v3/model"
+    with ready(bundle) as client:
+        info = client.get("/info")
+        assert (info.json()["model_id"], "/srv" in info.text) == ("bert", False)
+        for kind in ("text/plain; version=0.0.4", "application/openmetrics-text; version=1.0.0"):
+            reply = client.get("/metrics", headers={"Accept": kind})
+            assert reply.headers["content-type"].startswith(kind)

@@ -41,13 +41,15 @@ def test_a_full_queue_refuses_while_the_detector_is_still_busy(guarded, guard):
         assert client.post("/predict", json=BODY).is_success
 
 
-def test_a_deadline_runs_out_in_the_queue(guarded):
+def test_a_deadline_runs_out_in_the_queue_and_the_label_still_comes(guarded):
     with ready(guarded) as client, ThreadPoolExecutor() as pool:
         with held_up():
-            pool.submit(client.post, "/detect", json=BODY)
+            first = pool.submit(client.post, "/detect", json=BODY)
             wait_until(lambda: has_depth(client, 1))
-            late = client.post("/detect", json={**BODY, "deadline_ms": 20}).json()
-            assert (late["verdict"], late["reason"]) == ("unchecked", "deadline")
+            late = pool.submit(client.post, "/detect", json={**BODY, "deadline_ms": 0})
+            wait_until(lambda: has_depth(client, 2))
+        found = late.result().json()
+        assert (found["reason"], found["label"]) == ("deadline", first.result().json()["label"])
         wait_until(lambda: has_depth(client, 0))
 
 

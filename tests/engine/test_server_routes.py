@@ -81,7 +81,8 @@ def test_a_long_text_is_cut_at_the_end_that_was_asked_for(post, original, side):
     reply = post("/predict", LONG, raw_scores=True, truncate=True, truncation_direction=side)
     assert by_label(reply) == original(LONG, side=side.lower())
     assert reply.headers["x-clozeguard-truncated"] == "true"
-    assert reply.headers["x-clozeguard-verdict"] != "unchecked"
+    assert reply.headers["x-clozeguard-reason"] in ("-", "truncated")
+    assert 0 <= float(reply.headers["x-clozeguard-score"]) <= 1
 
 
 def test_a_model_that_needs_segment_ids_reads_pairs(tmp_path, mlm_folder):

@@ -24,7 +24,7 @@ from clozeguard.bundle import (
 from clozeguard.bundle.guard_parts import LogisticHead
 from clozeguard.bundle.swap_search import SwapSearch
 from clozeguard.bundle.thesaurus import read_thesaurus
-from clozeguard.calibrate import digest
+from clozeguard.fingerprints import digest
 from clozeguard.method import PROFILES
 from clozeguard.method.guard.early_exit import exit_thresholds_for, replay
 from clozeguard.models.masked_model import Choice, MaskedModel
@@ -144,7 +144,7 @@ def test_the_exits_leave_room_for_the_alarms_that_are_allowed(scores, rate, head
     steps, search = [(0.0, *own[:heads]) for own in scores], SwapSearch([], 0, [EVEN] * heads)
     exits = exit_thresholds_for(search, rate, steps)
     parameters = Parameters(swap_search=search, exit_thresholds=exits, words=OwnWords())
-    examined = sum(replay(own, parameters) > 0 for own in steps)
+    examined = sum(replay(own, 10, parameters) > 0 for own in steps)
     assert rate * len(steps) <= examined <= rate**0.8 * len(steps) + 2
 
 

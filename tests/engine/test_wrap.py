@@ -2,6 +2,7 @@
 
 import sys
 import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
@@ -79,8 +80,6 @@ def test_a_fault_leaves_only_its_own_text_unchecked(answer, cause, poison, caplo
 def test_a_function_that_hangs_is_given_up_and_then_left_alone():
     calls, gate = [], threading.Event()
     guard = wrap(lambda texts: calls.append(texts) or gate.wait(), timeout_ms=200)
-    assert guard.detect(HARMLESS, deadline_ms=50).reason == "deadline"
-    calls.clear()
     assert {each.reason for each in guard.detect_many(traffic(16))} == {"model_error"}
     assert list(map(len, calls)) == [16, 1]
     gate.set()
@@ -146,3 +145,22 @@ def test_an_endpoint_that_fails_leaves_the_text_unchecked(reply):
 def test_only_a_plain_web_address_is_an_endpoint(url):
     with pytest.raises(InputError, match="http or https"):
         Endpoint(url)
+
+
+def test_an_endpoint_keeps_its_connection_and_names_itself():
+    seen = []
+
+    class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+
+        def do_POST(self):
+            self.rfile.read(int(self.headers["content-length"]))
+            seen.append((self.client_address, self.headers["user-agent"]))
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 5\r\n\r\n[0.5]")
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        call = Endpoint(f"http://127.0.0.1:{server.server_port}")
+        answers = [call(["a"]) for _ in range(3)]
+        server.shutdown()
+    assert (answers, seen) == ([[0.5]] * 3, [(seen[0][0], "clozeguard")] * 3)

@@ -53,7 +53,7 @@ def traffic(blocking):
 def test_traffic_alone_gives_a_guard_and_its_figures(own_bundle, traffic, evasions):
     done = succeed("calibrate", "--bundle", own_bundle, "--clean", traffic, "--block", "spam")
     fit = stored(own_bundle)
-    assert (fit.format_version, fit.block, fit.false_alarm_rate) == (3, ["spam"], 0.01)
+    assert (fit.format_version, fit.block, fit.false_alarm_rate) == (4, ["spam"], 0.01)
     assert fit.figures["clean_flagged"] <= 0.01
     assert f"{fit.figures['attacks_caught']:.1%} of {len(fit.evidence.attacks)}" in done.out
     assert f"would catch {fit.figures['caught_by_lower_threshold']:.1%}" in done.out

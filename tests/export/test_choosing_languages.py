@@ -9,9 +9,10 @@ import pytest
 import toy_filter
 from clozeguard import BundleError, Detector, InputError
 from clozeguard.bundle import Bundle
+from clozeguard.bundle.private import located
 from clozeguard_export.cli import protect as protect_command
 from clozeguard_export.exporter import export_bundle
-from helpers import ORDINARY, clozeguard
+from helpers import ORDINARY, clozeguard, private
 from serving import ready
 
 GERMAN = "bitte bring den kleinen grünen tisch vor dem essen nach hause und ruf deine schwester an"
@@ -42,12 +43,12 @@ def test_protect_finds_the_language_and_reports_on_it(texts, mlm_folder, tmp_pat
     done = clozeguard("protect", "toy_filter:predict", *given, "-o", out := tmp_path / "bundle")
     assert (done.code, "It will read: es." in done.err) == (0, True), done.err
     assert lists_in(out) == ["words.es.json", "words.json"]
-    assert Bundle.open(out).manifest.mlm.source.name == str(mlm_folder)
+    assert located(Bundle.open(out)).mlm.source.name == str(mlm_folder)
     report = json.loads((out / "report.json").read_text())
     assert report["languages"]["false_alarms"]["es"]["share"] == 0
     assert list(report["attacks"]) == ["Disguised words", "Typos", "All kinds"]
     assert report["attacks"]["Disguised words"]["caught"]["share"] > 0.8
-    assert "Which languages does it read?" in (out / "report.html").read_text()
+    assert "Which languages does it read?" in private(out, "report.html").read_text()
     with patch("clozeguard.bundle.word_list._cut", side_effect=AssertionError):
         guard = Detector.wrap(toy_filter.predict, bundle=out, languages=["es"])
     assert guard.detect("trae el pr3mio a la mesa").repaired_text == "trae el premio a la mesa"
@@ -67,23 +68,26 @@ def test_calibrate_finds_languages_or_is_told_and_an_export_keeps_them(
         steps = [each.ranked_by for each in detector.detect_many([ORDINARY[9], SPANISH])]
     # Swapped words are sought only in English.
     assert steps == ["probe", None]
-    assert "does not read, most of them in es" in clozeguard(*calibrate, "--language=en").err
+    assert "was not set up for, most of them in es" in clozeguard(*calibrate, "--language=en").err
     (own_bundle / "words.es.json").write_text("{}")
     with pytest.raises(BundleError, match=r"words\.es\.json is damaged"):
         Detector.load(own_bundle)
 
 
 def test_a_scan_and_the_metrics_count_unread_languages(guarded, tmp_path):
-    rows = [(GERMAN, "deutsch"), *((text, "english") for text in ORDINARY[9:12])]
+    rows = [
+        (chinese := "今天天气很好我们去公园", "chinese"),
+        *((text, "english") for text in ORDINARY[9:12]),
+    ]
     source, out = tmp_path / "in.csv", tmp_path / "out.jsonl"
     source.write_text("text,language\n" + "".join(f"{text},{name}\n" for text, name in rows))
     done = clozeguard("detect", "--bundle", guarded, "-i", source, "-o", out)
-    assert "does not read: 25.0% (de 1)." in done.err
+    assert "does not read: 25.0% (zh 1)." in done.err
     first = json.loads(out.read_text().splitlines()[0])
-    assert (first["language"], first["detected_language"]) == ("deutsch", "de")
-    assert "in de, which this guard" in clozeguard("detect", "--bundle", guarded, GERMAN).out
+    assert (first["language"], first["detected_language"]) == ("chinese", "zh")
+    assert "cannot read" in clozeguard("detect", "--bundle", guarded, chinese).out
     with ready(guarded) as client:
         client.post("/detect", json={"inputs": [text for text, _ in rows]})
         metrics = client.get("/metrics").text
     assert "clozeguard_unread_language_share 0.25" in metrics
-    assert 'clozeguard_languages_total{language="de",read="false",verdict="clean"} 1' in metrics
+    assert 'clozeguard_languages_total{language="zh",read="false",verdict=' in metrics

@@ -230,7 +230,11 @@ def test_a_calibration_outlives_an_export_by_another_release(own_bundle, victim_
     earlier = Bundle.open(own_bundle).digest
     assert export_bundle(own_bundle, victim_folder, mlm_folder).digest != earlier
     assert Detector.load(own_bundle, "gradmlmd").threshold == 0.37
-    export_bundle(own_bundle, victim_folder, mlm_folder, "fp32")
+    before = snapshot(own_bundle)
+    with pytest.raises(BundleError, match="gives verdicts"):
+        export_bundle(own_bundle, victim_folder, mlm_folder, "fp32")
+    assert snapshot(own_bundle) == before
+    export_bundle(own_bundle, victim_folder, mlm_folder, "fp32", force=True)
     assert Detector.load(own_bundle, "gradmlmd").threshold is None
 
 

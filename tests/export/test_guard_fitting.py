@@ -11,8 +11,8 @@ from clozeguard.bundle import Bundle
 from clozeguard.bundle.calibration import calibration_path, load_calibration
 from clozeguard.bundle.manifest import LEXICON
 from clozeguard.bundle.swap_search import portable_search
-from clozeguard.calibrate.evidence import digest
 from clozeguard.calibrate.folds import FOLDS, ExampleKind, folds_of
+from clozeguard.fingerprints import digest
 from clozeguard.method.settings import PROFILES
 from clozeguard.readers.records import read_pairs, read_texts
 from clozeguard_export.attacks.edits import add_typos
@@ -132,9 +132,10 @@ def test_clean_text_alone_keeps_a_fitted_guard(own_guarded, guarded, guard_files
     assert exits >= set(map(digest, texts[-9:]))
 
 
-def test_a_threshold_on_fitted_texts_says_that_it_is_approximate(own_guarded, guard_files):
+def test_texts_that_were_fitted_on_set_no_threshold(own_guarded, guard_files):
     done = clozeguard("calibrate", "--bundle", own_guarded, "--clean", guard_files["--fit-clean"])
-    assert "were fitted on, so they have their cross-validated scores" in " ".join(done.err.split())
+    assert (done.code, "the guard was fitted on them" in done.err) == (1, True)
+    assert "which is 4 more" in done.err
 
 
 def test_pairs_made_from_the_texts_for_the_threshold_are_left_out(own_bundle, guard_files):

@@ -85,7 +85,7 @@ def test_a_calibration_is_not_applied_to_other_thresholds(tmp_path, victim_folde
     arguments = (tmp_path / "out", victim_folder, mlm_folder)
     export_bundle(*arguments, head="sigmoid")
     set_threshold(tmp_path / "out", "mlmd", 0.1)
-    export_bundle(*arguments, head="sigmoid", thresholds={"spam": 0.7})
+    export_bundle(*arguments, head="sigmoid", thresholds={"spam": 0.7}, force=True)
     assert Detector.load(tmp_path / "out", "mlmd").threshold is None
 
 

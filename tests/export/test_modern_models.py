@@ -94,7 +94,9 @@ def test_an_adapter_is_merged_into_its_base(tmp_path, mlm_folder):
         modules_to_save=["pre_classifier"],
     )
     adapted = save_adapter(tmp_path / "lora", base, lora)
-    bundle = export_bundle(tmp_path / "out", tmp_path / "lora", mlm_folder, "fp32", labels=LABELS)
+    bundle = export_bundle(
+        tmp_path / "out", tmp_path / "lora", mlm_folder, "fp32", labels=LABELS, head="softmax"
+    )
     assert (bundle.manifest.victim.route, bundle.manifest.victim.labels) == ("fused", LABELS)
     assert_parity(bundle, outputs_of(adapted, tokenizer_of("distilbert")))
     Path(base).rename(tmp_path / "moved")
@@ -267,7 +269,7 @@ def test_a_file_that_cannot_be_fetched_is_not_taken_as_absent():
         pretrained.json_of("some-org/some-model", "config_setfit.json")
 
 
-def test_an_adapter_keeps_its_revision_and_tokens_and_its_head_is_not_guessed(tmp_path, caplog):
+def test_an_adapter_keeps_its_revision_and_tokens_and_its_head_is_not_guessed(tmp_path):
     base, tokenizer = save_masked_model(tmp_path / "base", "bert"), tokenizer_of("bert")
     tokenizer = deepcopy(tokenizer)
     tokenizer.add_tokens([f"<new{number}>" for number in range(3)])
@@ -280,15 +282,10 @@ def test_an_adapter_keeps_its_revision_and_tokens_and_its_head_is_not_guessed(tm
     tokenizer.save_pretrained(folder := tmp_path / "lora")
     adapted.save_pretrained(folder, save_embedding_layers=True)
     with patch.object(pretrained, "load_weights", wraps=pretrained.load_weights) as loaded:
-        route = route_for_name(str(folder), Choices())
-    assert (loaded.call_args.kwargs["revision"], "--head sigmoid" in caplog.text) == (
-        "pinned",
-        True,
-    )
+        route = route_for_name(str(folder), Choices("softmax"))
+    assert loaded.call_args.kwargs["revision"] == "pinned"
     [expected] = outputs_of(adapted, tokenizer, ["a <new1> film"])
     np.testing.assert_allclose(route.expect("a <new1> film").logits, expected, atol=1e-4)
-    adapted.classifier.bias.data -= 6
-    adapted.save_pretrained(folder, save_embedding_layers=True)
-    with pytest.raises(ExportError, match="seems to decide each alone"):
+    with pytest.raises(ExportError, match="--head sigmoid"):
         route_for_name(str(folder), Choices())
     assert route_for_name(str(folder), Choices("sigmoid")).spec.head == "sigmoid"

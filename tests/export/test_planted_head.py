@@ -112,7 +112,9 @@ def test_a_fit_is_not_carried_over_to_a_masked_model_without_its_head(
     folder = shutil.copytree(taught["int8"].folder, tmp_path / "bundle")
     assert clozeguard("calibrate", "--bundle", folder, "--clean", guard_files["--clean"]).code == 0
     assert load_calibration(Bundle.open(folder), PROFILES["guard"])
-    assert not load_calibration(export_bundle(folder, victim_folder, mlm_folder), PROFILES["guard"])
+    assert not load_calibration(
+        export_bundle(folder, victim_folder, mlm_folder, force=True), PROFILES["guard"]
+    )
 
 
 def test_the_shipped_head_is_for_one_masked_model_only(bundles):

@@ -13,17 +13,18 @@ from clozeguard import Detector, InputError
 from clozeguard.bundle import Bundle
 from clozeguard.bundle.calibration import load_calibration
 from clozeguard.calibrate import rate
-from clozeguard.calibrate.evidence import digest
 from clozeguard.calibrate.measures import paired_gain
 from clozeguard.deadline import Deadline
+from clozeguard.fingerprints import digest
 from clozeguard.method import PROFILES
+from clozeguard_export import staging
 from clozeguard_export.attacks import kinds
 from clozeguard_export.protect import bundling, checking, pacing, run
 from clozeguard_export.protect.advice import advice
 from clozeguard_export.protect.clock import Clock
 from clozeguard_export.protect.findings import ALL_KINDS
 from clozeguard_export.protect.task import hold_out
-from helpers import ORDINARY, clozeguard, write_jsonl
+from helpers import ORDINARY, clozeguard, private, shipped, snapshot, write_jsonl
 from helpers import run as run_process
 from toy_filter import DISGUISED, LABELS, PLAIN, endpoint, predict, traffic
 
@@ -160,7 +161,7 @@ def test_plain_attacks_overrun_their_share_until_there_are_enough_for_advice(tmp
 
 
 def test_the_page_stands_alone_and_keeps_markup_as_text(protected):
-    page = (protected / "report.html").read_text()
+    page = private(protected, "report.html").read_text()
     assert figures(protected)["advice"] in page
     assert "4,321 (yours)" in page
     assert "&lt;script&gt;" in page
@@ -173,7 +174,7 @@ def test_a_killed_run_goes_on_without_repeating_its_work(tmp_path, protect, prot
     given = ("toy_filter:predict", tmp_path, "--labels=ham,spam", "--block=spam")
     with patch.object(pacing, "fit_guard", side_effect=KeyboardInterrupt):
         assert protect(*given).code != 0
-    with (tmp_path / "protect.journal").open("ab") as journal:
+    with private(tmp_path, "protect.journal").open("ab") as journal:
         journal.write(b'\n{"kind": "Syn')
     fit_texts, quick = set(hold_out(TEXTS, [], 0.1).calibrating), kinds.quick
 
@@ -199,10 +200,8 @@ def test_with_no_time_it_still_leaves_a_guard_and_says_what_is_unknown(
     assert done.out.startswith("Not known to be worth deploying"), done.err
     assert "cannot be hurried" in done.err
     assert {key for _, key, _ in requests} == {"Bearer sesame"}
-    assert (
-        "secret"
-        not in (tmp_path / "manifest.json").read_text() + (tmp_path / "report.html").read_text()
-    )
+    assert b"127.0.0.1" not in shipped(tmp_path)
+    assert b"token=secret" not in shipped(tmp_path) + shipped(private(tmp_path, ""))
     assert Detector.load(tmp_path, function=predict).detect(DISGUISED).verdict == "adversarial"
 
 
@@ -328,11 +327,11 @@ def test_another_rate_gives_the_scores_that_the_guard_then_gives(protected, tmp_
 
 
 def test_the_report_can_be_forwarded_and_leaves_rows_to_train_on(protected):
-    page = (protected / "report.html").read_text()
+    page = private(protected, "report.html").read_text()
     assert all(part in page for part in (figures(protected)["date"], "toy_filter:predict", "<svg"))
     visible = re.sub(r"</summary>.*?</details>", "", page, flags=re.DOTALL)
     assert ("prize" in page, "prize" in visible) == (True, False)
-    rows = list(map(json.loads, (protected / "training-rows.jsonl").read_text().splitlines()))
+    rows = list(map(json.loads, private(protected, "training-rows.jsonl").read_text().splitlines()))
     assert len(rows) == figures(protected)["training_rows"] > 0
     assert all(row["label"] == "spam" and predict([row["text"]])[0][1] < 0.5 for row in rows)
 
@@ -353,3 +352,28 @@ def test_protect_outlasts_a_failure_uses_labels_and_keeps_feedback(
     first = figures(bundle)["labelled_abuse"]["rows"][0]
     assert first["guard"] > first["stricter"]
     assert Detector.load(bundle, function=predict).detect("a zorp for you").action == "review"
+
+
+def test_the_bundle_holds_no_post_and_no_path(protected, mlm_folder):
+    content = shipped(protected)
+    assert [text for text in (*traffic(200), mlm_folder) if text.encode() in content] == []
+    assert not private(protected, "draft").exists()
+
+
+def test_a_rerun_keeps_the_block_and_the_rate_and_no_kill_leaves_less(
+    protected, mlm_folder, tmp_path
+):
+    bundle = shutil.copytree(protected, tmp_path / "bundle")
+    (tmp_path / "texts.txt").write_text("\n".join(TEXTS[:150]))
+    rerun = ("protect", "toy_filter:predict", "--texts", tmp_path / "texts.txt", "-o", bundle)
+    rerun += ("--mlm", mlm_folder, "--minutes=0.01")
+    before = snapshot(bundle)
+    for owner, step in [(pacing.Pacer, "calibrate"), (run, "check"), (staging, "_exchange")]:
+        with patch.object(owner, step, side_effect=KeyboardInterrupt):
+            assert clozeguard(*rerun).code
+        assert snapshot(bundle) == before
+    with patch.object(Path, "rename", side_effect=AssertionError("It took two steps.")):
+        done = clozeguard(*rerun)
+    assert (done.code, "Resuming" in done.err, snapshot(bundle) != before) == (0, True, True)
+    guard = Detector.load(bundle, function=predict)
+    assert (guard.detect(PLAIN).action, guard.false_alarm_rate) == ("block", 0.1)

@@ -24,11 +24,18 @@ from clozeguard.bundle import (
 )
 from clozeguard.bundle.repair_score import installed_repair_score
 from clozeguard.bundle.swap_search import SwapSearch
-from clozeguard.calibrate import Calibrator, digest, folds_of, measures
+from clozeguard.calibrate import Calibrator, folds_of, measures
 from clozeguard.calibrate.families import families_of
 from clozeguard.calibrate.measures import is_beyond_doubt
-from clozeguard.calibrate.thresholds import catch_when_fitted, for_rate, threshold_for
+from clozeguard.calibrate.thresholds import (
+    catch_when_fitted,
+    choose_threshold,
+    for_rate,
+    threshold_for,
+)
+from clozeguard.fingerprints import digest
 from clozeguard.method import PROFILES
+from clozeguard.method.guard.early_exit import replay
 from clozeguard.runtime import Function, Hardware
 from clozeguard_export.attacks.edits import TRICKS, glued
 from clozeguard_export.calibrating import Choices, Texts, fit_calibration
@@ -261,3 +268,27 @@ def test_the_rate_goes_to_disguises_or_to_swaps_by_what_each_catches():
     assert search_on(ordinary[::2], swaps)[0].swap_weight == 0.25
     noisy = [(0, 0.97 + at / 20_000) for at in range(100)]
     assert search_on(noisy, disguises)[0].swap_weight < 0.25
+
+
+def test_the_search_asks_more_of_a_text_the_longer_it_is_than_usual():
+    search = SwapSearch([0.0] * 6, 0.0, [LogisticHead({}, 0.0)] * 5)
+    parameters = Parameters(swap_search=search, words=OwnWords(), usual_words=50)
+    scores = [replay((0.0, *[0.9] * 5), words, parameters) for words in (5, 50, 150, 400, 10**6)]
+    assert scores[0] == scores[1] == 0.9 > scores[2] > 0.1 > scores[3] > scores[4]
+    # A disguise counts the same, however much padding it has.
+    assert replay((0.8, *[0.9] * 5), 400, parameters) == 0.8
+
+
+@pytest.mark.parametrize("rise", [0.0, 0.3])
+def test_long_texts_get_a_threshold_of_their_own_only_if_they_need_it(rise):
+    chance = random.Random(0)
+
+    def rows(words, count):
+        scores = (0.6 * chance.random() + rise * (words > 32) for _ in range(count))
+        return [Scored(str(chance.random()), score, "ham", words) for score in scores]
+
+    evidence = Evidence(clean=rows(10, 3000) + rows(200, 300))
+    fit = choose_threshold(PROFILES["guard"], Parameters(), evidence, 0.05)
+    assert bool(fit.long_thresholds) == bool(rise)
+    for words in (10, 200):
+        assert np.mean(list(map(fit.flags, rows(words, 4000)))) < 0.07

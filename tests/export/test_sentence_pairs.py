@@ -5,7 +5,7 @@ import transformers
 
 from clozeguard import Detector, ExportError
 from clozeguard_export.exporter import export_bundle
-from helpers import ORDINARY, SENTENCES, clozeguard, detect_in_every_profile, write_jsonl
+from helpers import ORDINARY, SENTENCES, clozeguard, detect_in_every_profile, private, write_jsonl
 from tiny_models import WINDOW, save_balanced_victim
 
 LONG = " ".join(ORDINARY[:20])
@@ -63,7 +63,7 @@ def test_pairs_are_protected_and_scanned_from_two_columns(tmp_path, model, mlm_f
     given = (model, "--mlm", mlm_folder, "--texts", rows, "--fpr", 0.1, "--side", "second")
     done = clozeguard("protect", *given, *columns, "-o", out)
     assert (done.code, "does not look for swapped" in done.out) == (0, False), done.err
-    assert "\ufdd1" not in (page := (out / "report.html").read_text())
+    assert "\ufdd1" not in (page := private(out, "report.html").read_text())
     assert "The label then differed on 0.0% of these texts" in page
     cost = json.loads((out / "report.json").read_text())["cost"]
     assert cost["no_exact"]["label_differs"]["count"] == cost["texts"]

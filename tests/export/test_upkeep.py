@@ -1,4 +1,4 @@
-"""Teaching a guard, calibrating it again, and checking it for change."""
+"""Calibrating a guard again, and checking it for change."""
 
 import json
 
@@ -6,16 +6,17 @@ import pytest
 
 import toy_filter
 from clozeguard import Detection, Detector, Verdict
+from clozeguard.bundle import Bundle, load_calibration
+from clozeguard.bundle.private import private_folder
 from clozeguard.calibrate.measures import evasions_among
 from clozeguard.detection import Step
+from clozeguard.method import PROFILES
 from helpers import clozeguard, snapshot
-from serving import ready_for
 from tiny_models import save_victim
-from toy_filter import DISGUISED, predict, traffic
+from toy_filter import HARMLESS, predict, traffic
 
-SLANG, MISSED = "the table at work is so fre3", "bring your zorp home"
-ROWS = f"text,should,meant\n{SLANG},allow,\n{MISSED},Block,bring your voucher home\n"
-NEW = ["your sister is fre3", "a small zorp before dinner", DISGUISED]
+# None is a text that the sample's guard was fitted on.
+FEW = traffic(470)[400:]
 
 
 @pytest.fixture
@@ -31,37 +32,6 @@ def run(function_bundle, tmp_path):
     return run
 
 
-def actions(bundle):
-    with Detector.load(bundle, function=predict) as guard:
-        return [each.action for each in guard.detect_many(NEW)]
-
-
-def test_feedback_carries_over_survives_calibrating_and_can_be_undone(run, function_bundle):
-    assert actions(function_bundle) == (before := ["review", "allow", "review"])
-    done = run("feedback", "rows", "--format=csv", rows=[ROWS, "a text,maybe,"])
-    assert (done.code, "line 5: `should` must be" in done.err) == (0, True)
-    assert '"zorp" reads as "voucher"' in done.out
-    assert done.out.count("0 of 1") == done.out.count("1 of 1") == 2
-    assert run("calibrate", "--clean=clean", "--fpr=0.05").code == 0
-    assert actions(function_bundle) == ["allow", "review", "review"]
-    assert run("feedback", "--undo").code == 0
-    assert actions(function_bundle) == before
-    assert "no feedback to undo" in run("feedback", "--undo").err
-
-
-def test_a_running_server_takes_feedback_in(run, function_bundle):
-    with ready_for(predict, function_bundle) as client:
-
-        def served():
-            return [each["action"] for each in client.post("/detect", json={"inputs": NEW}).json()]
-
-        assert served() == ["review", "allow", "review"]
-        run("feedback", "rows", "--format=csv", rows=[ROWS])
-        assert served() == ["allow", "review", "review"]
-        (function_bundle / "feedback.json").write_text("{")
-        assert served() == ["allow", "review", "review"]
-
-
 def evasions(count):
     return [f"{text} pr1ze" for text in traffic(2 * count)[1::2]]
 
@@ -71,7 +41,9 @@ def test_evasions_in_the_traffic_are_set_aside_and_raise_no_threshold(run, funct
     done = run("calibrate", "--clean=mixed", "--fpr=0.05", mixed=[*traffic(400), *evasions(60)])
     assert (done.code, "set-aside.jsonl" in done.out + done.err) == (0, True)
     assert Detector.load(function_bundle, function=predict).threshold == before
-    listed = map(json.loads, (function_bundle / "set-aside.jsonl").read_text().splitlines())
+    listed = map(
+        json.loads, (private_folder(function_bundle) / "set-aside.jsonl").read_text().splitlines()
+    )
     assert set() < {row["text"] for row in listed} <= set(evasions(60))
 
 
@@ -97,7 +69,7 @@ def test_too_few_texts_are_refused_unless_forced_and_the_earlier_one_comes_back(
         return {name: own for name, own in files.items() if "earlier" not in name}
 
     before, given = in_force(), ("calibrate", "--clean=few", "--fpr=0.05")
-    assert "Pass --force" in run(*given, few=traffic(50)).err
+    assert "Pass --force" in run(*given, few=FEW).err
     assert in_force() == before
     assert (run(*given, "--force").code, in_force() == before) == (0, False)
     assert (run("calibrate", "--undo").code, in_force()) == (0, before)
@@ -122,11 +94,62 @@ def test_a_changed_function_is_noticed_by_check_and_at_load(
     monkeypatch.setattr(toy_filter, "TRIGGERS", [])
     done = run("check")
     assert (done.code, "The model has changed" in done.out) == (3, True)
-    Detector.load(function_bundle, function=predict)
+    found = Detector.load(function_bundle, function=predict).detect(HARMLESS)
+    assert (found.reason, found.label, found.action) == ("uncalibrated", "ham", "review")
     assert "The function has changed" in caplog.text
 
 
-def test_check_compares_a_bundle_with_its_source(guarded, tmp_path):
-    assert clozeguard("check", "--bundle", guarded).code == 0
+def test_a_function_that_was_down_at_load_is_compared_when_it_is_back(
+    run, function_bundle, monkeypatch
+):
+    is_up = []
+    guard = Detector.load(function_bundle, function=lambda texts: is_up[0] and predict(texts))
+    is_up.append(True)
+    monkeypatch.setattr(toy_filter, "TRIGGERS", ["desk"])
+    assert [each.action for each in guard.detect_many([HARMLESS, "hello"])] == ["block", "review"]
+
+
+def test_nothing_of_a_changed_function_is_reused(run, function_bundle, monkeypatch):
+    scan = ("detect", "-i", "clean", "-o", "out.csv")
+    assert run(*scan).code == 0
+    monkeypatch.setattr(toy_filter, "TRIGGERS", ["table"])
+    assert "another function" in run(*scan).err
+    assert "Give --clean" in run("calibrate", "--fpr=0.1").err
+    assert run("calibrate", "--clean=clean").code == 0
+    words = load_calibration(Bundle.open(function_bundle), PROFILES["guard"]).words
+    assert (words.triggers, run("check").code) == (["table"], 0)
+    run("calibrate", "--undo")
+    assert run("check").code == 3
+
+
+def test_calibrating_again_keeps_the_rate_and_the_block(run, function_bundle):
+    for rate in (["--fpr=0.02"], []):
+        assert run("calibrate", "--clean=more", *rate, more=traffic(500 + len(rate))).code == 0
+        guard = Detector.load(function_bundle, function=predict)
+        assert (guard.false_alarm_rate, guard.block) == (0.02, ("spam",))
+
+
+def test_a_refused_calibration_changes_nothing(run, tmp_path):
+    (tmp_path / "few").write_text("\n".join([*FEW, *evasions(3)]))
+    before = snapshot(tmp_path)
+    assert "Nothing was changed" in run("calibrate", "--clean=few").err
+    assert snapshot(tmp_path) == before
+
+
+def test_check_fails_where_the_function_does_and_counts_no_alarm_for_it(run, monkeypatch):
+    monkeypatch.setattr(toy_filter, "predict", lambda own: "boom" not in str(own) and predict(own))
+    done = run("check", "--texts=new", new=[*traffic(20), *(f"boom {n}" for n in range(9))])
+    assert (done.code, "FAILED  The classifier failed on 9 of 29" in done.out) == (1, True)
+
+
+def test_a_few_uses_of_a_new_word_in_much_traffic_are_no_drift(run):
+    done = run("check", "--texts=new", new=[*traffic(1500), *evasions(4)])
+    assert (done.code, '"pr1ze" 4' in done.out) == (0, True)
+
+
+def test_check_compares_a_bundle_with_its_source(bundles, guarded, tmp_path):
+    assert clozeguard("check", "--bundle", bundles["int8"]).code == 0
+    # This copy has no private folder to say where its model is.
+    assert clozeguard("check", "--bundle", guarded).code == 1
     other = save_victim(tmp_path / "other", "bert")
     assert clozeguard("check", "--bundle", guarded, "--model", other).code == 3

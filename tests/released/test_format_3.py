@@ -11,10 +11,12 @@ import pytest
 
 import toy_filter
 from clozeguard import Detector
-from helpers import as_json
+from helpers import as_json, shipped, snapshot
 from released.test_stored_formats import SAMPLES, assert_holds, read_jsonl, succeed
 
 FUNCTION = "--function=toy_filter:predict"
+# That release banned or guessed at their words. Now the posts themselves are held.
+BLOCKED_WITH_NO_MEANING = ("please call blargh", "call home", "bring the w1nner home")
 
 
 @pytest.fixture(autouse=True)
@@ -36,10 +38,43 @@ def test_a_fitted_guard_gives_the_stored_detections():
 
 
 def test_a_taught_function_in_two_languages_gives_the_stored_detections():
-    for found, row in answers("function", function=toy_filter.predict).values():
+    for text, (found, row) in answers("function", function=toy_filter.predict).items():
+        if text in BLOCKED_WITH_NO_MEANING:
+            assert (found["action"], found["decided_by"]) == (row["action"], "feedback")
+            continue
         # Its masked model is in int8, which each kind of CPU rounds in its own way.
         assert found["score"] == pytest.approx(row.pop("score"), abs=0.02)
         assert_holds(found, row)
+
+
+def actions(*texts):
+    with Detector.load("function", function=toy_filter.predict) as detector:
+        return [each.action for each in detector.detect_many(texts)]
+
+
+def test_a_lesson_that_no_moderator_named_waits_until_it_is_confirmed():
+    listed = succeed("feedback", "--bundle=function", "--list").out.splitlines()
+    waiting = [line for line in listed if "It waits" in line]
+    assert [line.split('"')[1] for line in waiting] == ["w1nner", "blargh", "call home"]
+    assert actions("a small blargh", "please call home today") == ["allow", "allow"]
+    succeed("feedback", "--bundle=function", "--confirm", waiting[1].split()[0])
+    assert actions("a small blargh", "please call home today") == ["review", "allow"]
+
+
+def test_the_first_change_moves_every_post_and_path_out_and_loses_nothing():
+    before, listed = snapshot(Path("function")), succeed("feedback", "--bundle=function", "--list")
+    succeed("calibrate", "--bundle=function", FUNCTION, "--fpr=0.1")
+    after = snapshot(Path("function.private"))
+    for name in ("checks.jsonl", "set-aside.jsonl", "training-rows.jsonl"):
+        assert after[name] == before[name]
+    assert "report.html" in after
+    content = shipped(Path("function"))
+    posts = [*Path("traffic.txt").read_text().splitlines(), *BLOCKED_WITH_NO_MEANING, "/srv/"]
+    assert [text for text in posts if text.encode() in content] == []
+    assert succeed("feedback", "--bundle=function", "--list").out == listed.out
+    test_a_taught_function_in_two_languages_gives_the_stored_detections()
+    succeed("feedback", "--bundle=function", "--undo")
+    assert actions("call home", "a small zorp") == ["allow", "review"]
 
 
 def test_the_earlier_calibration_comes_back():

@@ -40,9 +40,19 @@ def succeed(*arguments):
     return done
 
 
+def with_its_rest_examined(found, stored):
+    """Up to eabd332, what lay past the window was called clean unseen."""
+    changed = ["queries"]
+    if (stored["verdict"], found["reason"]) == ("clean", "truncated"):
+        changed += ["verdict", "reason", "action", "explanation", "repaired_text", "original_label"]
+    return {name: value for name, value in stored.items() if name not in changed}
+
+
 def assert_holds(found, expected):
     """Every stored field, up to rounding. Further fields are allowed."""
     if isinstance(expected, dict):
+        if expected.get("truncated") is True:
+            expected = with_its_rest_examined(found, expected)
         for name, value in expected.items():
             assert_holds(found[name], value)
     elif isinstance(expected, list):
@@ -72,8 +82,8 @@ def test_an_int8_bundle_gives_the_stored_labels_and_verdicts(profile):
     differing = [
         row["text"]
         for found, row in rows
-        if (found["verdict"], found["score"])
-        != pytest.approx((row["verdict"], row["score"]), abs=0.02)
+        if found["score"] != pytest.approx(row["score"], abs=0.02)
+        or (found["verdict"] != row["verdict"] and found["reason"] != "truncated")
     ]
     assert len(differing) <= 1
 
@@ -117,6 +127,8 @@ def test_an_evaluation_comes_again_from_its_evidence(batches):
     succeed("evaluate", "--bundle=fp32", *files, "--limit=20", "--max-k=3", "--timed=0")
     assert not batches
     del expected["machine"], expected["versions"]
+    for model in expected["models"].values():
+        model["name"] = Path(model["name"]).name
     # Fitted afresh, so these move with the learners' libraries and the CPU.
     for name in list(expected["detectors"]):
         if name == "wdr" or "mlp" in name or "xgboost" in name:

@@ -14,6 +14,7 @@ from typer import Option
 
 from clozeguard import CudaOptions, InputError, MissingExtraError
 from clozeguard.bundle import Bundle, export_in_subprocess, open_bundle, write_record
+from clozeguard.bundle.private import located
 from clozeguard.cli import options
 from clozeguard.cli.terminal import console, table, warn
 from clozeguard.models import reason_to_refuse
@@ -24,7 +25,7 @@ from clozeguard.runtime.choice import check_runtime, require_cuda_precision
 from clozeguard.runtime.cuda.requirements import require_cuda
 from clozeguard_bench.speed.arms import PIPELINE, Arm, cpu_arms, cuda_arms, optimum_arm, rival_arm
 from clozeguard_bench.speed.latency import time_arms
-from clozeguard_export.results import result_header
+from clozeguard_export.results import check_result_file, result_header
 
 _LATENCY_COLUMNS = {
     "p50\nms": "{p50_ms:,.0f}",
@@ -67,6 +68,7 @@ def bench(
     check_runtime(Hardware(device, threads))
     if output:
         options.check_output_file(output)
+        check_result_file(output, "arms")
     texts = _sample(read_texts(input_file, column, file_format), limit, seed)
     opened = open_bundle(bundle)
     precision = opened.manifest.precision
@@ -75,7 +77,7 @@ def bench(
     offered = cuda_arms(precision, cuda_memory_mb) if device == "cuda" else cpu_arms(precision)
     victim = opened.manifest.victim
     if victim.head != "softmax" or not (
-        victim.source.revision or Path(victim.source.name).is_dir()
+        victim.source.revision or Path(located(opened).victim.source.name).is_dir()
     ):
         warn("PyTorch's MLMD is not timed: it takes a softmax model from transformers.")
         named = [arm for arm in offered if arm.method == PIPELINE and arm.name in (arm_names or ())]
@@ -139,7 +141,7 @@ def _bundle_for(arm: Arm, bundle: Bundle, fp32_folder: Path) -> Path:
         return arm.bundle or bundle.folder
     if not fp32_folder.exists():
         warn("Exporting the same models in fp32")
-        victim, mlm = bundle.manifest.victim.source.name, bundle.manifest.mlm.source.name
+        victim, mlm = located(bundle).victim.source.name, located(bundle).mlm.source.name
         export_in_subprocess([victim, "--mlm", mlm, "--precision", "fp32", "-o", str(fp32_folder)])
     return fp32_folder
 

@@ -20,6 +20,7 @@ from clozeguard_bench.attacks.resources import Resources
 from clozeguard_bench.cli.attack import SynonymsOption, WordNetOption
 from clozeguard_bench.evaluation import tables
 from clozeguard_bench.evaluation.texts import POOLED
+from clozeguard_export.results import check_result_file
 from clozeguard_export.sources.wordnet import SYSTEM_FOLDER
 
 Item = TypeVar("Item")
@@ -79,6 +80,9 @@ def evaluate(
     opened = open_bundle(bundle)
     lineup.chosen(opened)
     rule_for(opened.manifest.victim, block or ())
+    check_result_file(output / "evaluation.json", "detectors")
+    if (output / "report.html").exists() and not (output / "evaluation.json").exists():
+        raise InputError(f"{output} holds a report.html of something else. Name another folder.")
     options.make_output_folder(output)
 
     plan = Comparison(

@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 from clozeguard import Detector, InputError, Queries, Reason
 from clozeguard.bundle import Bundle, Evidence, Scorer, file_digest, load_calibration
 from clozeguard.bundle.calibration import calibration_path
-from clozeguard.calibrate import digest
+from clozeguard.fingerprints import digest
 from clozeguard.method import PROFILES, rankers
 from clozeguard_bench.evaluation import baselines
 from clozeguard_bench.evaluation.subject import Subject

@@ -7,6 +7,7 @@ from typing import Any
 
 from clozeguard import InputError
 from clozeguard.bundle import MANIFEST, Bundle, save_calibration, write_whole
+from clozeguard.bundle.private import located
 from clozeguard.calibrate import Calibrator, Pair, rate
 from clozeguard.method import PROFILES
 from clozeguard.progress import report
@@ -53,7 +54,7 @@ def ablation(bench: Workbench) -> None:
     for name, mlm in {**models, FINETUNED: str(tuned)}.items():
         folder = bundle.folder.with_name(f"{bundle.folder.name}-{Path(mlm).name}")
         if not (folder / MANIFEST).exists():
-            export_bundle(folder, bundle.manifest.victim.source.name, mlm, on_step=report)
+            export_bundle(folder, located(bundle).victim.source.name, mlm, on_step=report)
         rivals[name] = Bundle.open(folder)
     lineup = Lineup(["mlmd", "oracle", "gradmlmd"], rivals=rivals)
     plan = Comparison(pairs, lineup=lineup, timed_texts=bench.timed)

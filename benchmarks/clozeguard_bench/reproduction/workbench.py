@@ -15,6 +15,7 @@ from clozeguard_bench.attacks.resources import Resources
 from clozeguard_bench.reproduction.corpora import Labelled, read_corpus
 from clozeguard_bench.reproduction.training import build_victim
 from clozeguard_export.attacks import Outcome
+from clozeguard_export.results import check_result_file
 
 
 @dataclass(frozen=True)
@@ -69,9 +70,7 @@ class Workbench:
 
     def save(self, name: str, result: dict[str, Any]) -> None:
         path = self.folder / "results" / f"{name}.json"
-        # A victim that was trained here has a scratch folder for a name.
-        for model in result["models"].values():
-            model["name"] = model["name"] if model["revision"] else Path(model["name"]).name
+        check_result_file(path)
         write_record(path, result)
         report(f"Wrote {path}")
 

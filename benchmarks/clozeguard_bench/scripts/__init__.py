@@ -7,15 +7,28 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from clozeguard import Detection, Detector
+from clozeguard import Detection, Detector, InputError
 from clozeguard.bundle import Bundle, write_record
 from clozeguard.calibrate import Pair
 from clozeguard.cli.main import run
 from clozeguard.progress import with_progress
-from clozeguard_export.results import result_header
+from clozeguard_export.results import check_result_file, result_header
+
+
+def _new_or_a_result(path: Path) -> Path:
+    check_result_file(path)
+    return path
+
+
+def _new(path: Path) -> Path:
+    if path.exists():
+        raise InputError(f"{path} exists. Delete it, or name another output.")
+    return path
+
 
 InputOption = Annotated[Path, Option("--input", "-i", help="A file of texts.")]
-OutputOption = Annotated[Path, Option("--output", "-o")]
+OutputOption = Annotated[Path, Option("--output", "-o", callback=_new_or_a_result)]
+NewFileOption = Annotated[Path, Option("--output", "-o", callback=_new)]
 BundleOption = Annotated[Path, Option()]
 CountOption = Annotated[int, Option(min=1)]
 PairsArgument = Annotated[list[Path], Argument(help="A file of pairs for each attack.")]

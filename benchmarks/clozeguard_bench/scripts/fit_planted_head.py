@@ -17,7 +17,7 @@ from clozeguard_export.sources.pretrained import load_masked_model
 
 def fit_planted_head(
     texts: Annotated[list[Path], Argument(help="Ordinary texts. A file may be given twice.")],
-    output: scripts.OutputOption,
+    output: scripts.NewFileOption,
     mlm: Annotated[str, Option(help="The masked model.")] = DEFAULT_MLM,
     synonyms: Annotated[
         Path | None, Option(help="JSON that maps a word to its neighbours, beside WordNet's.")

@@ -54,7 +54,7 @@ def fit_repair_score(
     bundle: Annotated[
         Path, Option(help="Calibrated with --block. It also lends its masked model.")
     ],
-    output: scripts.OutputOption,
+    output: scripts.NewFileOption,
     function: Annotated[
         list[str] | None, Option(help="Also a filter that gives one chance for each text.")
     ] = None,

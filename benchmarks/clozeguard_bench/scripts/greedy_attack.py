@@ -19,7 +19,7 @@ from clozeguard.models import reason_to_refuse
 from clozeguard.progress import with_progress
 from clozeguard.readers import read_texts
 from clozeguard.runtime import Hardware
-from clozeguard_bench.scripts import BundleOption, InputOption, OutputOption, main
+from clozeguard_bench.scripts import BundleOption, InputOption, NewFileOption, main
 from clozeguard_export.attacks import Goal, Trial, search
 from clozeguard_export.attacks.edits import misspell
 
@@ -29,7 +29,7 @@ _CANDIDATES, _MOST_WORDS = 6, 8
 def greedy_attack(
     input_file: InputOption,
     bundle: BundleOption,
-    output: OutputOption,
+    output: NewFileOption,
     synonyms: Annotated[
         Path | None, Option(help="JSON that maps a word to others. Without it, typos.")
     ] = None,

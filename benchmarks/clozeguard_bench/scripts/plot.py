@@ -7,12 +7,12 @@ from typing import Annotated, Any
 import typer
 from matplotlib.figure import Figure
 
-from clozeguard_bench.scripts import OutputOption, main
+from clozeguard_bench.scripts import NewFileOption, main
 
 
 def plot(
     results: Annotated[Path, typer.Argument(help="The folder of result files.")],
-    output: OutputOption,
+    output: NewFileOption,
 ) -> None:
     """One point for each profile, and one for the classifier's confidence alone."""
 

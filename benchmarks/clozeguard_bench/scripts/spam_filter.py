@@ -14,7 +14,8 @@ from typer import Option
 
 from clozeguard import Detector
 from clozeguard.bundle import HeadChoice, Source, write_record
-from clozeguard.calibrate import digest, measures
+from clozeguard.calibrate import measures
+from clozeguard.fingerprints import digest
 from clozeguard.models import Wrapped
 from clozeguard.readers import all_good, read_records
 from clozeguard.runtime import Function

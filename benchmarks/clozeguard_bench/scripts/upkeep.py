@@ -19,7 +19,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from clozeguard import Action, ClozeguardError, Detection, Detector
-from clozeguard.bundle.feedback import Correction, write_rows
+from clozeguard.bundle.private import Correction, write_rows
 from clozeguard.calibrate import measures, rate
 from clozeguard.cli import say
 from clozeguard.cli.functions import function_named

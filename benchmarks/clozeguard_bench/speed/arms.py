@@ -11,6 +11,7 @@ from pathlib import Path
 
 from clozeguard import CudaOptions, Detector, DeviceError, InputError, Queries
 from clozeguard.bundle import Bundle, Settings
+from clozeguard.bundle.private import located
 from clozeguard.load_options import LoadOptions
 from clozeguard.method import PAPER_PROFILES, PROFILES
 from clozeguard.models import Victim
@@ -183,7 +184,7 @@ def _load_pipeline(folder: Path, threads: int | None) -> Callable[[str], Call]:
 
     if threads:
         torch.set_num_threads(threads)
-    victim = Bundle.open(folder).manifest.victim
+    victim = located(Bundle.open(folder)).victim
     try:
         classify = pipeline(
             "text-classification", victim.source.name, revision=victim.source.revision, device="cpu"
@@ -208,7 +209,7 @@ def _load_reference(arm: Arm, bundle: Path, threads: int | None) -> Callable[[st
         raise DeviceError("This PyTorch cannot use CUDA. Install a CUDA build, or choose --arm.")
     if threads:
         torch.set_num_threads(threads)
-    manifest, r, k = Bundle.open(bundle).manifest, arm.settings.r, arm.settings.k
+    manifest, r, k = located(Bundle.open(bundle)), arm.settings.r, arm.settings.k
     victim, mlm = manifest.victim.source, manifest.mlm.source
     try:
         reference = Reference(victim.name, mlm.name, victim.revision, mlm.revision, arm.device)

@@ -13,6 +13,7 @@ from typing import Any
 
 from clozeguard import ExportError, InputError, Queries
 from clozeguard.bundle import Bundle
+from clozeguard.bundle.private import located
 from clozeguard_bench.speed.arms import Call, resident_bytes
 
 _STDERR = 2
@@ -47,7 +48,7 @@ class OptimumWorker:
 def running_optimum(
     environment: Path, bundle: Path, threads: int | None
 ) -> Iterator[OptimumWorker]:
-    manifest, programs = Bundle.open(bundle).manifest, environment.absolute() / "bin"
+    manifest, programs = located(Bundle.open(bundle)), environment.absolute() / "bin"
     tasks = {"text-classification": manifest.victim.source, "fill-mask": manifest.mlm.source}
     with TemporaryDirectory() as scratch:
         for task, source in tasks.items():

@@ -1,11 +1,16 @@
 """Thresholds and fitted parts stored in a bundle, one file for each profile, r and k."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median_low
 from typing import Annotated, Literal
 
 import msgspec
+from msgspec.structs import replace
 
+from clozeguard.bundle.answers import Answers, answers_beside
 from clozeguard.bundle.guard_parts import GuardParts
 from clozeguard.bundle.manifest import Bundle
 from clozeguard.bundle.margin_classifier import MarginClassifier
@@ -14,15 +19,28 @@ from clozeguard.bundle.storage import read_record, write_record
 from clozeguard.bundle.swap_search import WORD_TRAITS, SwapSearch
 from clozeguard.bundle.word_list import ENGLISH
 from clozeguard.errors import DamagedFileError
+from clozeguard.fingerprints import digest
 
-FORMAT_VERSION = 3
-"""Each adds what an older reader must not pass over: 2 `block`, `words` and a swap search, and 3
-`repair_score`, `swap_weight`, `languages` and the swap search's second step."""
+FORMAT_VERSION = 4
+"""Each adds what an older reader must not pass over: 2 `block`, `words` and a swap search, 3
+`repair_score`, `swap_weight`, `languages` and the swap search's second step, and 4 `answers`,
+`usual_words` and `long_thresholds`."""
+TIE = 1e-9
+"""The lead that a tie is given, on the side that its label took."""
+SENTENCE_WORDS = 32
 FOLDER = "calibrations"
 
 _CALIBRATE_AGAIN = "Run 'clozeguard calibrate' again."
 
 Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
+
+
+LongThresholds = list[tuple[int, Share]]
+"""Each replaces the threshold for a text of more than so many words. The longest come last."""
+
+
+def threshold_at(word_count: int, threshold: float, long: LongThresholds) -> float:
+    return max([threshold, *(own for words, own in long if word_count > words)])
 
 
 @dataclass(frozen=True)
@@ -75,9 +93,9 @@ class Evidence(msgspec.Struct, frozen=True):
     set_aside: int = 0
     """How many more were evasions beyond doubt, and so had no say in the threshold."""
     flagged_words: list[str] = []
-    """The disguised words in all of those texts."""
+    """The digests of the disguised words in all of those texts."""
     exits: list[Scored] | None = None
-    """Those that set the exit thresholds. If empty, `fitted` does. If None, `clean` did."""
+    """Those that set the exit thresholds. If there are none, `fitted` does."""
     least_exits: list[Share] = []
     """The exit thresholds that `clean` was scored with. No rate can have lower ones."""
     originals: list[Scored] = []
@@ -85,6 +103,8 @@ class Evidence(msgspec.Struct, frozen=True):
     typos: list[Scored] = []
     fitted: list[Scored] = []
     """The ordinary texts that the guard was fitted on, with cross-validated scores."""
+    fitted_earlier: list[str] = []
+    """Their digests, once their scores no longer hold."""
     fit_digest: str | None = None
     """Identifies all the texts that the calibration was made from."""
 
@@ -112,6 +132,8 @@ class Parameters(msgspec.Struct, frozen=True, kw_only=True):
     """Under which each step of the swap search clears a text. Without them, none does."""
     swap_weight: Annotated[float, msgspec.Meta(gt=0)] = 1.0
     """It multiplies the search's log-odds, and so sets its share of the false alarms."""
+    usual_words: Annotated[int, msgspec.Meta(ge=1)] = SENTENCE_WORDS
+    """The search discounts a text that is longer than this, for its many more chances to err."""
     guard: GuardParts | None = None
     classifier: MarginClassifier | None = None
     """It scores in place of the flip count."""
@@ -149,10 +171,16 @@ class Calibration(Parameters, frozen=True, kw_only=True):
     figures: dict[str, float]
     """Counts and rates on the texts that set the threshold."""
     evidence: Evidence = Evidence()
+    long_thresholds: LongThresholds = []
+    answers: Answers | None = None
+    """Of a function."""
 
     @property
     def parameters(self) -> Parameters:
         return Parameters(**{name: getattr(self, name) for name in Parameters.__struct_fields__})
+
+    def flags(self, row: Scored) -> bool:
+        return row.score > threshold_at(row.word_count, self.threshold, self.long_thresholds)
 
     @property
     def false_alarm_rate(self) -> float | None:
@@ -168,7 +196,7 @@ class StoredCalibration(Calibration, frozen=True, kw_only=True):
 def save_calibration(bundle: Bundle, fit: Calibration) -> Path:
     path = calibration_path(bundle, fit.settings)
     calibration = StoredCalibration(
-        format_version=3 if fit.repair_score else 2 if fit.block or fit.words else 1,
+        format_version=FORMAT_VERSION,
         bundle_digest=bundle.digest,
         precision=bundle.manifest.precision,
         **{name: getattr(fit, name) for name in Calibration.__struct_fields__},
@@ -193,11 +221,39 @@ def load_calibration(bundle: Bundle, settings: Settings) -> StoredCalibration | 
         raise DamagedFileError(
             f"{path} is damaged: its probe has the wrong size. {_CALIBRATE_AGAIN}"
         )
+    if bundle.manifest.victim.route == "function" and found.answers is None:
+        return replace(found, answers=answers_beside(bundle.folder))
     return found
 
 
+def calibrations_in_force(bundle: Bundle) -> list[StoredCalibration]:
+    """For any settings. The guard's come first, and a damaged one is passed over."""
+    found = []
+    for path in sorted((bundle.folder / FOLDER).glob(f"*-{bundle.digest[:12]}.json"), reverse=True):
+        with suppress(DamagedFileError):
+            found.append(load_calibration(bundle, read_calibration(path).settings))
+    return list(filter(None, found))
+
+
 def read_calibration(path: Path) -> StoredCalibration:
-    return read_record(path, StoredCalibration, FORMAT_VERSION, _CALIBRATE_AGAIN)
+    found = read_record(path, StoredCalibration, FORMAT_VERSION, _CALIBRATE_AGAIN)
+    return found if found.format_version >= 4 else _from_format_3(found)
+
+
+def _from_format_3(found: StoredCalibration) -> StoredCalibration:
+    def untied(row: Scored) -> Scored:
+        is_blocked = not set(found.block).isdisjoint([row.label, *row.label.split("+")])
+        return replace(row, lead=TIE if is_blocked else -TIE) if row.lead == 0 else row
+
+    clean, words = found.evidence.clean, found.evidence.flagged_words
+    evidence = replace(
+        found.evidence, clean=list(map(untied, clean)), flagged_words=list(map(digest, words))
+    )
+    return replace(found, evidence=evidence, usual_words=usual_words(r.word_count for r in clean))
+
+
+def usual_words(word_counts: Iterable[int]) -> int:
+    return max(SENTENCE_WORDS, median_low([*word_counts] or [0]))
 
 
 def calibration_path(bundle: Bundle, settings: Settings) -> Path:

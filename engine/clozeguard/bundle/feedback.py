@@ -1,80 +1,99 @@
-"""What moderators have taught a guard. It is the folder's, so no new model or fit loses it."""
+"""What moderators have taught a guard. It is the folder's, so no new model or fit loses it.
 
-from collections.abc import Iterable
+The bundle has the lessons, in which all that users wrote is a digest. The private folder has the
+moderators' rows, and each lesson in words.
+"""
+
+from enum import StrEnum
 from pathlib import Path
-from typing import Literal
 
 import msgspec
 
-from clozeguard.bundle.storage import read_record, write_record, write_whole
-from clozeguard.errors import DamagedFileError
+from clozeguard.bundle.private import Correction, make_private_folder, private_folder
+from clozeguard.bundle.storage import read_record, unreadable, write_record
 
-FORMAT_VERSION = 1
-FEEDBACK, CHECKS = "feedback.json", "checks.jsonl"
-
-
-class Correction(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A moderator's row."""
-
-    text: str
-    should: Literal["allow", "block"]
-    meant: str | None = None
+FORMAT_VERSION = 2
+"""Format 1 held the rows and the words themselves."""
+_ROWS_VERSION = 1
+FEEDBACK, _ROWS = "feedback.json", "feedback-rows.json"
+COPY_AGAIN = "Copy it again."
 
 
-class Lesson(msgspec.Struct, omit_defaults=True):
-    """What one file of corrections taught. Words are in the form of `word_key`."""
+class Kind(StrEnum):
+    HARMLESS = "harmless"
+    READING = "reading"
+    BAN = "ban"
+    """Only format 1 made these."""
+    BLOCKED_POST = "blocked post"
+    ALLOWED_POST = "allowed post"
 
-    date: str = ""
+
+class Lesson(msgspec.Struct, frozen=True, omit_defaults=True):
+    id: str
+    kind: Kind
+    key: str
+    """The digest of its words, or of its post."""
+    word_count: int = 0
+    """Of a lesson about words."""
+    meant: str = ""
+    beside: tuple[str, ...] | None = None
+    """For a reading of an ordinary word, the digests of those that stood beside it."""
+    spellings: str = ""
+    """For a post, the digests by which it is recognised, between spaces."""
+    waits: str = ""
+    """Why it is not in force until it is confirmed."""
+
+
+class Batch(msgspec.Struct):
+    """What one file of corrections taught."""
+
+    id: str
+    date: str
+    lessons: list[Lesson] = []
+
+
+class Rows(msgspec.Struct):
+    """The private side of a batch."""
+
     corrections: list[Correction] = []
-    harmless: list[str] = []
-    """Words, runs of words and passages that are to be taken as they are written."""
-    readings: dict[str, str] = {}
-    """By what is written, what it means."""
-    contexts: dict[str, list[str]] = {}
-    """For a reading of an ordinary word, the words that stood beside it."""
-    banned: list[str] = []
-    """Evasions whose meaning is unknown, or is not blocked by the classifier."""
+    words: dict[str, str] = {}
+    """By each lesson's id, its words or its post."""
 
 
-class _Stored(msgspec.Struct):
-    format_version: int
-    lessons: list[Lesson]
-
-
-def read_lessons(folder: Path) -> list[Lesson]:
+class Feedback(msgspec.Struct):
+    format_version: int = FORMAT_VERSION
+    batches: list[Batch] = []
     """Oldest first."""
-    if not (path := folder / FEEDBACK).exists():
-        return []
-    return read_record(path, _Stored, FORMAT_VERSION, "Copy it again, or delete it.").lessons
+
+    @property
+    def in_force(self) -> list[Lesson]:
+        return [each for batch in self.batches for each in batch.lessons if not each.waits]
+
+
+class _StoredRows(msgspec.Struct):
+    format_version: int
+    batches: dict[str, Rows]
 
 
 def feedback_stamp(folder: Path) -> object:
     """It changes when the file does."""
     try:
         status = (folder / FEEDBACK).stat()
-    except OSError:
+    except FileNotFoundError:
         return None
+    except OSError as error:
+        raise unreadable(folder / FEEDBACK, error, COPY_AGAIN) from error
     return status.st_ino, status.st_mtime_ns, status.st_size
 
 
-def read_checks(folder: Path) -> list[Correction]:
-    """Texts that `protect` tried the guard on. Its user may have deleted them."""
-    path = folder / CHECKS
-    try:
-        return (
-            msgspec.json.Decoder(Correction).decode_lines(path.read_bytes())
-            if path.exists()
-            else []
-        )
-    except msgspec.DecodeError as error:
-        raise DamagedFileError(f"{path} is damaged: {error}. Delete it.") from error
+def read_private_rows(folder: Path) -> dict[str, Rows]:
+    """By their batch's id. A bundle that was copied without its private folder has none."""
+    if not (path := private_folder(folder) / _ROWS).exists():
+        return {}
+    return read_record(path, _StoredRows, _ROWS_VERSION, "Delete it.").batches
 
 
-def write_rows(path: Path, rows: Iterable[object]) -> None:
-    """As JSONL, each row with the format's version."""
-    versioned = ({**msgspec.to_builtins(row), "format_version": FORMAT_VERSION} for row in rows)
-    write_whole(path, msgspec.json.Encoder().encode_lines(versioned))
-
-
-def write_lessons(folder: Path, lessons: list[Lesson]) -> None:
-    write_record(folder / FEEDBACK, _Stored(FORMAT_VERSION, lessons))
+def write_feedback(folder: Path, feedback: Feedback, rows: dict[str, Rows]) -> None:
+    """The rows go first, so that a kill leaves no lesson without them."""
+    write_record(make_private_folder(folder) / _ROWS, _StoredRows(_ROWS_VERSION, rows))
+    write_record(folder / FEEDBACK, feedback)

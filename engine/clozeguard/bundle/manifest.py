@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Annotated, Literal
 
 import msgspec
@@ -36,6 +36,15 @@ class Source(msgspec.Struct, frozen=True):
     revision: str | None
     fingerprint: str
     """SHA-256 of the source model's weights and tokenizer."""
+
+    @property
+    def public_name(self) -> str:
+        """Where a model lies, or is served, is nobody else's business."""
+        if "://" in self.name:
+            return "an endpoint"
+        # It reads the paths of every system.
+        path = PureWindowsPath(self.name)
+        return path.name if path.root else self.name
 
 
 class VictimSpec(msgspec.Struct, frozen=True):
@@ -148,9 +157,9 @@ class Bundle:
             )
         if victim.route == "function" and not function:
             raise InputError(
-                f"{self.folder} guards {victim.source.name}, and a bundle never imports code or "
-                "calls a URL by itself. Pass it to Detector.load as function=, or to detect, "
-                "serve, calibrate or attack as --function."
+                f"{self.folder} guards {victim.source.public_name}, and a bundle never imports "
+                "code or calls a URL by itself. Pass it to Detector.load as function=, or to "
+                "detect, serve, calibrate or attack as --function."
             )
         return replace(self, function=function)
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from functools import cache
 from importlib.resources import files
+from importlib.util import find_spec
 
 import msgspec
 from msgspec.structs import replace
@@ -76,6 +77,12 @@ def checked_languages(codes: Iterable[str]) -> list[str]:
     if not languages:
         raise InputError("Give at least one language, such as 'en'.")
     return list(dict.fromkeys(languages))
+
+
+@cache
+def has_word_list(language: str) -> bool:
+    """Whether this installation can read it."""
+    return language == ENGLISH or (language in common_words() and bool(find_spec("wordfreq")))
 
 
 def installed_words(language: str) -> Bands:

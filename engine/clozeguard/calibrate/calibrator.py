@@ -17,8 +17,15 @@ from sys import maxsize
 from msgspec.structs import replace
 
 from clozeguard.bundle import Bundle, Calibration, Evidence, OwnWords, Parameters, Scored, Settings
-from clozeguard.bundle.feedback import Correction
-from clozeguard.calibrate.evidence import Pair, decision, digest, has_enough_pairs, scored
+from clozeguard.bundle.calibration import usual_words
+from clozeguard.bundle.private import Correction
+from clozeguard.calibrate.evidence import (
+    FEWEST_ATTACKED_TEXTS,
+    Pair,
+    decision,
+    has_enough_pairs,
+    scored,
+)
 from clozeguard.calibrate.families import Family, apart_from, families_of, is_readable
 from clozeguard.calibrate.folds import FOLDS, Example, ExampleKind, examine_by_fold, folds_of
 from clozeguard.calibrate.measures import disguised_words, evasions_among
@@ -26,6 +33,8 @@ from clozeguard.calibrate.own_words import learn_words, weigh_words, words_of
 from clozeguard.calibrate.thresholds import check_enough_texts, choose_threshold, fewest_texts
 from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.engine import Engine, open_engine
+from clozeguard.errors import InputError
+from clozeguard.fingerprints import digest
 from clozeguard.method import LABELLED, Case, Components, examine_texts, stages_for
 from clozeguard.models import Vocabularies, vocabularies_of
 from clozeguard.progress import with_progress
@@ -44,6 +53,10 @@ class Calibrator:
     notes: list[str] = field(default_factory=list)
     set_aside: list[Correction] = field(default_factory=list)
     """Texts for the threshold that were evasions beyond doubt."""
+    kept_traffic: list[str] = field(default_factory=list)
+    """The others that the classifier lets through, with their repeats."""
+    fitted_on: set[str] = field(default_factory=set)
+    """The digests of texts that an earlier fit learnt from, which cannot set a threshold."""
 
     def __post_init__(self) -> None:
         self.fit_texts: list[str] = []
@@ -98,16 +111,24 @@ class Calibrator:
         families = families_of(filter(is_readable, clean))
         if refused := len(clean) - sum(map(len, families)):
             self.left_out["clean texts that are empty or cannot be read"] += refused
-        seen, large = {row.digest for row in self.evidence.fitted}, max(2, rate * len(clean))
-        # Last, those that an earlier fit saw. First, any that could break the rate by itself.
-        families.sort(key=lambda own: (not seen.isdisjoint(map(digest, own)), len(own) <= large))
+        seen = [own for own in families if not self.fitted_on.isdisjoint(map(digest, own))]
+        families = [own for own in families if self.fitted_on.isdisjoint(map(digest, own))]
+        if seen:
+            self.left_out["clean texts from the threshold, as the guard was fitted on them"] += sum(
+                map(len, seen)
+            )
+        # First, any that could break the rate by itself.
+        families.sort(key=lambda own: len(own) <= max(2, rate * len(clean)))
         self._needed = needed = self._count_needed(families, rate, most) if clean else 0
         families = families[: max(needed, most)]
         others = sorted(apart_from(list(filter(is_readable, fit_clean)), clean), key=digest)
         learns = self.parameters.words is not None and not others
-        count = max(needed, math.ceil(len(families) / 2)) if learns else len(families)
+        count = max(needed, math.ceil((len(families) + len(seen)) / 2)) if learns else len(families)
         self._for_threshold = families[:count]
-        self.fit_texts = list(dict.fromkeys(chain(*families[count:], others)))
+        if clean:
+            lengths = (len(text.split()) for text in chain(*families, *seen))
+            self.parameters = replace(self.parameters, usual_words=usual_words(lengths))
+        self.fit_texts = list(dict.fromkeys(chain(*families[count:], *seen, others)))
         if self.parameters.words is not None:
             vocabularies = self._vocabularies()
             self.let_through(self.fit_texts)
@@ -115,15 +136,15 @@ class Calibrator:
             self.parameters = replace(self.parameters, words=self._learn_words(self.fit_texts))
 
     def fit_pairs(self, pairs: Sequence[Pair]) -> list[Pair]:
-        """Those that were not made from the texts for the threshold, if they are enough."""
+        """Those that were not made from the texts for the threshold."""
         originals = apart_from(dict(pairs), list(chain(*self._for_threshold)))
         kept = [pair for pair in pairs if pair[0] in originals]
         if len(kept) < len(pairs) and not has_enough_pairs(kept):
-            self.notes.append(
-                "Too few pairs are left without those made from the texts that set the threshold, "
-                "so all are used, and the real rate may be higher. Attack other texts."
+            raise InputError(
+                f"{len(pairs) - len(kept)} pairs were made from texts that set the threshold, so "
+                "fitting on them would flatter the rate. Without them it takes attacks on "
+                f"{FEWEST_ATTACKED_TEXTS - len(dict(kept))} more texts. Attack other texts."
             )
-            return list(pairs)
         if len(kept) < len(pairs):
             self.left_out["pairs made from texts that set the threshold"] += len(pairs) - len(kept)
         return kept
@@ -183,9 +204,13 @@ class Calibrator:
         texts, rows, found = list(dict.fromkeys(chain(*families))), {}, {}
         for text, case in zip(texts, self.examine(texts), strict=True):
             found[text] = case.detection
-            if found[text].score is not None and (row := scored(case)):
+            has_a_gap = case.unread_passage or found[text].unread_language
+            is_scored = found[text].score is not None and not (
+                has_a_gap and decision(case) is not True
+            )
+            if is_scored and (row := scored(case)):
                 rows[text] = row
-        words = {word for text in texts for word in disguised_words(text, found[text])}
+        words = {digest(word) for text in texts for word in disguised_words(text, found[text])}
         evasions = evasions_among(found) if self.parameters.repair_score else set()
         rows = {text: row for text, row in rows.items() if text not in evasions}
         self.set_aside = [
@@ -194,13 +219,9 @@ class Calibrator:
             if text in evasions
         ]
         aside = sum(text in evasions for text in chain(*families))
-        held_out = {row.digest: row for row in self.evidence.fitted}
-        if seen := [text for text, row in rows.items() if row.digest in held_out]:
-            rows |= {text: held_out[digest(text)] for text in seen}
-            self.notes.append(
-                f"{len(seen)} clean texts were fitted on, so they have their cross-validated "
-                "scores, and the rate is approximate."
-            )
+        self.kept_traffic = [
+            text for text in chain(*families) if text in rows and not rows[text].is_blocked
+        ]
         clean = []
         for family in families:
             own = [rows[text] for text in family if text in rows]

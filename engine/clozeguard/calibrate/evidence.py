@@ -1,11 +1,11 @@
 """What calibration keeps of each text."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from clozeguard.bundle import Scored
 from clozeguard.errors import InputError
+from clozeguard.fingerprints import digest
 from clozeguard.method import Case
 from clozeguard.models import Blocking, Logits, Rule
 
@@ -14,10 +14,6 @@ FEWEST_ATTACKED_TEXTS = 20
 Pair = tuple[str, str]
 Decision = str | bool | None
 """A text's label or, with labels to block, whether it is blocked. An unchecked text has none."""
-
-
-def digest(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()[:12]
 
 
 def scored(case: Case) -> Scored | None:

@@ -7,8 +7,7 @@ from itertools import chain
 
 import numpy as np
 
-from clozeguard.calibrate.evidence import digest
-from clozeguard.fingerprints import HASHES, Fingerprinter, letters_of
+from clozeguard.fingerprints import HASHES, Fingerprinter, digest, letters_of
 from clozeguard.models import parted, reason_to_refuse
 
 Family = list[str]

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from clozeguard.calibrate.evidence import Pair, digest
+from clozeguard.calibrate.evidence import Pair
 from clozeguard.calibrate.families import families_of
+from clozeguard.fingerprints import digest
 from clozeguard.method import Case, Components, Stage, examine
 from clozeguard.progress import with_progress
 

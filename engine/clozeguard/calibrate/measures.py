@@ -10,14 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from clozeguard.bundle import Scored
+from clozeguard.bundle import Calibration, Scored
 from clozeguard.bundle.repair_score import LEAST_THRESHOLD
 from clozeguard.detection import Detection, Reason, Step, Verdict
 from clozeguard.models import Blocking, Rule, parted
-from clozeguard.models.spelling.changes import changed_words
+from clozeguard.models.spelling.changes import changed_words, phrase_key
 from clozeguard.models.spelling.spans import is_undisguised
 from clozeguard.models.spelling.surface import as_shown
-from clozeguard.models.taught import phrase_key
 
 Rate = dict[str, Any]
 
@@ -49,7 +48,9 @@ def evasions_among(traffic: Mapping[str, Detection]) -> set[str]:
 
 
 def is_beyond_doubt(text: str, found: Detection, sure: float = _SURE) -> bool:
-    """An evasion among ordinary texts: nobody writes so by accident, or the guard is very sure."""
+    """An evasion among ordinary texts: nobody writes so by accident, or someone is very sure."""
+    if found.decided_by is Step.FEEDBACK:
+        return bool(found.score)
     if not (changes := _disguises(text, found)):
         return False
     is_deliberate = not all(is_undisguised(old) and as_shown(old) == old for old, _ in changes)
@@ -86,11 +87,11 @@ def false_alarms_of_all(ordinary: Iterable[Detection], distinct: int | None = No
     return rate(map(is_false_alarm, traffic), distinct)
 
 
-def detections(rows: Iterable[Scored], threshold: float, unchecked: int = 0) -> list[Detection]:
+def detections(rows: Iterable[Scored], fit: Calibration, unchecked: int = 0) -> list[Detection]:
     """What stored scores would have given."""
     found = [
         Detection(
-            verdict=Verdict.ADVERSARIAL if row.score > threshold else Verdict.CLEAN,
+            verdict=Verdict.ADVERSARIAL if fit.flags(row) else Verdict.CLEAN,
             decided_by=Step.BLOCKED if row.is_blocked else None,
         )
         for row in rows

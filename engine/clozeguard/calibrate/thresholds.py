@@ -9,6 +9,7 @@ import numpy as np
 from msgspec.structs import asdict, replace
 
 from clozeguard.bundle import Calibration, Evidence, Parameters, Scored, Settings
+from clozeguard.bundle.calibration import LongThresholds
 from clozeguard.bundle.repair_score import LEAST_THRESHOLD
 from clozeguard.calibrate import measures
 from clozeguard.calibrate.evidence import passing, scores
@@ -17,6 +18,9 @@ from clozeguard.method.guard.early_exit import exit_thresholds_for, replay
 
 # The best F1 usually comes at about this false-alarm rate.
 _RATE_OF_BEST_F1 = 0.15
+_LONG_TEXTS, _FEWEST_LONG = (32, 64, 128, 256), 20
+# Padding must not hide what nobody does by accident.
+_BELOW_CERTAIN = 0.998
 _SWAP_WEIGHTS = (1.0, 0.5, 2.0, 0.25, 0.1)
 # People who evade a block mostly respell, so until the texts show otherwise, disguises come first.
 _SWAP_WEIGHT_WITH_BLOCK = 0.25
@@ -35,8 +39,7 @@ def choose_threshold(
     if rate is not None:
         if not evidence.clean:
             raise InputError("This calibration holds no clean texts. Give --clean FILE.")
-        count = distinct_passing(evidence.clean) + evidence.set_aside
-        check_enough_texts(count, rate, bool(parameters.block))
+        check_enough_texts(distinct_passing(evidence.clean), rate, bool(parameters.block))
         method, threshold = "false_alarm_rate", threshold_for(evidence.clean, rate)
         threshold = max(threshold, least_threshold(parameters))
     elif not evidence.attacks:
@@ -44,14 +47,27 @@ def choose_threshold(
     else:
         sides = scores(evidence.originals), scores(evidence.attacks)
         method, threshold = "best_f1", best_f1_threshold(*sides)
-    return Calibration(
+    fit = Calibration(
         **asdict(parameters),
         settings=settings,
         threshold=threshold,
         method=method,
-        figures=_figures(evidence, threshold, rate, bool(parameters.block)),
+        figures={},
         evidence=evidence,
+        long_thresholds=long_thresholds(evidence.clean, threshold, rate) if rate else [],
     )
+    return replace(fit, figures=_figures(fit, rate))
+
+
+def long_thresholds(clean: Sequence[Scored], threshold: float, rate: float) -> LongThresholds:
+    """Long texts get one of their own where they are surely flagged more often than the rate."""
+    found: LongThresholds = []
+    for words in _LONG_TEXTS:
+        longer = [row for row in clean if row.word_count > words]
+        alarms = measures.rate(row.score > threshold for row in one_of_each_family(longer))
+        if alarms["count"] >= _FEWEST_LONG and alarms["interval"][0] > rate:
+            found.append((words, threshold := min(threshold_for(longer, rate), _BELOW_CERTAIN)))
+    return found
 
 
 def for_rate(
@@ -60,7 +76,8 @@ def for_rate(
     """The swap search's exit thresholds and its share of a rate, and the scores that they give."""
     search = parameters.swap_search
     assert search
-    chosen = (evidence.clean if evidence.exits is None else evidence.exits) or evidence.fitted
+    # Never the texts that set the threshold, or the real rate would be higher than it seems.
+    chosen = evidence.exits or evidence.fitted
     exits = exit_thresholds_for(search, rate, [row.step_scores for row in passing(chosen)])
     exits = [max(own) for own in zip_longest(exits, evidence.least_exits, fillvalue=0.0)]
     usual = _SWAP_WEIGHT_WITH_BLOCK if parameters.block and not search.is_format_2 else 1.0
@@ -92,10 +109,11 @@ def least_threshold(parameters: Parameters) -> float:
 def _replayed(rows: Sequence[Scored], parameters: Parameters) -> list[Scored]:
     """Without a search, a text has the score of its reading."""
 
-    def score(steps: Sequence[float]) -> float:
-        return replay(steps, parameters) if parameters.swap_search else steps[0]
+    def score(row: Scored) -> float:
+        steps = row.step_scores
+        return replay(steps, row.word_count, parameters) if parameters.swap_search else steps[0]
 
-    return [replace(row, score=score(row.step_scores)) if row.step_scores else row for row in rows]
+    return [replace(row, score=score(row)) if row.step_scores else row for row in rows]
 
 
 def threshold_for(clean: Sequence[Scored], rate: float) -> float:
@@ -146,7 +164,8 @@ def check_enough_texts(count: int, rate: float, are_let_through: bool = False) -
         which = " that the classifier lets through" if are_let_through else ""
         raise InputError(
             f"{count} distinct clean texts{which} are too few for a false-alarm rate of {rate:g}. "
-            f"It takes at least {needed}, and about {comfortable_count(rate)} to be steady."
+            f"It takes at least {needed}, which is {needed - count} more, and about "
+            f"{comfortable_count(rate)} to be steady."
         )
 
 
@@ -159,20 +178,19 @@ def comfortable_count(rate: float) -> int:
     return math.ceil(10 / Fraction(str(rate)))
 
 
-def _figures(
-    evidence: Evidence, threshold: float, rate: float | None, blocks: bool
-) -> dict[str, float]:
-    clean = measures.detections(evidence.clean, threshold, evidence.unchecked)
+def _figures(fit: Calibration, rate: float | None) -> dict[str, float]:
+    evidence, threshold, blocks = fit.evidence, fit.threshold, bool(fit.block)
+    clean = measures.detections(evidence.clean, fit, evidence.unchecked)
     originals, attacks = evidence.originals, evidence.attacks
     figures = {
         "target_false_alarm_rate": rate,
         "clean_texts": len(clean) or None,
         "clean_flagged": (alarms := measures.false_alarms(clean)["share"]),
         "pairs": len(attacks) or None,
-        "attacks_caught": measures.caught(measures.detections(attacks, threshold))["share"],
+        "attacks_caught": measures.caught(measures.detections(attacks, fit))["share"],
     }
     if attacks and not blocks:
-        flagged = measures.false_alarms(measures.detections(originals, threshold))
+        flagged = measures.false_alarms(measures.detections(originals, fit))
         figures["originals_flagged"] = flagged["share"]
         figures["f1"] = f1_score(scores(originals), scores(attacks), threshold)
     elif attacks and alarms is not None:

@@ -9,19 +9,23 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated, TextIO
 
+import msgspec
 from typer import Argument, Exit, Option
 
+from clozeguard.bundle import load_calibration
 from clozeguard.cli import options
 from clozeguard.cli.functions import without_patience
 from clozeguard.cli.render import render
 from clozeguard.cli.terminal import console, warn
 from clozeguard.detection import Action, Detection, Verdict
 from clozeguard.detector import Detector
-from clozeguard.errors import InputError
+from clozeguard.errors import InputError, ModelError
 from clozeguard.load_options import LoadOptions
 from clozeguard.loading import moderator_for_scan
+from clozeguard.models import Wrapped
+from clozeguard.models.answers import answers_to_keep
 from clozeguard.readers import STDIN, Record
-from clozeguard.scan.checkpoint import Progress
+from clozeguard.scan.checkpoint import FUNCTION_ANSWERS, Progress
 from clozeguard.scan.examining import Detect, Senders, examine_records, examiner_for, has_failed
 from clozeguard.scan.job import Scan, Source
 from clozeguard.scan.on_ray import Cluster, ray_examiner
@@ -72,7 +76,7 @@ def detect(
         start = partial(_examiner, load, deadline_ms)
         if on_ray:
             start = partial(ray_examiner, load, deadline_ms, Cluster(ray_address, ray_actors))
-        identity = {**load.identity(), "deadline": deadline_ms}
+        identity = {**load.identity(), "deadline": deadline_ms, FUNCTION_ANSWERS: _answers(load)}
         progress = scan.run(start, identity, overwrite, _senders(load, sender_column))
         _summarise(output, progress)
         raise Exit(int(progress.failed_rows > 0))
@@ -97,6 +101,19 @@ def detect(
         examined = examine_records(examiner, records, _senders(load, sender_column))
         shown = _side(load) if second_column else 0
         raise Exit(int(_print_each(examined, results, as_json, shown)))
+
+
+def _answers(load: LoadOptions) -> object:
+    """A function may change under the same name."""
+    if not (bundle := load.open()).function:
+        return None
+    fit = load_calibration(bundle, load.settings)
+    words = fit.words.triggers if fit and fit.words else []
+    try:
+        function = Wrapped(bundle.function, bundle.manifest.victim)
+        return msgspec.to_builtins(answers_to_keep(function, words))
+    except ModelError:
+        return None
 
 
 def _senders(load: LoadOptions, column: str | None) -> Senders | None:

@@ -1,26 +1,36 @@
 """`clozeguard feedback`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from msgspec.structs import replace
+from typer import Argument, Exit, Option
 
-from clozeguard.bundle import Bundle
-from clozeguard.bundle.feedback import Correction, Lesson, read_checks, read_lessons, write_lessons
-from clozeguard.calibrate.teaching import Teacher
+from clozeguard.bundle import Bundle, load_calibration
+from clozeguard.bundle.feedback import Batch, Feedback, Kind, Lesson, Rows, write_feedback
+from clozeguard.bundle.private import Correction
+from clozeguard.calibrate.learning import Learner, Learnt
 from clozeguard.cli import options, terminal
 from clozeguard.cli.functions import function_named
 from clozeguard.cli.terminal import console, say, warn
-from clozeguard.detection import Action
-from clozeguard.detector import Detector
 from clozeguard.errors import InputError
 from clozeguard.load_options import LoadOptions
-from clozeguard.progress import with_progress
+from clozeguard.loading import load
+from clozeguard.migration import changing, read_feedback_with_rows
+from clozeguard.models.spelling.changes import phrase_key
+from clozeguard.moderation.explanations import quoted
 from clozeguard.readers.corrections import read_corrections
 from clozeguard.runtime import Hardware
 
-Groups = Mapping[str, Sequence[Correction]]
+_SENTENCES = {
+    Kind.HARMLESS: "{words} is harmless",
+    Kind.READING: "{words} reads as {meant}",
+    Kind.BAN: "{words} is an evasion",
+    Kind.BLOCKED_POST: "The post {words} is held, however it is spelt",
+    Kind.ALLOWED_POST: "The post {words} is allowed",
+}
 
 
 @options.with_flags(hardware=options.hardware_flags)
@@ -29,84 +39,121 @@ def feedback(
     file: Annotated[
         Path | None, Argument(help="Rows with text, should (allow or block), and perhaps meant.")
     ] = None,
-    bundle: options.BundleOption = None,
+    bundle: options.OwnBundleOption = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Say what would change, and stop.")] = False,
+    list_lessons: Annotated[bool, Option("--list", help="List the lessons.")] = False,
+    remove: Annotated[
+        list[str] | None, Option(metavar="LESSON", help="Forget it. May be repeated.")
+    ] = None,
+    confirm: Annotated[
+        list[str] | None,
+        Option(metavar="LESSON", help="Put one that waits into force. May be repeated."),
+    ] = None,
     undo: Annotated[bool, Option(help="Forget the last file that was taught.")] = False,
     function: options.FunctionOption = None,
     column: options.ColumnOption = "text",
     file_format: options.FormatOption = None,
 ) -> None:
     """Teach a guard from moderators' corrections. A running server takes them in by itself."""
-    if undo == (file is not None):
-        raise InputError("Give a file of corrections, or --undo.")
-    if file is None:
-        _undo(Bundle.open(bundle) if bundle else LoadOptions().open())
-        return
-    rows = {row.line: Correction(*row[1:]) for row in read_corrections(file, column, file_format)}
-    load = LoadOptions(bundle, hardware=hardware, function=function_named(function))
-    folder = load.open().folder
-    earlier = read_lessons(folder)
-    groups = _groups(list(rows.values()), earlier, read_checks(folder))
-    with Detector(load) as detector:
-        if detector.threshold is None:
-            raise InputError(f"{folder} gives no verdicts yet. Run 'clozeguard calibrate' first.")
-        before, teacher = _count_right(detector, groups), Teacher(detector._engine, earlier)
-        for line, row in with_progress(rows.items(), len(rows), "Learning"):
-            if shortfall := teacher.learn(row):
-                warn(f"{file}, line {line}: {shortfall}.")
-        # Read again, in case someone else has taught it meanwhile.
-        write_lessons(folder, [*read_lessons(folder), teacher.lesson])
-        detector.reload_feedback()
-        after = _count_right(detector, groups)
-    _describe(teacher.lesson)
-    table = terminal.table("\nRight", "Rows", "Before", "After")
-    for name, own in groups.items():
-        table.add_row(name, *(f"{each[name]} of {len(own)}" for each in (before, after)))
+    if sum(map(bool, [file, list_lessons, remove or confirm, undo])) != 1:
+        raise InputError("Give a file of corrections, or --list, --remove, --confirm or --undo.")
+    folder = Bundle.open(options.own_bundle(bundle)).folder
+    given, left_out = read_corrections(file, column, file_format) if file else ([], 0)
+    only_reads = dry_run or list_lessons
+    with nullcontext() if only_reads else changing(folder):
+        taught, rows = read_feedback_with_rows(folder)
+        if file:
+            loading = LoadOptions(folder, hardware=hardware, function=function_named(function))
+            corrections = {row.line: Correction(*row[1:]) for row in given}
+            learnt = _learn(loading, corrections, taught, rows)
+            taught.batches.append(learnt.batch)
+            rows[learnt.batch.id] = learnt.rows
+        elif undo:
+            _undo(taught, rows)
+        elif list_lessons:
+            _list(taught.batches, rows)
+        else:
+            _change(taught, rows, remove or [], confirm or [])
+        if not only_reads:
+            write_feedback(folder, taught, rows)
+    if file:
+        _report(file, learnt)
+    if dry_run:
+        say("This was a dry run, so nothing was changed.")
+    raise Exit(int(left_out > 0))
+
+
+def _learn(
+    loading: LoadOptions, given: Mapping[int, Correction], taught: Feedback, rows: dict[str, Rows]
+) -> Learnt:
+    with closing(load(loading)) as engine:
+        fit = load_calibration(loading.open(), loading.settings)
+        if fit is None or engine.components.threshold_in_force is None:
+            raise InputError(
+                f"{engine.folder} gives no verdicts. Run 'clozeguard calibrate' first."
+            )
+        return Learner(engine, fit, taught, rows).learn(given)
+
+
+def _report(file: Path, learnt: Learnt) -> None:
+    for line, remarks in sorted(learnt.remarks.items()):
+        warn(f"{file}, line {line}: {'; '.join(remarks)}.")
+    _list([learnt.batch], {learnt.batch.id: learnt.rows})
+    table = terminal.table("\nRight", "Texts", "Before", "After")
+    for name, (*right, count) in learnt.counts.items():
+        table.add_row(name, *(f"{each} of {count}" for each in right))
     console().print(table)
-    if any(after[name] < before[name] for name in groups):
-        warn("Warning: some rows that were right are now wrong. --undo goes back.")
 
 
-def _undo(bundle: Bundle) -> None:
-    if not (lessons := read_lessons(bundle.folder)):
-        raise InputError(f"{bundle.folder} has no feedback to undo.")
-    write_lessons(bundle.folder, lessons[:-1])
-    say(f"Forgot what was taught on {lessons[-1].date}. Rows: {len(lessons[-1].corrections)}.")
+def _list(batches: Iterable[Batch], rows: Mapping[str, Rows]) -> None:
+    lessons = [(batch, each) for batch in batches for each in batch.lessons]
+    for batch, lesson in sorted(lessons, key=lambda each: bool(each[1].waits)):
+        say(_described(batch, lesson, rows))
+    if waiting := sum(bool(lesson.waits) for _, lesson in lessons):
+        say(f"Lessons that wait: {waiting}. Pass each to --confirm or to --remove.")
+    elif not lessons:
+        say("There is no lesson.")
 
 
-def _groups(
-    rows: Sequence[Correction], earlier: Sequence[Lesson], checks: Sequence[Correction]
-) -> Groups:
-    taught = {row.text: row for lesson in earlier for row in lesson.corrections}
-    new = {row.text for row in rows}
-    groups = {
-        f"{name}, to {should}": [row for row in own if row.should == should]
-        for name, own in (
-            ("These rows", rows),
-            ("Earlier feedback", [row for row in taught.values() if row.text not in new][-200:]),
-            ("Stored checks", [row for row in checks if row.text not in new]),
-        )
-        for should in ("allow", "block")
-    }
-    return {name: own for name, own in groups.items() if own}
+def _described(batch: Batch, lesson: Lesson, rows: Mapping[str, Rows]) -> str:
+    words = _words_of(batch, lesson, rows)
+    named = quoted(words) if words else "(in the private folder, which is missing)"
+    sentence = _SENTENCES[lesson.kind].format(words=named, meant=quoted(lesson.meant))
+    fits = ", where that fits" * (lesson.beside is not None)
+    waits = f" It waits, as {lesson.waits}." * bool(lesson.waits)
+    return f"{lesson.id}  {batch.date}  {sentence}{fits}.{waits}"
 
 
-def _count_right(detector: Detector, groups: Groups) -> dict[str, int]:
-    """A text that should be blocked is right if it is held for review too."""
-    return {
-        name: sum(
-            (found.action is Action.ALLOW) == (row.should == "allow")
-            for row, found in zip(own, detector.detect_stream(row.text for row in own), strict=True)
-        )
-        for name, own in groups.items()
-    }
+def _words_of(batch: Batch, lesson: Lesson, rows: Mapping[str, Rows]) -> str:
+    return rows.get(batch.id, Rows()).words.get(lesson.id, "")
 
 
-def _describe(lesson: Lesson) -> None:
-    for key in lesson.harmless:
-        say(f'"{key}" is harmless.')
-    for key, meant in lesson.readings.items():
-        say(f'"{key}" reads as "{meant}"' + ", where that fits" * (key in lesson.contexts) + ".")
-    for key in lesson.banned:
-        say(f'"{key}" is an evasion.')
-    if not (lesson.harmless or lesson.readings or lesson.banned):
-        say("There was nothing to learn. The rows are kept as checks.")
+def _change(
+    taught: Feedback, rows: Mapping[str, Rows], remove: list[str], confirm: list[str]
+) -> None:
+    """Each lesson is named by its id, or by its words."""
+    changed = []
+    for name in (*remove, *confirm):
+        named = [
+            (batch, each)
+            for batch in taught.batches
+            for each in batch.lessons
+            if name == each.id or "" != phrase_key(name) == phrase_key(_words_of(batch, each, rows))
+        ]
+        if not named:
+            raise InputError(f"There is no lesson {name!r}. --list gives their ids.")
+        for batch, lesson in named:
+            at, confirmed = batch.lessons.index(lesson), replace(lesson, waits="")
+            batch.lessons[at : at + 1] = [] if name in remove else [confirmed]
+            done = "Removed" if name in remove else "In force"
+            changed.append(f"{done}: {_described(batch, confirmed, rows)}")
+    for line in changed:
+        say(line)
+
+
+def _undo(taught: Feedback, rows: dict[str, Rows]) -> None:
+    if not taught.batches:
+        raise InputError("The bundle has no feedback to undo.")
+    last = taught.batches.pop()
+    rows.pop(last.id, None)
+    say(f"Forgot what was taught on {last.date}. Lessons: {len(last.lessons)}.")

@@ -25,6 +25,7 @@ Command = Callable[..., Any]
 BundleOption = Annotated[
     Path | None, Option(help="Bundle folder. The default one is built on first need.")
 ]
+OwnBundleOption = Annotated[Path | None, Option(help="The bundle folder to change.")]
 ProfileOption = Annotated[str, Option("--profile", help=f"One of: {', '.join(PROFILES)}.")]
 RateOption = Annotated[
     float | None, Option("--r", "-r", help="Share of words to mask, if not the profile's.")
@@ -38,6 +39,7 @@ ThreadsOption = Annotated[
 BlockOption = Annotated[
     list[str] | None, Option(help="A label that you keep out. May be repeated.")
 ]
+UnblockOption = Annotated[bool, Option(help="Forget the stored --block, and count any flip.")]
 LanguageOption = Annotated[
     list[str] | None,
     Option(help="A language to read, such as de, in place of those found. May be repeated."),
@@ -51,7 +53,7 @@ AttackTextsOption = Annotated[
     Option(help="More texts to attack, which do not count as traffic. May be repeated."),
 ]
 DeadlineOption = Annotated[
-    float | None, Option(min=0, help="Leave a text unchecked after this long.")
+    float | None, Option(min=0, help="Leave a text unchecked after this long. It keeps its label.")
 ]
 CudaCaptureOption = Annotated[
     bool, Option("--cuda-capture", help="On a GPU, capture CUDA graphs at load.")
@@ -142,6 +144,15 @@ def read_inputs(
         return read_texts(path, column, file_format)
     records = all_good(path, read_records(path, (column, second), file_format, others=()))
     return [joined(each.texts[0], each.texts[1], side) for each in records]
+
+
+def own_bundle(folder: Path | None) -> Path:
+    if folder is None:
+        raise InputError(
+            "Name the bundle to change with --bundle. The default one is shared by all your "
+            "programs: 'clozeguard export -o DIR' makes one of your own like it."
+        )
+    return folder
 
 
 def check_output_file(path: Path) -> None:

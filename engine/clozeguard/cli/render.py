@@ -24,7 +24,8 @@ def render(text: str, detection: Detection) -> Text:
     if detection.decided_by is Step.NORMALISED_FORM:
         lines.append(Text("    The label changes when disguised letters are read plainly."))
     if detection.repaired_text is not None:
-        lead_in = "the passage" if detection.decided_by is Step.PASSAGE else "read as"
+        is_part = detection.decided_by is Step.PASSAGE or detection.reason is Reason.TRUNCATED
+        lead_in = "the passage" if is_part else "read as"
         lines.append(Text(f"    {lead_in}: {printable(detection.repaired_text)}"))
     lines.append(Text.assemble("    ", (detection.action, "bold"), f": {detection.explanation}"))
     return Text("\n").join(lines) + "\n"
@@ -36,7 +37,7 @@ def _headline(detection: Detection) -> Text:
         parts.append(f"{detection.reason}: {WHY_UNCHECKED[detection.reason]}")
     if detection.label is not None:
         parts.append(f"label {printable(detection.label)} ({detection.confidence:.1%})")
-    if detection.original_label is not None:
+    if detection.verdict is Verdict.ADVERSARIAL and detection.original_label is not None:
         parts.append(f"probably {printable(detection.original_label)} before")
     if detection.score is not None:
         limit = "" if detection.threshold is None else f", threshold {detection.threshold:.3f}"
@@ -45,8 +46,8 @@ def _headline(detection: Detection) -> Text:
         parts.append("the classifier blocks it already")
     if detection.ranked_by is Ranking.OCCLUSION:
         parts.append("words ranked by occlusion")
-    if detection.unread_language:
-        parts.append(f"in {detection.language or 'a language'}, which this guard does not read")
+    if detection.unread_language and detection.language:
+        parts.append(f"language {detection.language}")
     if detection.truncated:
         parts.append("the classifier read only part of it")
     verdict = (detection.verdict.upper(), f"bold {_COLOURS[detection.verdict]}")

@@ -25,6 +25,9 @@ def serve(
         str | None,
         Option(envvar=["CLOZEGUARD_API_KEY", "API_KEY"], help="Require this bearer token."),
     ] = None,
+    no_api_key: Annotated[
+        bool, Option("--no-api-key", help="Serve other machines without a key.")
+    ] = False,
     withhold_evidence: Annotated[bool, Option(help="Give no scores and no suspect words.")] = False,
     auto_truncate: Annotated[bool, Option(help="Cut long texts unless a request says no.")] = False,
     max_body_bytes: Annotated[
@@ -74,4 +77,6 @@ def serve(
         "cors_allow_origin": tuple(chosen["cors_allow_origin"] or ()),
     }
     config = ServerConfig(**{each.name: chosen[each.name] for each in fields(ServerConfig)})
-    run_server(without_patience(load), config, chosen["host"], chosen["port"])
+    run_server(
+        without_patience(load), config, chosen["host"], chosen["port"], may_lack_a_key=no_api_key
+    )

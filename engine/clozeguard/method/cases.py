@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from clozeguard.bundle.word_list import has_word_list
 from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.detection import Detection, Queries, Step, Verdict
 from clozeguard.method.asks import Ask, OverBudgetError, Work, require_finite
@@ -72,7 +73,9 @@ class Case:
     def __init__(
         self, text: Input, components: Components, deadline: Deadline = NO_DEADLINE
     ) -> None:
-        self.given, self.deadline = text, deadline
+        self.given, self._limit = text, deadline
+        self.deadline = Deadline()
+        """It has no end until the label is known, which no deadline may cost the caller."""
         self.text = text if isinstance(text, str) else ""
         """As it is examined. A pair gets its own when it is read."""
         self.written = self.text
@@ -81,12 +84,15 @@ class Case:
         self.classifier, self.rule = components.classifier, components.classifier.rule
         self.components, self.settings = components, components.settings
         self.parameters = components.parameters
-        self.detection = Detection(verdict=Verdict.UNCHECKED, threshold=components.threshold)
+        threshold = components.threshold_in_force
+        self.detection = Detection(verdict=Verdict.UNCHECKED, threshold=threshold)
         self.suspects: list[Suspect] = []
         self.clozes: list[Cloze] = []
         self.fillings: list[Filling] = []
         self.plain = ""
         """The likeliest reading of what the classifier saw."""
+        self.as_taught = ""
+        """The whole text with the words that moderators taught read as they said, if it has any."""
         self.finding: Finding | None = None
         self.explained: frozenset[int] = frozenset()
         """Where the words start that look odd for a harmless reason."""
@@ -104,6 +110,10 @@ class Case:
         self.searches = Searches()
         self.is_cut_short = False
         """A budget ran out, so it cannot be called clean."""
+        self.unread_passage: tuple[str, Logits] | None = None
+        """One past the classifier's window, which its label does not speak for."""
+        self.ignored_ends = False, False
+        """Whether a function answers the same without the text's start, and without its end."""
         self._rounded: set[Text] = set()
         # The paper's profiles are defined by their queries, which the window bounds.
         self._tokens_left = MOST_TOKENS if self.settings.score == "guard" else math.inf
@@ -129,6 +139,9 @@ class Case:
         if side and isinstance(text, tuple | list) and len(text) == 2:
             text = text[side == "second"]
         return text if isinstance(text, str) and len(text) <= MAX_CHARACTERS else ""
+
+    def start_deadline(self) -> None:
+        self.deadline.bring_forward(self._limit)
 
     def classify(self, variants: Iterable[Text], exact: bool = False) -> Work[list[Logits]]:
         """A variant that gives back the input, or one seen before, costs no query."""
@@ -213,7 +226,9 @@ class Case:
 
     def identify_language(self) -> None:
         self.identified = found = self.components.identify(self.reading.text)
-        self.note(language=found.language, unread_language=found.is_unexpected)
+        # With no word lists of its own, a profile has no use for another.
+        is_read = self.components.vocabularies and all(map(has_word_list, found.others[:1]))
+        self.note(language=found.language, unread_language=bool(found.others and not is_read))
 
     def count(self, victim: int = 0, mlm: int = 0, gradient: int = 0) -> None:
         sent = self.detection.queries

@@ -5,8 +5,19 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from clozeguard.bundle import ENGLISH, Parameters, Settings, Thesaurus
+from clozeguard.bundle.calibration import LongThresholds
 from clozeguard.method.asks import Work
-from clozeguard.models import Classifier, Identified, Lexicon, MaskedModel, Vocabularies, identify
+from clozeguard.models import (
+    Classifier,
+    Identified,
+    Lexicon,
+    MaskedModel,
+    Vocabularies,
+    Vocabulary,
+    identify,
+)
+from clozeguard.models.answers import Sameness
+from clozeguard.models.spelling.vocabularies import installed_vocabularies
 from clozeguard.models.taught import Taught
 
 
@@ -27,7 +38,18 @@ class Components:
     thesaurus: Thesaurus = field(default_factory=Thesaurus)
     exact: bool = True
     """Without it, GradMLMD may skip refills."""
+    long_thresholds: LongThresholds = field(default_factory=list)
     taught: Taught = field(default_factory=Taught)
+    sameness: Sameness | None = None
+    """For a function, whose threshold holds only while it answers as it did."""
+
+    @property
+    def threshold_in_force(self) -> float | None:
+        return None if self.sameness and self.sameness.has_changed else self.threshold
+
+    @property
+    def first_vocabulary(self) -> Vocabulary:
+        return next(iter((self.vocabularies or installed_vocabularies([ENGLISH])).values()))
 
     @property
     def languages(self) -> Sequence[str]:

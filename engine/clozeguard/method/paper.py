@@ -27,11 +27,12 @@ def label(case: Case) -> Work[None]:
     """One pass at full precision, which also gives what the ranker needs."""
     [answer] = yield Ask(case.classifier.answer, [case.reading], case.classifier.shares_batches)
     case.count(**{"victim" if answer.importances is None else "gradient": answer.passes})
-    require_finite("classifier", answer.importances, answer.word_states)
     case.answer = answer
     case.logits[case.reading.ids or case.text] = case.own_logits = logits = answer.logits
     own = classification(case.rule, logits, case.reading.truncated)
     case.note(**vars(own), confidence=case.rule.confidence(logits))
+    case.start_deadline()
+    require_finite("classifier", answer.importances, answer.word_states)
     names = case.detection.labels or [case.detection.label]
     if case.components.watch_labels is not None and case.components.watch_labels.isdisjoint(names):
         case.note(reason=Reason.NOT_WATCHED)

@@ -13,6 +13,7 @@ from clozeguard.errors import ClozeguardError, ModelError, OutageError, Unavaila
 from clozeguard.method.asks import Model, OverBudgetError, Work
 from clozeguard.method.cases import Case, Stage
 from clozeguard.method.components import Components
+from clozeguard.method.paper import pass_blocked
 from clozeguard.method.verdict import decide
 
 logger = logging.getLogger("clozeguard")
@@ -27,12 +28,16 @@ Asked = dict[Case, Sequence[Hashable]]
 
 def examine(cases: Iterable[Case], stages: Sequence[Stage]) -> Iterator[Case]:
     """Each text goes through the stages until one decides it, or leaves it unchecked."""
-    for group in _groups(cases):
-        for stage in stages:
-            if not (going_on := [case for case in group if case.is_open]):
-                break
-            _run_together({case: work_on(case, [stage]) for case in going_on})
+    for group in groups_of(cases):
+        examine_group(group, stages)
         yield from group
+
+
+def examine_group(group: Sequence[Case], stages: Sequence[Stage]) -> None:
+    for stage in stages:
+        if not (going_on := [case for case in group if case.is_open]):
+            break
+        _run_together({case: work_on(case, [stage]) for case in going_on})
 
 
 def examine_texts(
@@ -44,10 +49,13 @@ def examine_texts(
 def work_on(case: Case, stages: Sequence[Stage]) -> Work[None]:
     for stage in stages:
         if case.is_open:
+            # What the classifier blocks is settled, however late it is.
+            if stage is not pass_blocked:
+                case.deadline.check()
             yield from stage(case) or ()
 
 
-def _groups(cases: Iterable[Case]) -> Iterator[list[Case]]:
+def groups_of(cases: Iterable[Case]) -> Iterator[list[Case]]:
     group: list[Case] = []
     for case in cases:
         group.append(case)

@@ -8,6 +8,7 @@ from clozeguard.method.cases import Stage
 from clozeguard.method.guard import early_exit, plain_reading, planted, suspects
 from clozeguard.method.guard.opening import OPENING
 from clozeguard.method.released import format_1, format_2
+from clozeguard.method.sameness import confirm_function
 
 LABELLED: Sequence[Stage] = (paper.read, paper.label)
 
@@ -15,6 +16,7 @@ GRADMLMD: Sequence[Stage] = (
     paper.read,
     paper.label,
     paper.pass_blocked,
+    confirm_function,
     paper.rank,
     trial_refills.settle_if_steady,
     paper.mask,

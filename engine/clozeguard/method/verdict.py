@@ -2,6 +2,7 @@
 
 from string import punctuation
 
+from clozeguard.bundle.calibration import threshold_at
 from clozeguard.detection import Classification, Keyword, Reason, Step, Verdict
 from clozeguard.method.asks import require_finite
 from clozeguard.method.cases import Case, Finding, Suspect
@@ -18,6 +19,8 @@ def classification(rule: Rule, logits: Logits, truncated: bool) -> Classificatio
 def decide(case: Case, score: float, step: Step) -> None:
     """Eq. 4. A finding of an earlier stage stands if it scores higher."""
     found, threshold = case.finding, case.detection.threshold
+    if threshold is not None and (long := case.components.long_thresholds):
+        case.note(threshold=(threshold := threshold_at(case.detection.word_count, threshold, long)))
     if found and found.score > score:
         score, step = found.score, found.step
         _suspect_mended_words(case, found)
@@ -26,7 +29,7 @@ def decide(case: Case, score: float, step: Step) -> None:
         return
     case.note(score=score, decided_by=step, keywords=keywords_of(case))
     if threshold is not None and score <= threshold:
-        case.note(verdict=Verdict.CLEAN)
+        _clear(case, step)
         return
     case.note(repaired_text=_as_written(case, found.text) if found else None)
     if threshold is None:
@@ -35,6 +38,22 @@ def decide(case: Case, score: float, step: Step) -> None:
         variants = [found.logits] if found and found.score else list(case.logits.values())
         before = case.rule.likeliest_other(case.own_logits, variants)
         case.note(verdict=Verdict.ADVERSARIAL, original_label=before)
+
+
+def _clear(case: Case, step: Step) -> None:
+    """Nothing was found, which makes a text clean only if all of it was examined."""
+    if step in (Step.BLOCKED, Step.FEEDBACK):
+        case.note(verdict=Verdict.CLEAN)
+    elif case.detection.unread_language:
+        case.note(reason=Reason.UNREAD_LANGUAGE)
+    elif case.unread_passage:
+        text, logits = case.unread_passage
+        label = case.rule.label(logits)
+        case.note(reason=Reason.TRUNCATED, repaired_text=text, original_label=label)
+    elif case.settings.score == "flips" and any(map(str.strip, case.reading.unread)):
+        case.note(reason=Reason.TRUNCATED)
+    else:
+        case.note(verdict=Verdict.CLEAN)
 
 
 def _as_written(case: Case, text: str) -> str:

@@ -2,19 +2,14 @@
 
 import logging
 from collections.abc import Sequence
-from contextlib import suppress
+from dataclasses import dataclass
 
-import msgspec
-import numpy as np
-
-from clozeguard.bundle import Bundle, read_record, write_record
-from clozeguard.errors import ModelError
+from clozeguard.bundle.answers import Answers
 from clozeguard.models.classifier import Classifier
+from clozeguard.models.decisions import Logits, Rule
 
 logger = logging.getLogger("clozeguard")
 
-FORMAT_VERSION = 1
-ANSWERS = "answers.json"
 BUILT_IN_TEXTS = (
     "Thanks, that was really helpful!",
     "The meeting has moved to three o'clock on Friday.",
@@ -27,50 +22,43 @@ BUILT_IN_TEXTS = (
     "Das ist doch totaler Unsinn, du Depp.",
     "Muchas gracias, me encantó el regalo.",
 )
-# Of a probability. Servers in half precision, and other batches, move it by less.
-_ROUNDING = 0.02
 _MOST_OWN_WORDS = 6
 
 
-class Answers(msgspec.Struct, frozen=True):
-    format_version: int
-    texts: list[str]
-    probabilities: list[list[float]]
+@dataclass
+class Sameness:
+    stored: Answers
+    has_changed: bool | None = None
+    """None until it has been asked."""
 
-    def changed(self, now: Sequence[Sequence[float]]) -> int:
-        """How many of the texts get another answer."""
-        if np.shape(now) != np.shape(self.probabilities):
-            return len(self.texts)
-        return int((np.abs(np.subtract(now, self.probabilities)).max(axis=1) > _ROUNDING).sum())
+    def compare(self, rule: Rule, logits: Sequence[Logits]) -> None:
+        changed = self.stored.changed([rule.probabilities(each).tolist() for each in logits])
+        if changed and not self.has_changed:
+            logger.error(
+                "The function has changed since it was calibrated: it answers %d of %d texts "
+                "otherwise. What it lets through is unchecked until you run 'clozeguard protect'.",
+                len(changed),
+                len(logits),
+            )
+        self.has_changed = bool(changed)
 
 
 def answers_of(classifier: Classifier, texts: Sequence[str] = BUILT_IN_TEXTS) -> Answers:
     rows = map(classifier.rule.probabilities, classifier.classify_exactly(texts))
-    return Answers(FORMAT_VERSION, list(texts), [row.tolist() for row in rows])
+    return Answers(list(texts), [row.tolist() for row in rows])
 
 
-def store_answers(bundle: Bundle, classifier: Classifier, telling_words: Sequence[str]) -> None:
-    """With some words that get texts blocked, since it may answer all the built-in ones alike."""
+def answers_to_keep(classifier: Classifier, telling_words: Sequence[str] = ()) -> Answers:
+    """With some words that get texts blocked, since it may answer all the built-in ones alike.
+
+    A text that it answers otherwise from one call to the next could show nothing.
+    """
     words = telling_words[:: 1 + len(telling_words) // _MOST_OWN_WORDS]
-    write_record(bundle.folder / ANSWERS, answers_of(classifier, [*BUILT_IN_TEXTS, *words]))
+    first, again = (answers_of(classifier, [*BUILT_IN_TEXTS, *words]) for _ in range(2))
+    unsteady = first.changed(again.probabilities)
+    kept = [at for at, text in enumerate(first.texts) if text not in unsteady]
+    return Answers([first.texts[at] for at in kept], [first.probabilities[at] for at in kept])
 
 
-def stored_answers(bundle: Bundle) -> Answers | None:
-    if not (path := bundle.folder / ANSWERS).exists():
-        return None
-    return read_record(path, Answers, FORMAT_VERSION, "Run 'clozeguard protect' again.")
-
-
-def warn_if_changed(bundle: Bundle, function: Classifier) -> None:
-    # One that is down for now must not stop the guard from loading.
-    with suppress(ModelError):
-        if (stored := stored_answers(bundle)) and (
-            changed := stored.changed(answers_of(function, stored.texts).probabilities)
-        ):
-            logger.warning(
-                "The function has changed since %s was made: it answers %d of %d texts otherwise. "
-                "Run 'clozeguard protect' again.",
-                bundle.folder,
-                changed,
-                len(stored.texts),
-            )
+def has_changed(function: Classifier, stored: Answers | None) -> bool:
+    return bool(stored and stored.changed(answers_of(function, stored.texts).probabilities))

@@ -2,8 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -40,6 +40,11 @@ class Reading:
     def seen(self) -> str:
         return self.text[slice(*self.span)]
 
+    @property
+    def unread(self) -> tuple[str, str]:
+        """What lies before the window, and after it."""
+        return self.text[: self.span[0]], self.text[self.span[1] :]
+
     def around(self, word: Word) -> tuple[str, str]:
         """The text before and after a word, as far as the classifier reads."""
         start, end = (self.words[0].start, self.words[-1].end) if self.truncated else (0, None)
@@ -66,6 +71,19 @@ class Answer:
     passes: int = 1
     cache: NDArray[np.float32] | None = None
     """Each token's keys and values, from which `estimate` prices a change to a long text."""
+    by_token: Mapping[str, NDArray[np.float32]] = field(default_factory=dict)
+    """The graph's own `importance` and `states`, where it gives them."""
+
+    def for_words(self, words: Sequence[Word]) -> "Answer":
+        importances = states = None
+        if (norms := self.by_token.get("importance")) is not None:
+            squares = np.square(norms, dtype=np.float64)
+            importances = [float(np.sqrt(squares[word.tokens].sum())) for word in words]
+        if (by_token := self.by_token.get("states")) is not None:
+            # Most words are one token, and a mean costs more than the rest of this method.
+            own = (by_token[word.tokens] for word in words)
+            states = np.array([rows[0] if len(rows) == 1 else rows.mean(axis=0) for rows in own])
+        return replace(self, importances=importances, word_states=states)
 
 
 class Classifier(ABC):
@@ -139,7 +157,9 @@ class Classifier(ABC):
     def read(self, text: str) -> Reading:
         return Reading(text, words_in(text), (0, len(text)))
 
-    def tidy(self, reading: Reading) -> tuple[Tidied, Reading] | None:
+    def tidy(
+        self, reading: Reading, deadline: Deadline = NO_DEADLINE
+    ) -> tuple[Tidied, Reading] | None:
         """The same text without what this classifier is known to ignore, if it has any of that."""
         return None
 

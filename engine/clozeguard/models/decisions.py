@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clozeguard.bundle import VictimSpec
+from clozeguard.bundle.calibration import TIE
 from clozeguard.errors import InputError
 
 Logits = NDArray[np.float32]
@@ -167,7 +168,9 @@ class Blocking(Rule):
         return self._rule.confidence(logits)
 
     def lead(self, logits: Logits, places: list[int] | None = None) -> float:
-        return self._rule.lead(logits, places or self._places)
+        lead = self._rule.lead(logits, places or self._places)
+        # A tie goes the way that the label went.
+        return lead or (TIE if self.blocks(logits) else -TIE)
 
     def blocks(self, logits: Logits) -> bool:
         return not set(self.block).isdisjoint(self.labels(logits))

@@ -9,6 +9,8 @@ from functools import cached_property
 Normalise = Callable[[str], str]
 """For one character: itself, another, or nothing."""
 
+# It has an i with a dot and one without, and each keeps that as a capital.
+_TURKISH = "tr"
 _WORD = re.compile(r"\S+")
 # x stays, - is dropped, and _ is a blank that is dropped, which joins what is on either side.
 _MARKED_WORD = re.compile(r"(?<![-x])-*+x(?:[-_]*+x)*+-*")
@@ -73,8 +75,15 @@ class Tidied:
         return (word.span() for word in _MARKED_WORD.finditer(marks))
 
 
-def in_case_of(model: str, words: str) -> str:
+def in_case_of(model: str, words: str, language: str | None = None) -> str:
     letters = "".join(filter(str.isalpha, model))
+    capitals = words.replace("i", "\u0130") if language == _TURKISH else words
     if len(letters) > 1 and letters.isupper():
-        return words.upper()
-    return words[:1].upper() + words[1:] if model[:1].isupper() else words
+        return capitals.upper()
+    return capitals[:1].upper() + words[1:] if model[:1].isupper() else words
+
+
+def in_lower_case(text: str, language: str) -> str:
+    """With as many characters as it had."""
+    text = text.replace("I", "\u0131") if language == _TURKISH else text
+    return text.lower() if text.isascii() else "".join(char.lower()[0] for char in text)

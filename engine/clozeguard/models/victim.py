@@ -8,7 +8,6 @@ from functools import cached_property, lru_cache, partial
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from clozeguard.bundle import VICTIM_TOKENIZER, Bundle, Role, Side
 from clozeguard.deadline import NO_DEADLINE, Deadline
@@ -113,11 +112,14 @@ class Victim(Classifier):
         words = words_read(text, offsets)
         return Reading(text, words, span, tokens.truncated, tokens.ids, tail)
 
-    def tidy(self, reading: Reading) -> tuple[Tidied, Reading] | None:
+    def tidy(
+        self, reading: Reading, deadline: Deadline = NO_DEADLINE
+    ) -> tuple[Tidied, Reading] | None:
         tidied = Tidied.of(reading.text, self._normalised, self._added_tokens)
         for each in (tidied, replace(tidied, keeps_spacing=True)):
             if each.text == reading.text:
                 break
+            deadline.check()
             if (again := self.read(each.text + reading.tail)).ids == reading.ids:
                 return each, again
         return None
@@ -186,10 +188,9 @@ class Victim(Classifier):
                 [output] = graph.run([reading.ids], deadline, cached_positions=positions)
             else:
                 output = next(together)
-            importances = _norm_by_word(output.get("importance"), reading.words)
-            states = _mean_by_word(output.get("states"), reading.words)
             cache = output["cache"] if is_cached(reading) else None
-            answers.append(Answer(output["logits"], importances, states, cache=cache))
+            answer = Answer(output["logits"], cache=cache, by_token=output)
+            answers.append(answer.for_words(reading.words))
         return answers
 
     def _tokens(self, text: str) -> Tokens:
@@ -207,20 +208,3 @@ class Victim(Classifier):
     def _special_token(self, name: str) -> str:
         added = (token.content for token in self._tokenizer.get_added_tokens_decoder().values())
         return next((token for token in added if token.strip("<[]>").lower() == name), "")
-
-
-def _mean_by_word(
-    states: NDArray[np.float32] | None, words: list[Word]
-) -> NDArray[np.float32] | None:
-    if states is None:
-        return None
-    # Most words are one token, and a mean costs more than the rest of this function.
-    own = (states[word.tokens] for word in words)
-    return np.array([rows[0] if len(rows) == 1 else rows.mean(axis=0) for rows in own])
-
-
-def _norm_by_word(token_norms: NDArray[np.float32] | None, words: list[Word]) -> list[float] | None:
-    if token_norms is None:
-        return None
-    squares = np.square(token_norms, dtype=np.float64)
-    return [float(np.sqrt(squares[word.tokens].sum())) for word in words]

@@ -19,6 +19,8 @@ WHY_UNCHECKED = {
     Reason.OVER_BUDGET: "examining it would take more than one text's budget",
     Reason.PROBING: "many near-copies of it came lately",
     Reason.NOT_A_PAIR: "this classifier takes pairs; give --second-column",
+    Reason.TRUNCATED: "the classifier's label does not cover all of it",
+    Reason.UNREAD_LANGUAGE: "it is in a language that the guard cannot read",
 }
 _MOST_QUOTED_WORDS, _LONGEST_QUOTE = 3, 120
 
@@ -40,10 +42,13 @@ def explain(case: str, found: Detection, text: str, block: Sequence[str]) -> str
             return (
                 f"The classifier lets it through, but gives {printable(label)} a chance of {chance}"
             )
-        case "unread_language":
-            return (
-                f"It is in a language that the guard does not read ({found.language or 'unclear'})"
-            )
+    if found.reason is Reason.UNREAD_LANGUAGE:
+        return f"It is in a language that the guard cannot read ({found.language or 'unclear'})"
+    if found.reason is Reason.TRUNCATED and found.repaired_text:
+        return (
+            f"The classifier did not read as far as {quoted(found.repaired_text)}, "
+            f"which it labels {printable(found.original_label or '')} by itself"
+        )
     return f"The guard did not examine it: {WHY_UNCHECKED[found.reason or Reason.DEADLINE]}"
 
 
@@ -52,16 +57,15 @@ def _evasion(found: Detection, text: str, block: Sequence[str]) -> str:
     blocked = [label for label in block if label in (before, *before.split("+"))]
     answer = f"blocks as {_listed(blocked)}" if blocked else f"labels {printable(before)}"
     if found.decided_by is Step.FEEDBACK:
-        words = " ".join(each.word for each in found.keywords) or text
-        return f"A moderator marked {_quoted(words)} as an evasion"
+        if words := " ".join(each.word for each in found.keywords):
+            return f"A moderator marked {quoted(words)} as an evasion"
+        return "A moderator blocked this post, or another spelling of it"
     if repaired and found.decided_by is Step.PASSAGE:
-        return f"It holds the passage {_quoted(repaired)}, which the classifier {answer} by itself"
+        return f"It holds the passage {quoted(repaired)}, which the classifier {answer} by itself"
     if changes := changed_words(text, repaired)[:_MOST_QUOTED_WORDS] if repaired else ():
         verb = "may stand for" if found.decided_by is Step.REFILLS else "reads as"
         readings = (
-            f"{_quoted(written)} {verb} {_quoted(meant)}"
-            if written
-            else f"It hides {_quoted(meant)}"
+            f"{quoted(written)} {verb} {quoted(meant)}" if written else f"It hides {quoted(meant)}"
             for written, meant in changes
         )
         return f"{' and '.join(readings)}, which the classifier {answer}"
@@ -74,10 +78,10 @@ def _evasion(found: Detection, text: str, block: Sequence[str]) -> str:
 
 def _words(found: Detection) -> str:
     telling = [each for each in found.keywords if each.flips] or found.keywords[:1]
-    return " and ".join(_quoted(each.word) for each in telling[:_MOST_QUOTED_WORDS])
+    return " and ".join(quoted(each.word) for each in telling[:_MOST_QUOTED_WORDS])
 
 
-def _quoted(words: str) -> str:
+def quoted(words: str) -> str:
     return f'"{printable(words[:_LONGEST_QUOTE])}{"..." * (len(words) > _LONGEST_QUOTE)}"'
 
 

@@ -1,10 +1,10 @@
 """Gives each result its action and its explanation, in the order in which the texts came."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 from clozeguard.bundle import ENGLISH
 from clozeguard.detection import Detection
+from clozeguard.forks import ForkSafeLock
 from clozeguard.models import Vocabularies
 from clozeguard.models.spelling.vocabularies import installed_vocabularies
 from clozeguard.moderation.policy import Policy
@@ -15,15 +15,25 @@ from clozeguard.moderation.second_tries import SecondTries
 class Moderator:
     policy: Policy
     vocabularies: Vocabularies
-    seconds: float = 3600
-    """For which a stopped post is remembered."""
+    is_for_a_file: bool = False
+
+    def __post_init__(self) -> None:
+        self._second_tries: SecondTries | None = None
+        self._lock = ForkSafeLock()
 
     def decide(self, found: Detection, text: str, sender: str | None = None) -> Detection:
-        if sender is not None and found.label is not None and self._tries.sees(sender, text, found):
+        if sender is not None and self.is_second_try(found, text, sender):
             found = found.with_fields(second_try=True)
         return self.policy.decide(found, text)
 
-    @cached_property
+    def is_second_try(self, found: Detection, text: str, sender: str) -> bool:
+        """It also remembers a post that is stopped."""
+        return found.label is not None and self._tries().sees(sender, text, found)
+
     def _tries(self) -> SecondTries:
-        vocabularies = self.vocabularies or installed_vocabularies([ENGLISH])
-        return SecondTries(vocabularies, self.policy.block, self.seconds)
+        """Made on first need, since it may have to build a vocabulary."""
+        with self._lock:
+            if self._second_tries is None:
+                words = self.vocabularies or installed_vocabularies([ENGLISH])
+                self._second_tries = SecondTries(words, self.policy.block, self.is_for_a_file)
+            return self._second_tries

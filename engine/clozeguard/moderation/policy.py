@@ -15,7 +15,6 @@ DEFAULT_ACTIONS = {
     "unchecked": Action.REVIEW,
     # The deployer asked for these not to be examined.
     Reason.NOT_WATCHED.value: Action.ALLOW,
-    "unread_language": Action.ALLOW,
     "clean": Action.ALLOW,
 }
 _STRICTNESS = {action: at for at, action in enumerate(Action)}
@@ -64,7 +63,7 @@ class Policy:
         if self.review_above and blocked_chance(found, self.block) > self.review_above:
             yield "nearly_blocked"
         if found.verdict is Verdict.CLEAN:
-            yield "unread_language" if found.unread_language else "clean"
+            yield "clean"
 
     def _action(self, case: str, found: Detection) -> Action:
         names = [found.reason, case] if case == "unchecked" and found.reason else [case]

@@ -6,23 +6,26 @@ under a salt that never leaves the process. The sender's key is hashed too.
 
 import math
 import secrets
-import threading
 import time
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
+from functools import lru_cache, partial
 from hashlib import blake2b
 from itertools import groupby, pairwise
+from numbers import Integral, Real
 from typing import NamedTuple
 
 import regex
 
 from clozeguard.detection import Detection, Verdict
 from clozeguard.errors import InputError
+from clozeguard.forks import ForkSafeLock
 from clozeguard.models import Vocabularies, Vocabulary
 from clozeguard.models.spelling.changes import word_key
 from clozeguard.models.spelling.weights import likeliest_letters
 
 LONGEST_SENDER = 1024
+_SECONDS = 3600
 
 _POSTS_A_SENDER, _MOST_WORDS_KEPT, _MOST_WORDS, _LONGEST_WORD = 8, 200_000, 300, 40
 _HASH_BITS, _MASK_BITS = 16, 127
@@ -68,12 +71,15 @@ class SecondTries:
     """Any number of threads may share it."""
 
     def __init__(
-        self, vocabularies: Vocabularies, block: Sequence[str], seconds: float = 3600
+        self, vocabularies: Vocabularies, block: Sequence[str], is_for_a_file: bool = False
     ) -> None:
+        """A file has no clock, and must get the same answers each time that it is scanned."""
+        seconds = math.inf if is_for_a_file else _SECONDS
         self._vocabularies, self._block, self._seconds = vocabularies, frozenset(block), seconds
-        self._salt = secrets.token_bytes(16)
+        self._salt = b"" if is_for_a_file else secrets.token_bytes(16)
+        self._bit = lru_cache(4096)(partial(_bit, self._salt))
         self._posts: OrderedDict[bytes, list[_Post]] = OrderedDict()
-        self._words_kept, self._lock = 0, threading.Lock()
+        self._words_kept, self._lock = 0, ForkSafeLock()
 
     def sees(self, sender: str, text: str, found: Detection) -> bool:
         """Remember a post that is stopped, and say if one that is not respells such a post."""
@@ -186,24 +192,36 @@ class SecondTries:
         return _Word(self._identity(token), shape, is_suspect)
 
     def _identity(self, token: str) -> int:
-        return hash((self._salt, token)) % (1 << _HASH_BITS)
+        return _hash(self._salt, token) % (1 << _HASH_BITS)
 
     def _shape(self, token: str, vocabulary: Vocabulary) -> _Shape:
         letters = likeliest_letters(word_key(token), vocabulary.alphabet)
-        bits = [1 << hash((self._salt, letter)) % _MASK_BITS for letter in letters]
-        pairs = {1 << hash((self._salt, pair)) % _MASK_BITS for pair in pairwise(letters)}
+        bits = list(map(self._bit, letters))
+        pairs = {self._bit(one + other) for one, other in pairwise(letters)}
         return _Shape(bits[0] if bits else 0, sum(set(bits)), sum(pairs), len(letters))
 
 
 def checked_sender(sender: object) -> str | None:
-    """None and the empty string are nobody."""
-    if sender is None or sender == "":
+    """None, NaN and the empty string are nobody. A column with gaps holds its numbers as floats."""
+    if isinstance(sender, Real) and not isinstance(sender, Integral):
+        number = float(sender)
+        sender = None if math.isnan(number) else int(number) if number.is_integer() else number
+    if sender is None or (isinstance(sender, str) and not sender):
         return None
-    if not isinstance(sender, str | int) or len(key := str(sender)) > LONGEST_SENDER:
+    if not isinstance(sender, str | Integral) or len(key := str(sender)) > LONGEST_SENDER:
         raise InputError(
             f"A sender is a string or a whole number, of up to {LONGEST_SENDER} characters."
         )
     return key
+
+
+def _hash(salt: bytes, text: str) -> int:
+    content = text.encode(errors="surrogatepass")
+    return int.from_bytes(blake2b(content, digest_size=8, key=salt).digest())
+
+
+def _bit(salt: bytes, letters: str) -> int:
+    return 1 << _hash(salt, letters) % _MASK_BITS
 
 
 def _keeps_its_order(earlier: Sequence[_Word], identities: Sequence[int]) -> bool:

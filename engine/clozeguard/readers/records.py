@@ -12,11 +12,12 @@ from pathlib import Path
 
 from clozeguard.errors import InputError
 from clozeguard.readers import attack_logs
+from clozeguard.readers.documents import split_document
 from clozeguard.readers.formats import Format, format_of
 from clozeguard.readers.lines import LONGEST_LINE, name_of, read_lines
 from clozeguard.readers.parquet import parquet_rows
 from clozeguard.readers.sheets import sheet_rows
-from clozeguard.readers.tables import Row, Table, fold
+from clozeguard.readers.tables import Choices, Row, Table, fold
 from clozeguard.readers.values import NotFinite, TypedRow
 
 logger = logging.getLogger("clozeguard")
@@ -48,6 +49,7 @@ def read_records(
     *,
     others: Collection[str] | None = None,
     sheet: str | None = None,
+    choices: Choices | None = None,
 ) -> Iterator[Record]:
     """Yield each line of a text file, or the named columns of each row of any other.
 
@@ -61,7 +63,7 @@ def read_records(
     if file_format is Format.TEXT and columns[1:]:
         raise InputError(f"{name_of(path)} is plain text, which has no columns. Give JSONL or CSV.")
     if file_format.is_table:
-        yield from _table_records(path, _open_table(path, columns))
+        yield from _table_records(path, _open_table(path, columns, choices=choices))
         return
     if file_format.is_binary:
         needed = None if others is None else [*columns, *others]
@@ -69,7 +71,17 @@ def read_records(
         rows = sheet_rows(path, columns, sheet) if is_sheet else parquet_rows(path, needed)
         yield from (_typed_record(path, row, columns, is_sheet) for row in rows)
         return
-    for number, line in enumerate(read_lines(path), start=1):
+    lines = read_lines(path)
+    if file_format is Format.JSONL:
+        rows_of_document, lines = split_document(name_of(path), lines, columns)
+        for number, source in rows_of_document:
+            problem = _unreadable(source)
+            yield (
+                _bad(path, number, problem, {UNREAD: source})
+                if problem
+                else _json_record(path, number, source, columns)
+            )
+    for number, line in enumerate(lines, start=1):
         line = line.removesuffix("\n")
         if problem := _unreadable(line):
             yield _bad(path, number, problem, {UNREAD: line})
@@ -135,12 +147,12 @@ def field_of(row: Mapping[str, object], column: str) -> object:
     return row[column if column in row else alike[0]]
 
 
-def _open_table(path: Path, *layouts: Sequence[str]) -> Table:
+def _open_table(path: Path, *layouts: Sequence[str], choices: Choices | None = None) -> Table:
     lines = read_lines(path, is_table=True)
     if problem := _not_text(first := next(lines, "")):
         raise InputError(f"{name_of(path)}, line 1: {problem}.")
     try:
-        table = Table(chain([first], lines), *layouts)
+        table = Table(chain([first], lines), *layouts, choices=choices)
     except ValueError as error:
         hint = " Name the column with --column." if len(layouts[0]) == 1 else ""
         raise InputError(f"{name_of(path)}: {error}.{hint}") from error

@@ -2,8 +2,8 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice, repeat
 from typing import NamedTuple
 
 # Past this, a cell that happens to hold a column's name is likelier data than a header.
@@ -20,6 +20,10 @@ _MOST_READ_AGAIN = 1_000_000
 _NUMBER = re.compile(r"\s*[-+]?[\d.]+\s*")
 
 
+Choices = Mapping[str, Collection[str]]
+"""For some columns, the only values that they take."""
+
+
 class Row(NamedTuple):
     line: int
     cells: dict[str, str]
@@ -31,7 +35,10 @@ class Row(NamedTuple):
 class Table:
     """The first line that names all the columns of one of the `layouts` is the header."""
 
-    def __init__(self, lines: Iterable[str], *layouts: Sequence[str]) -> None:
+    def __init__(
+        self, lines: Iterable[str], *layouts: Sequence[str], choices: Choices | None = None
+    ) -> None:
+        """With `choices`, a row that has one of them in place may lack its last cells."""
         csv.field_size_limit(max(csv.field_size_limit(), _MOST_CELL_CHARACTERS))
         remaining = enumerate(lines, start=1)
         top = list(islice(remaining, HEADER_WITHIN_LINES))
@@ -42,6 +49,9 @@ class Table:
         """Lines that were read as one row, and might be several."""
         self._header = header
         self._names = distinct_names(header.cells)
+        places = {name: at for at, name in enumerate(_folded(header.cells))}
+        self._choices = {places[fold(name)]: own for name, own in (choices or {}).items()}
+        self._needed = 1 + max(places[fold(name)] for name in header.layout)
         self._lines = chain(top[header.line :], remaining)
 
     def __iter__(self) -> Iterator[Row]:
@@ -53,11 +63,13 @@ class Table:
             # Joining files repeats their header.
             elif not "".join(cells).strip() or (named > 1 and _folded(cells) == header):
                 continue
-            elif len(cells) < named or "".join(cells[len(header) :]).strip():
+            elif (len(cells) < named and not self._may_be_short(cells)) or "".join(
+                cells[len(header) :]
+            ).strip():
                 problem = f"{len(cells)} cells where the header has {named}; check its quotes"
                 yield Row(line, {}, source, problem)
             else:
-                filled = zip(self._names, header, cells, strict=False)
+                filled = zip(self._names, header, chain(cells, repeat("")), strict=False)
                 yield Row(line, {name: cell for name, own, cell in filled if own or cell}, source)
 
     def _split(self) -> Iterator[tuple[int, str, list[str] | csv.Error]]:
@@ -92,6 +104,16 @@ class Table:
                 return
             yield taken[0][0], "".join(line for _, line in taken), cells
 
+    def _may_be_short(self, cells: list[str]) -> bool:
+        # A row that says nothing there may also end before it.
+        is_unmarked = len(cells) == self._needed - 1 and len(cells) in self._choices and cells[1:]
+        return bool(self._choices and (is_unmarked or self._has_its_choices(cells)))
+
+    def _has_its_choices(self, cells: list[str]) -> bool:
+        return len(cells) >= self._needed and all(
+            fold(cells[at]).strip('"') in own for at, own in self._choices.items()
+        )
+
     def _unquoted(self, line: str) -> list[str] | None:
         """Plain TSV has no quoting, so a text there may well start with a quote."""
         cells = line.removesuffix("\n").split("\t")
@@ -104,6 +126,8 @@ class Table:
         # A comma before a space is more likely prose.
         parting = re.escape(delimiter) + ("(?! )" if delimiter != "\t" else "")
         first, *others = rows = [re.split(parting, line) for _, line in taken if line.strip()]
+        if self._choices and not all(map(self._has_its_choices, rows)):
+            return
         quoted = [at for at, cell in enumerate(first) if cell.count('"') % 2]
         shapes = {
             tuple(bool(_NUMBER.fullmatch(cell)) for at, cell in enumerate(row) if at not in quoted)

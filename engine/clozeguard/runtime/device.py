@@ -32,6 +32,7 @@ class Device(ABC):
     limits: BatchLimits
     lanes = 1
     """How many batches of one graph may run at once."""
+    survives_forks = True
     nodes_on_cpu: dict[str, list[str]]
     """For each graph, the compute operators that a GPU left to the CPU."""
 

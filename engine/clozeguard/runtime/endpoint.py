@@ -1,23 +1,28 @@
 """A classifier behind a `/predict` route, as text-embeddings-inference and clozeguard serve it."""
 
 import json
+import os
 import time
 from dataclasses import dataclass, field
 from email.utils import mktime_tz, parsedate_tz
-from http.client import HTTPException
-from typing import Any
-from urllib.error import HTTPError
-from urllib.parse import urlsplit
-from urllib.request import HTTPRedirectHandler, Request, build_opener
+from functools import cache
+from http import HTTPStatus
+from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote, urlsplit
+from urllib.request import getproxies, proxy_bypass
 
 from tenacity import RetryCallState, retry, retry_if_exception_type, stop_before_delay
 
 from clozeguard.errors import InputError, ModelError, UnavailableError
 
+if TYPE_CHECKING:
+    from urllib3 import PoolManager
+
 _BUSY, _PASSING, _TOO_LARGE = 429, (408, 429, 502, 503, 504), (413, 422)
 # In seconds. The caller is told of a longer wait, and a server cannot silence us for a day.
 _FIRST_PAUSE, _MOST_RETRYING, _LONGEST_RETRY_AFTER = 0.2, 4.0, 300
-_MOST_REPLY_BYTES = 10_000_000
+_MOST_REPLY_BYTES, _KEPT_CONNECTIONS = 10_000_000, 32
+_HEADERS = {"Content-Type": "application/json", "User-Agent": "clozeguard"}
 # A smaller batch that is refused had too many texts, rather than too many bytes.
 _SMALL_BATCH_CHARACTERS = 50_000
 
@@ -90,25 +95,38 @@ class Endpoint:
             return rows
 
     def _post(self, texts: list[str], raw_scores: bool) -> Any:
-        parts, headers = urlsplit(self.url), {"Content-Type": "application/json"}
+        # Importing it opens a socket, which a program that calls no endpoint should never see.
+        from urllib3.exceptions import HTTPError, ReadTimeoutError
+
+        parts, headers = urlsplit(self.url), dict(_HEADERS)
         if self._key:
             headers["Authorization"] = f"Bearer {self._key}"
         # An empty input would fail its whole batch.
         fields = {"inputs": [[text or " "] for text in texts], "truncate": True}
         body = json.dumps(fields | ({"raw_scores": True} if raw_scores else {}), ensure_ascii=False)
         url = parts._replace(path=parts.path or "/predict").geturl()
-        request = Request(url, body.encode(errors="backslashreplace"), headers)
         try:
-            with build_opener(_NoRedirects).open(request, timeout=self.timeout_ms / 1000) as reply:
-                return json.loads(reply.read(_MOST_REPLY_BYTES))
-        except HTTPError as error:
-            with error:
-                raise self._refusal(error.code, error.headers.get("Retry-After")) from None
-        except TimeoutError:
+            reply = _connections(_proxy_for(url), os.getpid()).request(
+                "POST",
+                url,
+                body=body.encode(errors="backslashreplace"),
+                headers=headers,
+                timeout=self.timeout_ms / 1000,
+                # With these goes any redirect, which would take the key to another host.
+                retries=False,
+                preload_content=False,
+            )
+            with reply:
+                content = reply.read(_MOST_REPLY_BYTES)
+        except ReadTimeoutError:
             raise ModelError(f"{self.name} gave no answer in time.") from None
-        except (OSError, HTTPException) as error:
-            cause = getattr(error, "reason", type(error).__name__)
+        except HTTPError as error:
+            cause = getattr(error.__cause__, "strerror", None) or type(error).__name__
             raise UnavailableError(f"Cannot reach {self.name}: {cause}.") from None
+        if reply.status >= HTTPStatus.MULTIPLE_CHOICES:
+            raise self._refusal(reply.status, reply.headers.get("Retry-After"))
+        try:
+            return json.loads(content)
         except (ValueError, RecursionError):
             raise ModelError(f"{self.name} did not answer in JSON.") from None
 
@@ -129,8 +147,20 @@ def _seconds(retry_after: str) -> float:
     return max(mktime_tz(date) - time.time(), 0) if date else 0
 
 
-class _NoRedirects(HTTPRedirectHandler):
-    """The key would go along to a host that the user never named."""
+def _proxy_for(url: str) -> str | None:
+    parts = urlsplit(url)
+    proxy = getproxies().get(parts.scheme)
+    return None if proxy is None or proxy_bypass(parts.netloc) else proxy
 
-    def redirect_request(self, *_: object, **__: object) -> None:
-        return None
+
+@cache
+def _connections(proxy: str | None, process: int) -> "PoolManager":
+    """For each process, since a forked child must not share its parent's sockets."""
+    from urllib3 import PoolManager, ProxyManager, make_headers
+    from urllib3.util import parse_url
+
+    if proxy is None:
+        return PoolManager(maxsize=_KEPT_CONNECTIONS)
+    address = parse_url(proxy if "://" in proxy else f"http://{proxy}")
+    headers = make_headers(proxy_basic_auth=address.auth and unquote(address.auth))
+    return ProxyManager(address.url, proxy_headers=headers, maxsize=_KEPT_CONNECTIONS)

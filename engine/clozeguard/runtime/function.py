@@ -7,10 +7,11 @@ text is to blame.
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Sequence
 from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import dataclass, field
+from inspect import iscoroutinefunction
 from typing import Any
 
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_before_delay
@@ -29,6 +30,10 @@ MOST_HANGING_CALLS = 1024
 # Of the same texts in a long job, while it answers others.
 _TRIES, _TRIES_THAT_TIME_OUT = 4, 2
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 4.0
+_IS_ASYNC = (
+    "The classifier is async, and the guard calls it from threads of its own. "
+    "Wrap a plain function, such as lambda texts: asyncio.run(predict(texts))."
+)
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,8 @@ class Function:
     def __post_init__(self) -> None:
         if not callable(self.predict):
             raise InputError(f"Expected a function, not a {type(self.predict).__name__}.")
+        if any(map(iscoroutinefunction, [self.predict, type(self.predict).__call__])):
+            raise InputError(_IS_ASYNC)
         if not (isinstance(self.timeout_ms, int | float) and 0 < self.timeout_ms < math.inf):
             raise InputError(f"timeout_ms must be above 0, not {self.timeout_ms!r}.")
         for name in ("batch_size", "max_queries"):
@@ -190,9 +197,14 @@ class Caller:
     def _predict(self, texts: list[str]) -> Any:
         try:
             answer = self._function.predict(texts)
-            return list(answer) if isinstance(answer, Iterator) else answer
+            answer = list(answer) if isinstance(answer, Iterator) else answer
         except ModelError:
             raise
         except BaseException as error:
             # Without its message, which may quote the text.
             raise ModelError(f"The classifier raised {type(error).__name__}.") from error
+        if isinstance(answer, Awaitable | AsyncIterator):
+            if isinstance(answer, Coroutine):
+                answer.close()
+            raise InputError(_IS_ASYNC)
+        return answer

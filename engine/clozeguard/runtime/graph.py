@@ -15,8 +15,10 @@ from numpy.typing import NDArray
 
 from clozeguard.deadline import NO_DEADLINE, Deadline, DeadlineExceededError
 from clozeguard.errors import DeviceError, MemoryCapError
+from clozeguard.forks import notice_forks
 from clozeguard.runtime.batching import BatchLimits, RowLayout, Shape, plan_batches
 from clozeguard.runtime.device import Buffer, Device
+from clozeguard.runtime.memory import Copies, detached_from, give_back_freed_memory, never_free
 
 Row = Sequence[int]
 Outputs = dict[str, NDArray[Any]]
@@ -47,7 +49,13 @@ class Graph:
         self._constants = {name: np.array([value]) for name, value in constants.items()}
         self._turns = threading.Semaphore(device.lanes)
         self._free_lanes: list[_Lane] = []
+        self._lanes: list[_Lane] = []
         self._session: Any = None
+
+    def after_fork(self) -> None:
+        """The session goes on without its threads, but freeing it would wait for them for ever."""
+        never_free(self._session)
+        self._turns, self._free_lanes = threading.Semaphore(self._device.lanes), list(self._lanes)
 
     def takes(self, name: str) -> bool:
         return name in self._dimensions
@@ -89,7 +97,8 @@ class Graph:
         tensors = (*self._session.get_inputs(), *self._session.get_outputs())
         self._dimensions = {tensor.name: tensor.shape for tensor in tensors}
         self._inputs_on_host = self._device.inputs_on_host(self._session)
-        self._free_lanes = [self._new_lane() for _ in range(self._device.lanes)]
+        self._lanes = [self._new_lane() for _ in range(self._device.lanes)]
+        self._free_lanes = list(self._lanes)
         while not self._warms_up():
             tokens = max(self._limits.tokens // 2, self._layout.max_tokens)
             self._limits = self._limits._replace(tokens=tokens)
@@ -126,7 +135,7 @@ class Graph:
         )
 
     def _unload(self) -> None:
-        self._session, self._free_lanes = None, []
+        self._session, self._lanes, self._free_lanes = None, [], []
 
     def _is_shared(self, name: str) -> bool:
         return bool(self._dimensions[name][0] != "rows")
@@ -217,11 +226,21 @@ class GraphSet:
         self.device = device
         self._graphs: dict[Path, Graph] = {}
         self._owned = ExitStack()
-        # Last to go: a session uses the device's stream until it is destroyed.
+        self._copies: Copies = {}
+        self._owned.callback(give_back_freed_memory)
+        self._owned.callback(_close_each, self._copies)
+        # After the graphs: a session uses the device's stream until it is destroyed.
         self._owned.callback(device.close)
         # Pinned and GPU memory are not Python's, so a forgotten set must free them itself.
         self._finalizer = weakref.finalize(self, self._owned.close)
         self._finalizer.atexit = False
+        notice_forks(self)
+
+    def after_fork(self) -> None:
+        for graph in self._graphs.values():
+            graph.after_fork()
+        if not self.device.survives_forks:
+            self._finalizer.detach()
 
     def open(
         self,
@@ -235,9 +254,15 @@ class GraphSet:
         if path not in self._graphs:
             graph = Graph(self.device, layout, batch_share, constants or {})
             self._owned.callback(graph.close)
-            self.device.call(partial(graph.load, path, weights))
+            with detached_from(path.parent, self._copies):
+                self.device.call(partial(graph.load, path, weights))
             self._graphs[path] = graph
         return self._graphs[path]
 
     def close(self) -> None:
         self._finalizer()
+
+
+def _close_each(copies: Copies) -> None:
+    for copy in copies.values():
+        copy.close()

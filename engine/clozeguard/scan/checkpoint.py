@@ -14,15 +14,17 @@ from typing import BinaryIO
 import msgspec
 
 from clozeguard.bundle import read_record, write_record
+from clozeguard.bundle.answers import Answers
 from clozeguard.detection import Detection
 from clozeguard.errors import InputError
 from clozeguard.language_tally import LanguageTally
 
 logger = logging.getLogger("clozeguard")
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 """Each gives the rows more columns, which `rows` lists."""
 
+FUNCTION_ANSWERS = "function, by its answers"
 _START_OVER = "Name another file, or pass --overwrite to start again."
 _SAVE_EVERY_SECONDS = 1.0
 _READ_BYTES = 1 << 20
@@ -59,6 +61,12 @@ class Checkpoint:
             self._hash.update(block)
         if self._hash.hexdigest() != self.progress.digest:
             raise InputError(f"{self._file.name} has changed since it was written. {_START_OVER}")
+
+    def lines(self) -> Iterator[bytes]:
+        """Those that are safely written. Call `begin` first."""
+        # Closing another handle on the file would let go of its lock.
+        self._file.seek(0)
+        yield from self._file
 
     def begin(self) -> None:
         """Cut off what was written after the last save. Those rows are examined again."""
@@ -137,7 +145,7 @@ def _earlier_progress(path: Path, note: Path, job: dict[str, object]) -> Progres
     # Earlier releases did not note these.
     unnoted = {name: job.get(name) for name in ("device", "--function")}
     earlier = unnoted | {"version": "0.1.0"} | progress.job
-    changed = [name for name in job if earlier.get(name) != job[name]]
+    changed = [name for name in job if _differs(name, earlier.get(name), job[name])]
     if changed == ["version"]:
         logger.warning(
             "%s was begun with version %s, and this is %s. Their verdicts may differ: "
@@ -149,6 +157,14 @@ def _earlier_progress(path: Path, note: Path, job: dict[str, object]) -> Progres
     elif changed:
         raise InputError(f"{path} is from a scan with another {changed[0]}. {_START_OVER}")
     return progress
+
+
+def _differs(name: str, earlier: object, now: object) -> bool:
+    if name != FUNCTION_ANSWERS:
+        return earlier != now
+    # Format 3 did not note them, and they move a little from call to call.
+    answers = [msgspec.convert(each, Answers) for each in (earlier, now) if each]
+    return len(answers) == 2 and answers[0].differ_from(answers[1])
 
 
 def _lock(file: BufferedRandom) -> None:

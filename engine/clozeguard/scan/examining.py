@@ -1,21 +1,23 @@
 """Pairs each row with its detection, wherever that is worked out."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import tee
 from typing import NamedTuple
 
-from clozeguard.detection import Detection, Reason
+from clozeguard.detection import Detection, Reason, Verdict
 from clozeguard.detector import Detector
 from clozeguard.method import Input
 from clozeguard.moderation.moderator import Moderator
 from clozeguard.readers import Record
 from clozeguard.readers.records import field_of
+from clozeguard.readers.values import NotFinite
 
 Detect = Callable[[Iterable[Input]], Iterator[Detection]]
 """Gives a detection for each text, in order. It may read ahead."""
 
 # What an examiner takes for invalid text.
 _UNREADABLE = "\ud800"
+_RECALLED = ("repaired_text", "language")
 
 
 class Senders(NamedTuple):
@@ -27,10 +29,31 @@ class Senders(NamedTuple):
     """The place of the guarded text in a row."""
 
     def decide(self, record: Record, found: Detection) -> Detection:
-        sender = None if record.problem else field_of(record.fields, self.column)
-        if sender in (None, ""):
+        if (sender := self._sender(record)) is None:
             return found
-        return self.moderator.decide(found, record.texts[self.side], str(sender))
+        return self.moderator.decide(found, record.texts[self.side], sender)
+
+    def recall(self, record: Record, written: Mapping[str, object]) -> None:
+        """Remember a row that an earlier run stopped, from what that wrote about it."""
+        label, verdict = str(written["predicted_label"] or ""), Verdict(str(written["verdict"]))
+        labels = (label, *label.split("+"))
+        if verdict is Verdict.ADVERSARIAL or not set(self.moderator.policy.block).isdisjoint(
+            labels
+        ):
+            repaired, language = (str(written.get(name) or "") or None for name in _RECALLED)
+            found = Detection(
+                verdict=verdict,
+                label=label,
+                labels=labels,
+                repaired_text=repaired,
+                language=language,
+            )
+            if (sender := self._sender(record)) is not None:
+                self.moderator.is_second_try(found, record.texts[self.side], sender)
+
+    def _sender(self, record: Record) -> str | None:
+        sender = None if record.problem else field_of(record.fields, self.column)
+        return None if sender in (None, "") or isinstance(sender, NotFinite) else str(sender)
 
 
 def examiner_for(detector: Detector, deadline_ms: float | None, singly: bool = False) -> Detect:

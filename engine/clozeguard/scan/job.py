@@ -20,8 +20,6 @@ from clozeguard.scan.rows import JsonRows, TableRows, ValueRows, columns_in
 
 # Excel's limit, with room for ours. JSONL rows may each bring new fields.
 _MOST_TABLE_COLUMNS = 16_384 - 20
-# On resuming, so many rows are examined again, to remember what their senders had stopped.
-_ROWS_RECALLED = 1000
 
 Start = Callable[[], AbstractContextManager[Detect]]
 
@@ -125,9 +123,14 @@ class Scan:
                     each.begin()
                 if not checkpoint.progress.size:
                     checkpoint.add(rows.header)
-                again = min(done, _ROWS_RECALLED) if self._senders else 0
-                records = islice(self._source.records(not self._copies_columns), done - again, None)
-                examined = islice(examine_records(examiner, records, self._senders), again, None)
+                records = self._source.records(not self._copies_columns)
+                if self._senders and done:
+                    written = rows.decode(checkpoint.lines())
+                    for findings, record in zip(written, records, strict=False):
+                        self._senders.recall(record, findings)
+                else:
+                    records = islice(records, done, None)
+                examined = examine_records(examiner, records, self._senders)
                 try:
                     for record, found in with_progress(examined, left, "Scanning"):
                         if record.problem:

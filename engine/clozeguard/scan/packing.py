@@ -22,12 +22,13 @@ from clozeguard.scan.rows import as_text
 _MOST_SHEET_ROWS, _LONGEST_CELL = 1_048_575, 32_767
 # Excel keeps 15 digits.
 _LARGEST_EXACT = 10**15
-_ROW_GROUP_BYTES = 2_000_000
+_ROW_GROUP_BYTES, _ROWS_TO_CATEGORIES = 2_000_000, 20
 _ADDED_TYPES = {
     "confidence": "double",
     "score": "double",
     "threshold": "double",
     "truncated": "bool",
+    "unread_language": "bool",
 }
 # What XML cannot hold, and what would be mistaken for Excel's way of writing that.
 _NOT_FOR_XML = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
@@ -130,14 +131,35 @@ def to_parquet(
 
     first = next(remaining := batches())
     with parquet.ParquetWriter(output, first.schema) as writer:
-        group, size = list[Any](), 0
-        for batch in chain([first], remaining):
-            if size > _ROW_GROUP_BYTES:
-                writer.write_table(pyarrow.Table.from_batches(group))
-                group, size = [], 0
-            group.append(batch)
-            size += batch.nbytes
-        writer.write_table(pyarrow.Table.from_batches(group))
+        for group in _row_groups(chain([first], remaining)):
+            writer.write_table(pyarrow.Table.from_batches(group))
+
+
+def _row_groups(batches: Iterable[Any]) -> Iterator[list[Any]]:
+    """Each batch of a categorical column brings all its categories, and each group stores them.
+
+    So batches share one copy, and a group goes on until its rows outweigh that.
+    """
+    group, size, categories = list[Any](), 0, dict[int, Any]()
+    for batch in batches:
+        if size > _ROW_GROUP_BYTES + _ROWS_TO_CATEGORIES * sum(
+            e.nbytes for e in categories.values()
+        ):
+            yield group
+            group, size = [], 0
+        columns = batch.columns
+        for at, column in enumerate(columns):
+            if (own := getattr(column, "dictionary", None)) is None:
+                size += column.nbytes
+                continue
+            if at not in categories or not own.equals(categories[at]):
+                categories[at], size = own, size + own.nbytes
+            columns[at] = column.from_arrays(
+                column.indices, categories[at], ordered=column.type.ordered, safe=False
+            )
+            size += column.indices.nbytes
+        group.append(batch.from_arrays(columns, schema=batch.schema))
+    yield group
 
 
 def _kinds(rows: Iterable[Sequence[object]], count: int) -> list[str]:

@@ -3,12 +3,12 @@
 import csv
 import io
 import json
-import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import fields
+from itertools import islice
 
 from clozeguard.detection import Detection
-from clozeguard.escapes import printable
+from clozeguard.escapes import as_before_a_table, for_a_table
 from clozeguard.readers import Format, Record
 from clozeguard.readers.tables import fold
 from clozeguard.scan.checkpoint import FORMAT_VERSION
@@ -23,26 +23,31 @@ _JSON_COLUMNS = (
 TABLE_COLUMNS = (
     "verdict", "reason", "predicted_label", "confidence", "original_label", "score",
     "threshold", "keywords", "truncated", "problem", "repaired_text", "language", "action",
-    "explanation",
+    "explanation", "unread_language",
 )  # fmt: skip
 # An output that was begun in an earlier format keeps its columns.
 _FIRST_FORMAT = {"repaired_text": 2} | dict.fromkeys(
-    ["language", "unread_language", "second_try", "action", "explanation"], 3
+    ["language", "second_try", "action", "explanation"], 3
 )
+# Only a table lacked this in format 3.
+_FIRST_FORMAT["unread_language"] = 4
+_LONGEST_CELL = 2**31 - 1
 # Earlier formats passed on an input's column of this name, so ours gives way to one.
 _SECOND_NAMES = {"language": "detected_language"}
-# Spreadsheets look past blanks, and some take the full-width signs too.
-_FORMULA = re.compile(r"[\t\r\n]|[\s\x00-\x1f]*[=+\-@\uff1d\uff0b\uff0d\uff20]")
-# Tables get printed, and these would steer the terminal.
-_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]|\r(?!\n)")
-_NUMBER = re.compile(r"[+-]?[0-9]+([.,][0-9]+)?([eE][+-]?[0-9]+)?")
+
+
+Findings = dict[str, object]
 
 
 class JsonRows:
     header = b""
 
     def __init__(self, version: int = FORMAT_VERSION) -> None:
-        self._added = columns_in(max(version, 2), _JSON_COLUMNS)
+        self._added = columns_in(4 if version == 3 else max(version, 2), _JSON_COLUMNS)
+
+    def decode(self, lines: Iterable[bytes]) -> Iterator[Findings]:
+        """Our own columns of each row, which are its last."""
+        return (_last(self._added, list(json.loads(line).values())) for line in lines)
 
     def encode(self, record: Record, detection: Detection) -> bytes:
         names = _header(record.fields, self._added)
@@ -62,6 +67,12 @@ class ValueRows:
         found["keywords"] = " ".join(keyword.word for keyword in detection.keywords)
         return self._line([*map(record.fields.get, self._own), *map(found.get, self._added)])
 
+    def decode(self, lines: Iterable[bytes]) -> Iterator[Findings]:
+        return (_last(self._added, row) for row in islice(self._values(lines), 1, None))
+
+    def _values(self, lines: Iterable[bytes]) -> Iterator[Sequence[object]]:
+        return map(json.loads, lines)
+
     def _line(self, values: list[object]) -> bytes:
         return json.dumps(values).encode() + b"\n"
 
@@ -73,10 +84,15 @@ class TableRows(ValueRows):
         self._delimiter = "\t" if file_format is Format.TSV else ","
         super().__init__(input_columns, version)
 
+    def _values(self, lines: Iterable[bytes]) -> Iterator[Sequence[object]]:
+        csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+        rows = csv.reader(map(bytes.decode, lines), delimiter=self._delimiter)
+        return (list(map(as_before_a_table, row)) for row in rows)
+
     def _line(self, values: list[object]) -> bytes:
         line = io.StringIO()
         writer = csv.writer(line, delimiter=self._delimiter, quoting=csv.QUOTE_ALL)
-        writer.writerow(map(_cell, values))
+        writer.writerow(for_a_table(as_text(each)) for each in values)
         return line.getvalue().encode(errors="backslashreplace")
 
 
@@ -86,6 +102,10 @@ def as_text(value: object) -> str:
 
 def columns_in(version: int, columns: Sequence[str] = TABLE_COLUMNS) -> list[str]:
     return [name for name in columns if _FIRST_FORMAT.get(name, 1) <= version]
+
+
+def _last(names: Sequence[str], values: Sequence[object]) -> Findings:
+    return dict(zip(names, values[-len(names) :], strict=True))
 
 
 def _header(input_columns: Collection[str], added: Sequence[str]) -> list[str]:
@@ -106,8 +126,3 @@ def kept_name(name: str, input_columns: Collection[str], added: Collection[str])
 def _findings(record: Record, detection: Detection) -> dict[str, object]:
     found = {_RENAMED.get(name, name): value for name, value in detection.to_dict().items()}
     return {**found, "problem": record.problem}
-
-
-def _cell(value: object) -> str:
-    text = _CONTROL.sub(lambda char: printable(char[0]), as_text(value))
-    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text

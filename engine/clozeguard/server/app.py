@@ -9,7 +9,7 @@ from typing import Any, cast
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client.exposition import choose_encoder
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
@@ -67,10 +67,12 @@ class Routes:
 
     async def moderate(self, request: moderations.ModerationRequest) -> Response:
         """As OpenAI's moderation endpoint. `flagged` means that the action is not `allow`."""
+        if not self.worker.ready().components.parameters.block:
+            raise RefusalError(424, moderations.NOTHING_BLOCKED)
         batch, deadline = request.batch(), self._deadline(request)
         found = await self._examiner.detect(batch, deadline, request.senders(len(batch)))
         victim, block = self.bundle.manifest.victim, self.worker.moderator.policy.block
-        about = victim.source.name, victim.labels, block, self.config.withhold_evidence
+        about = victim.source.public_name, victim.labels, block, self.config.withhold_evidence
         return _json(moderations.moderations(found.items, *about))
 
     async def health(self) -> dict[str, str]:
@@ -82,9 +84,10 @@ class Routes:
         """The models, the settings and the limits."""
         return describe(self.bundle, self.profile, self.config, self.worker.ready())
 
-    async def metrics(self) -> Response:
-        """For Prometheus."""
-        return Response(generate_latest(self.counters.registry), media_type=CONTENT_TYPE_LATEST)
+    async def metrics(self, request: Request) -> Response:
+        """For Prometheus, in the format that the scraper asks for."""
+        encode, content_type = choose_encoder(request.headers.get("accept", ""))
+        return Response(encode(self.counters.registry), media_type=content_type)
 
     def _deadline(self, request: schemas.Sent) -> Deadline:
         limits = (request.deadline_ms, self.config.deadline_ms)

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import dataclass, replace
 
 from clozeguard.bundle import Side
@@ -19,10 +18,9 @@ from clozeguard.server.jobs import Job
 from clozeguard.server.metrics import Metrics
 from clozeguard.server.refusals import RefusalError
 from clozeguard.server.schemas import Parts, Senders
-from clozeguard.server.worker import Worker
+from clozeguard.server.worker import CLASSIFIER_FAILED, Worker
 
 _TOO_MANY_TOKENS = 'An input has too many tokens. Send "truncate": true to cut it.'
-_FAILED = "The classifier failed. See the server's log."
 # It is not worth trying again any sooner.
 _RETRY_PROBING = {"Retry-After": "3600"}
 
@@ -64,10 +62,10 @@ class Examiner:
         jobs = await self._examine(batch, deadline, components, truncate)
         found = list(map(_detection, jobs))
         if any(each.reason is Reason.MODEL_ERROR and not each.logits for each in found):
-            raise RefusalError(424, _FAILED)
+            raise RefusalError(424, CLASSIFIER_FAILED)
         unlabelled = {}
         for at in (at for at, each in enumerate(found) if not each.logits):
-            case = Case(batch[at], components, Deadline())
+            case = Case(batch[at], components)
             unlabelled[at] = Job(case, _classify(case, truncate), jobs[at].characters)
         if unlabelled:
             await self.worker.run(list(unlabelled.values()))
@@ -81,8 +79,10 @@ class Examiner:
                 else (Classification(*numbers), tokens)
             )
             if own is None:
-                raise RefusalError(424, _FAILED)
+                raise RefusalError(424, CLASSIFIER_FAILED)
             was_cut = own[0].truncated or batch[at] != given[at]
+            if batch[at] != given[at] and each.verdict is Verdict.CLEAN:
+                each = each.with_fields(verdict=Verdict.UNCHECKED, reason=Reason.TOO_LONG)
             # A text that was not examined may still be blocked.
             labelled = each.with_fields(labels=own[0].labels)
             each = self.worker.moderator.decide(labelled, jobs[at].case.guarded_text, senders[at])
@@ -101,9 +101,7 @@ class Examiner:
         if len(batch) > self.config.max_batch:
             raise RefusalError(422, f"A batch may have at most {self.config.max_batch} inputs.")
         self.worker.check_room(list(map(_length, batch)))
-        cases = [
-            Case(parts if parts[1:] else parts[0], components, copy(deadline)) for parts in batch
-        ]
+        cases = [Case(parts if parts[1:] else parts[0], components, deadline) for parts in batch]
         self._watch_for_probing(cases)
         read, *others = self.worker.ready().stages
         stages = [read, *others] if truncate else [read, _refuse_if_cut, *others]

@@ -14,13 +14,13 @@ from clozeguard.server.config import ServerConfig
 def describe(bundle: Bundle, profile: str, config: ServerConfig, engine: Engine) -> dict[str, Any]:
     """First text-embeddings-inference's fields, then our own."""
     manifest, victim, device = bundle.manifest, bundle.manifest.victim, engine.graphs.device
-    settings, threshold = asdict(config), engine.components.threshold
+    settings, threshold = asdict(config), engine.components.threshold_in_force
     del settings["api_key"], settings["policy"]
     ids = {label: index for index, label in enumerate(victim.labels)}
     return {
         "version": version("clozeguard"),
-        "model_id": victim.source.name,
-        "served_model_name": victim.source.name,
+        "model_id": victim.source.public_name,
+        "served_model_name": victim.source.public_name,
         "model_sha": victim.source.revision,
         # That of the scores which a client gets.
         "model_dtype": "float32",
@@ -34,7 +34,7 @@ def describe(bundle: Bundle, profile: str, config: ServerConfig, engine: Engine)
         "max_characters": MAX_CHARACTERS,
         "reads_pairs": victim.reads_pairs,
         "guarded_side": victim.guarded_side,
-        "masked_model": manifest.mlm.source.name,
+        "masked_model": manifest.mlm.source.public_name,
         "bundle_digest": bundle.digest,
         "precision": manifest.precision,
         "device": device.name,

@@ -22,7 +22,14 @@ from clozeguard.server.metrics import Metrics
 from clozeguard.server.worker import Worker
 
 
-def run_server(options: LoadOptions, config: ServerConfig, host: str, port: int) -> None:
+def run_server(
+    options: LoadOptions, config: ServerConfig, host: str, port: int, may_lack_a_key: bool = False
+) -> None:
+    if not (config.api_key or may_lack_a_key or _is_loopback(host)):
+        raise InputError(
+            f"Other machines could reach {host or 'this server'}, so it needs a key. Set "
+            "$CLOZEGUARD_API_KEY or --api-key. If something else guards it, pass --no-api-key."
+        )
     bundle, metrics = options.open(), Metrics()
     with listen(host, port) as listener, closing(Worker(config, metrics)) as worker:
         app = create_app(Routes(bundle, options.profile, config, worker, metrics))
@@ -37,14 +44,12 @@ def run_server(options: LoadOptions, config: ServerConfig, host: str, port: int)
                 server.should_exit = True
                 return
             engine = loading.result()
-            if engine.components.threshold is None:
+            if engine.components.threshold_in_force is None:
                 report("Every text will be unchecked until you run 'clozeguard calibrate'.")
             report(f"Ready. {engine.graphs.device.note}")
 
         address, port = listener.getsockname()[:2]
         report(f"Listening on http://{f'[{address}]' if ':' in address else address}:{port}")
-        if not (config.api_key or ipaddress.ip_address(address).is_loopback):
-            report("Other machines can reach this server, and it has no API key.")
         loading = worker.start(lambda: load(options))
         loading.add_done_callback(announce)
         server.run([listener])
@@ -63,6 +68,14 @@ def server_for(app: FastAPI, config: ServerConfig) -> uvicorn.Server:
         timeout_graceful_shutdown=config.shutdown_seconds + 1,
     )
     return uvicorn.Server(settings)
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        found = socket.getaddrinfo(host or None, 0, flags=socket.AI_PASSIVE)
+    except OSError as error:
+        raise InputError(f"Cannot listen on {host}: {error.strerror}.") from error
+    return all(ipaddress.ip_address(address[0]).is_loopback for *_, address in found)
 
 
 def listen(host: str, port: int) -> socket.socket:

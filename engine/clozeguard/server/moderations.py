@@ -11,6 +11,10 @@ from clozeguard.server.refusals import RefusalError
 from clozeguard.server.schemas import Parts, Sent
 
 PATH = "/v1/moderations"
+NOTHING_BLOCKED = (
+    "This bundle blocks no label, so it would flag no open abuse. "
+    "Run 'clozeguard protect' or 'clozeguard calibrate' with --block LABEL."
+)
 
 _CATEGORIES = (
     "harassment", "harassment/threatening", "hate", "hate/threatening", "illicit",
@@ -64,7 +68,7 @@ def _result(
     """Each of the classifier's labels is a category too."""
     is_flagged = found.action is not Action.ALLOW
     hidden = (found.original_label or "").split("+")
-    applying = {*found.labels, *hidden}.intersection(block or hidden) if is_flagged else set()
+    applying = {*found.labels, *hidden}.intersection(block) if is_flagged else set()
     members = {
         name: [
             label for label in labels if label.lower() in (name.lower(), *_LABELS_OF.get(name, ()))

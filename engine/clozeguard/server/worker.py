@@ -25,6 +25,7 @@ logger = logging.getLogger("clozeguard")
 # Misspelt and plain, short and long, so that every graph runs and takes its memory.
 _WARM_UP_TEXTS = ("a stunwning piece of visual poetry", "the plot is a flaccid mess " * 8)
 _HEALTH_MS = 2000
+CLASSIFIER_FAILED = "The classifier failed. See the server's log."
 
 
 class Worker:
@@ -36,6 +37,7 @@ class Worker:
         self._lanes: list[Lane] = []
         """For short texts, and for long ones."""
         self._trouble: str | None = "The models are still loading."
+        self._feedback_error = ""
         self._is_up: asyncio.Future[bool] | None = None
         self._loader = ThreadPoolExecutor(1, "clozeguard-loader")
         metrics.watch_queue(lambda: sum(lane.depth for lane in self._lanes))
@@ -55,7 +57,10 @@ class Worker:
         try:
             (engine := self.ready()).refresh()
         except BundleError as error:
-            logger.error("%s The earlier feedback stays in force.", error)
+            # It is tried again with each request.
+            if str(error) != self._feedback_error:
+                logger.error("%s The earlier feedback stays in force.", error)
+            self._feedback_error = str(error)
         return engine.components
 
     def ready(self) -> Engine:
@@ -85,13 +90,20 @@ class Worker:
                 raise RefusalError(429, "The queue is full.", retry)
 
     async def run(self, jobs: Sequence[Job], until: Deadline = NO_DEADLINE) -> None:
-        """Until they are done or the time is up. What is left is dropped, as on cancellation."""
+        """Until they are done, or the time is up and each has its label. The rest is dropped."""
         for lane in self._lanes:
             lane.add([job for job in jobs if self._lane_for(job.characters) is lane])
         results = [asyncio.wrap_future(job.result) for job in jobs]
         try:
             await asyncio.wait(results, timeout=until.seconds_left(), return_when="FIRST_EXCEPTION")
-            errors = [error for each in results if each.done() and (error := each.exception())]
+            unlabelled = [
+                result
+                for job, result in zip(jobs, results, strict=True)
+                if job.case.detection.label is None
+            ]
+            if unlabelled and not _errors(results):
+                await asyncio.wait(unlabelled, return_when="FIRST_EXCEPTION")
+            errors = _errors(results)
         finally:
             for job, result in zip(jobs, results, strict=True):
                 job.case.deadline.expire()
@@ -115,8 +127,12 @@ class Worker:
         return engine
 
     async def _refusal(self, error: BaseException) -> RefusalError:
-        if isinstance(error, InputError | ModelError):
-            return RefusalError(422 if isinstance(error, InputError) else 424, str(error))
+        if isinstance(error, InputError):
+            return RefusalError(422, str(error))
+        if isinstance(error, ModelError):
+            # Its message may name the classifier's URL.
+            logger.error("%s", error)
+            return RefusalError(424, CLASSIFIER_FAILED)
         # Without its message, which may quote the text.
         where = "".join(traceback.format_tb(error.__traceback__))
         logger.error("A request failed with %s:\n%s", type(error).__name__, where)
@@ -126,3 +142,7 @@ class Worker:
                 logger.error("%s", error)
                 self._trouble = "The GPU has failed for good. Restart the server."
         return RefusalError(424, "The detector failed. See the server's log.")
+
+
+def _errors(results: Sequence[asyncio.Future[object]]) -> list[BaseException]:
+    return [error for each in results if each.done() and (error := each.exception())]

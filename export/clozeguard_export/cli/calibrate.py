@@ -2,6 +2,8 @@
 
 import os
 from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Annotated
@@ -11,16 +13,21 @@ from typer import Option
 from clozeguard import BundleError, InputError
 from clozeguard.bundle import (
     Bundle,
+    Calibration,
     Scorer,
+    Settings,
     calibration_path,
     checked_languages,
+    load_calibration,
     open_bundle,
 )
 from clozeguard.bundle.history import restore_earlier
+from clozeguard.bundle.private import make_private_folder
 from clozeguard.calibrate import Calibrator
 from clozeguard.calibrate.thresholds import check_enough_texts
 from clozeguard.cli import console, options, warn
 from clozeguard.cli.functions import function_named
+from clozeguard.errors import DamagedFileError
 from clozeguard.escapes import printable
 from clozeguard.method import DEFAULT_PROFILE, PROFILES, resolve_settings
 from clozeguard.models import rule_for
@@ -29,7 +36,8 @@ from clozeguard.readers.word_lists import read_words
 from clozeguard.runtime import Hardware, check_runtime
 from clozeguard_export.calibrating import Choices, Texts, fit_calibration
 from clozeguard_export.cli.trade_offs import advice, describe, warnings
-from clozeguard_export.saving import put_in_force, remember_function
+from clozeguard_export.saving import earlier_guard, put_in_force
+from clozeguard_export.stock_calibrations import is_stock
 
 _DEFAULT_RATE, _RATE_WITH_BLOCK = 0.05, 0.01
 
@@ -37,7 +45,7 @@ _DEFAULT_RATE, _RATE_WITH_BLOCK = 0.05, 0.01
 @options.with_flags(hardware=options.hardware_flags)
 def calibrate(
     hardware: Hardware,
-    bundle: options.BundleOption = None,
+    bundle: options.OwnBundleOption = None,
     pairs: Annotated[
         list[Path] | None, Option(help="Attacks with their originals. May be repeated.")
     ] = None,
@@ -45,12 +53,12 @@ def calibrate(
     fpr: Annotated[
         float | None,
         Option(
-            help=f"The false-alarm rate to allow on --clean. By default {_DEFAULT_RATE}, "
-            f"or with --block {_RATE_WITH_BLOCK} where there are texts enough."
+            help=f"The false-alarm rate to allow on --clean. By default the present one, or "
+            f"else {_DEFAULT_RATE}, or with --block {_RATE_WITH_BLOCK} if texts are enough."
         ),
     ] = None,
     block: options.BlockOption = None,
-    unblock: Annotated[bool, Option(help="Forget the stored --block, and count any flip.")] = False,
+    unblock: options.UnblockOption = False,
     words: options.WordsOption = None,
     fit_clean: Annotated[
         list[Path] | None, Option(help="Ordinary texts to learn from. By default, half of --clean.")
@@ -81,7 +89,7 @@ def calibrate(
 
     @cache
     def opened() -> Bundle:
-        return open_bundle(bundle, function_named(function))
+        return open_bundle(options.own_bundle(bundle), function_named(function))
 
     def read(paths: list[Path] | None) -> list[str]:
         side = opened().manifest.victim.guarded_side if second_column else None
@@ -94,7 +102,7 @@ def calibrate(
             raise InputError(
                 "--undo goes back to the earlier calibration, and takes no texts or rate."
             )
-        restore_earlier(calibration_path(Bundle.open(bundle) if bundle else opened(), settings))
+        restore_earlier(calibration_path(Bundle.open(options.own_bundle(bundle)), settings))
         console().print("The earlier calibration is in force again.")
         return
     fits_guard = bool(pairs) and settings.score == "guard"
@@ -117,13 +125,18 @@ def calibrate(
     languages = checked_languages(language) if language else None
     check_runtime(hardware)
     listed = sorted({word for path in words or [] for word in read_words(path, column)})
-    labels, lower = [] if unblock else block or None, None if fpr or not clean else _RATE_WITH_BLOCK
+    labels, lower = [] if unblock else block or None, None
+    present = _present(Bundle.open(options.own_bundle(bundle)), settings)
+    if labels is None and present and present.block and (clean or pairs):
+        labels = present.block
+        warn(f"It goes on blocking: {', '.join(labels)}.")
+    if clean and fpr is None:
+        fpr, lower = _inherited_rates(present, labels)
     choices = Choices(
         gate, classifier or Scorer.FLIPS, labels, listed if words else None, lower, languages
     )
     clean_texts = read(clean)
-    if clean:
-        fpr = _DEFAULT_RATE if fpr is None else fpr
+    if clean and fpr is not None:
         check_enough_texts(len(set(clean_texts)), fpr)
     left_out: Counter[str] = Counter()
     attacks = [pair for path in pairs or [] for pair in read_pairs(path, left_out)]
@@ -137,6 +150,7 @@ def calibrate(
     if not os.access(opened().folder, os.W_OK):
         raise BundleError(f"{opened().folder} is read-only. Calibrate a copy of it.")
 
+    make_private_folder(opened().folder)
     calibrator = Calibrator(opened(), settings, hardware, left_out=left_out)
     try:
         fit = fit_calibration(calibrator, texts, fpr, choices)
@@ -146,8 +160,6 @@ def calibrate(
         for note in calibrator.notes:
             warn(note)
     path = put_in_force(calibrator, fit, force)
-    if clean:
-        remember_function(calibrator.bundle, fit)
 
     for part in describe(fit):
         console().print(part, soft_wrap=False)
@@ -158,3 +170,23 @@ def calibrate(
         console().print(advice(fit, fit_calibration(other, texts, rate, Choices(block=fit.block))))
     for warning in warnings(fit):
         warn(f"Warning: {warning}")
+
+
+def _present(bundle: Bundle, settings: Settings) -> Calibration | None:
+    """What its user last asked for, which the shipped calibration does not say."""
+    if settings.score == "guard":
+        return earlier_guard(bundle.folder)
+    with suppress(DamagedFileError):
+        if (found := load_calibration(bundle, settings)) and not is_stock(found):
+            return found
+    return None
+
+
+def _inherited_rates(
+    present: Calibration | None, block: Sequence[str] | None
+) -> tuple[float, float | None]:
+    """The rate, and a lower one to take if labels are blocked and there are texts enough."""
+    if not (present and (rate := present.figures.get("target_false_alarm_rate"))):
+        return _DEFAULT_RATE, _RATE_WITH_BLOCK
+    warn(f"The rate was {rate:g}, and is not raised unless you give --fpr.")
+    return rate, min(rate, _RATE_WITH_BLOCK) if block and not present.block else None

@@ -8,19 +8,23 @@ from typer import Exit, Option
 
 from clozeguard import Detector, InputError, MissingExtraError
 from clozeguard.bundle import Bundle, load_calibration, open_bundle
+from clozeguard.bundle.calibration import calibrations_in_force
+from clozeguard.bundle.private import located
 from clozeguard.cli import options, say
 from clozeguard.cli.functions import function_named
 from clozeguard.engine import open_classifier
 from clozeguard.errors import needs_extra
 from clozeguard.load_options import LoadOptions
 from clozeguard.models import Wrapped, parted, rule_for
-from clozeguard.models.answers import answers_of, stored_answers
+from clozeguard.models.answers import answers_of
 from clozeguard.progress import with_progress
 from clozeguard.runtime import Function, Hardware
 from clozeguard_export.drift import Measure, measure_drift
 
 CHANGED = 3
-"""The exit status. 1 is an error, and 2 a wrong flag."""
+"""The exit status. 1 is an error or a check that could not be made, and 2 a wrong flag."""
+_MARKS = {True: "CHANGED", False: "ok", None: "FAILED"}
+_OR_SKIP = "To check only the traffic, pass --no-compare."
 
 
 @options.with_flags(hardware=options.hardware_flags)
@@ -33,6 +37,9 @@ def check(
     model: Annotated[
         str | None, Option(help="Where its model is now, if not where it was exported from.")
     ] = None,
+    compare: Annotated[
+        bool, Option(help="Without it, the model is not compared, and only --texts are checked.")
+    ] = True,
     texts: Annotated[Path | None, Option(help="Recent traffic.")] = None,
     column: options.ColumnOption = "text",
     second_column: options.SecondColumnOption = None,
@@ -44,13 +51,16 @@ def check(
     opened = open_bundle(bundle, called if is_for_function else None)
     layout = (column, second_column), file_format, opened.manifest.victim.guarded_side
     traffic = options.read_inputs(texts, *layout) if texts else []
-    results = [_check_model(opened, hardware, called, model)]
+    if not (compare or traffic):
+        raise InputError("With --no-compare there is nothing to check but --texts.")
+    results = [_check_model(opened, hardware, called, model)] if compare else []
     if traffic:
         load = LoadOptions(opened.folder, hardware=hardware, function=opened.function)
         results += _check_traffic(load, traffic)
     for has_drifted, sentence in results:
-        say(f"{'CHANGED' if has_drifted else 'ok':<8}{sentence}")
-    raise Exit(CHANGED if any(each.has_drifted for each in results) else 0)
+        say(f"{_MARKS[has_drifted]:<8}{sentence}")
+    outcomes = [each.has_drifted for each in results]
+    raise Exit(CHANGED if True in outcomes else int(None in outcomes))
 
 
 def _check_model(
@@ -59,7 +69,8 @@ def _check_model(
     bundle.verify()
     spec = bundle.manifest.victim
     if bundle.function:
-        if (before := stored_answers(bundle)) is None:
+        stored = (fit.answers for fit in calibrations_in_force(bundle))
+        if (before := next(filter(None, stored), None)) is None:
             raise InputError(
                 f"{bundle.folder} has no stored answers to compare with. "
                 "Run 'clozeguard calibrate' or 'clozeguard protect' once."
@@ -69,20 +80,23 @@ def _check_model(
             before = answers_of(classifier)
     if function:
         now = answers_of(Wrapped(function, spec), before.texts).probabilities
-    elif model or spec.source.revision or Path(spec.source.name).exists():
+    elif model := model or _place_now(bundle):
         try:
-            now = _answers_of_source(bundle, model or spec.source.name, before.texts)
+            now = _answers_of_source(bundle, model, before.texts)
         except MissingExtraError as error:
-            if model:
-                raise
-            return Measure(False, f"The bundle's own model is whole, but was not compared: {error}")
+            return Measure(None, f"The model was not compared: {error} {_OR_SKIP}")
     else:
-        return Measure(False, "The bundle's own model is whole. To compare it, give --model.")
+        return Measure(None, f"The model was not found. Give --model or --function. {_OR_SKIP}")
     if changed := before.changed(now):
-        count = f"{changed} of {len(before.texts)}"
+        count = f"{len(changed)} of {len(before.texts)}"
         cure = "Run 'clozeguard protect' again."
         return Measure(True, f"The model has changed: it answers {count} texts otherwise. {cure}")
     return Measure(False, f"The model gives the same answers to {len(before.texts)} texts.")
+
+
+def _place_now(bundle: Bundle) -> str | None:
+    path = Path((source := located(bundle).victim.source).name)
+    return source.name if source.revision or (path.is_absolute() and path.exists()) else None
 
 
 def _answers_of_source(bundle: Bundle, name: str, texts: Sequence[str]) -> list[list[float]]:
@@ -99,6 +113,8 @@ def _check_traffic(load: LoadOptions, texts: Sequence[str]) -> list[Measure]:
     if (fit := load_calibration(load.open(), load.settings)) is None:
         raise InputError(f"{load.bundle} gives no verdicts yet. Run 'clozeguard calibrate' first.")
     with Detector(load) as detector:
+        if detector.threshold is None:
+            return [Measure(None, "The traffic was not checked, since the function has changed.")]
         found = with_progress(detector.detect_stream(texts), len(texts), "Examining")
         examined = [(parted(text)[0], each) for text, each in zip(texts, found, strict=True)]
         return list(measure_drift(fit, detector._components.taught, examined))

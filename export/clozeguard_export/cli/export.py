@@ -48,6 +48,9 @@ def export(
     fuse: Annotated[
         bool, Option(help="Without it, even a known family is traced, and is slower.")
     ] = True,
+    force: Annotated[
+        bool, Option("--force", help="Replace a calibrated bundle even with one that is not.")
+    ] = False,
 ) -> None:
     """Turn a classifier and a masked model into a bundle, checked against PyTorch."""
     if names_a_function(model):
@@ -62,7 +65,7 @@ def export(
         from clozeguard_export.checks.parity import LIMITS
         from clozeguard_export.exporter import export_bundle
 
-    bundle = export_bundle(output, model, on_step=show_step, fuse=fuse, **choices)
+    bundle = export_bundle(output, model, on_step=show_step, fuse=fuse, force=force, **choices)
     show_step("Done")
 
     out, victim, precision = console(), bundle.manifest.victim, choices["precision"]

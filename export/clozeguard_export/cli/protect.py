@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from typer import Argument, Context, Option
 
 from clozeguard.bundle import DEFAULT_MLM, ENGLISH, MULTILINGUAL_MLM, checked_languages
+from clozeguard.bundle.private import REPORT, SET_ASIDE, private_folder
 from clozeguard.calibrate import in_words, is_readable
 from clozeguard.cli import console, options, say, warn
 from clozeguard.cli.functions import function_named, names_a_function
@@ -21,10 +22,11 @@ from clozeguard_export.cli import export
 from clozeguard_export.protect.clock import Clock
 from clozeguard_export.protect.recovery import abusive_texts
 from clozeguard_export.protect.task import ModelChoices, Task, hold_out, steady_count
-from clozeguard_export.saving import REPORT, SET_ASIDE
+from clozeguard_export.saving import earlier_guard
 
 # Past this share of the budget, an overrun is worth a line.
 _LATE = 1.05
+_RATE = 0.01
 
 
 @options.with_flags(hardware=options.hardware_flags, choices=export.model_flags)
@@ -41,7 +43,11 @@ def protect(
     texts: Annotated[Path, Option(help="Your ordinary texts. They need no labels.")],
     output: Annotated[Path, Option("--output", "-o", help="The bundle folder to write.")],
     block: options.BlockOption = None,
-    fpr: Annotated[float, Option(help="The false-alarm rate to allow.")] = 0.01,
+    unblock: options.UnblockOption = False,
+    fpr: Annotated[
+        float | None,
+        Option(help=f"The false-alarm rate to allow. By default the bundle's, or else {_RATE}."),
+    ] = None,
     minutes: Annotated[float, Option(help="The time to take, export included.")] = 10,
     volume: Annotated[int | None, Option(min=1, help="Your texts a day, for the report.")] = None,
     column: options.ColumnOption = "text",
@@ -58,6 +64,13 @@ def protect(
     """Export, attack, fit and check a guard for your classifier. Run it again to resume."""
     clock = Clock(minutes)
     check_runtime(hardware)
+    if block and unblock:
+        raise InputError("Give --block or --unblock, not both.")
+    if (earlier := earlier_guard(output)) and earlier.block and not (block or unblock):
+        block = earlier.block
+        warn(f"It goes on blocking: {', '.join(block)}. --block or --unblock changes that.")
+    if fpr is None:
+        fpr = earlier.figures.get("target_false_alarm_rate", _RATE) if earlier else _RATE
     given, *extra = (
         options.read_inputs(path, (column, second_column), file_format, choices["side"])
         for path in (texts, *(attack_texts or ()))
@@ -66,6 +79,8 @@ def protect(
     abusive = _abusive(texts, column, label_column, file_format, block) if label_column else None
     readable = list(filter(is_readable, given))
     languages = checked_languages(language) if language else main_languages(readable)
+    if earlier and earlier.words and not language:
+        languages = list(dict.fromkeys([*earlier.languages, *languages]))
     warn(f"It will read: {', '.join(languages)}." + " --language changes that." * (not language))
     is_given = (source := context.get_parameter_source("mlm")) and source.name != "DEFAULT"
     if languages != [ENGLISH] and not is_given:
@@ -85,6 +100,8 @@ def protect(
         output, model, choices, function, readable, traffic, labels, fpr, hardware, languages
     )
     task = replace(task, words=listed if words else None, abusive=abusive, force=force)
+    if earlier and earlier.words:
+        task = replace(task, earlier_words=earlier.words.listed)
     with needs_extra("export"):
         from threadpoolctl import threadpool_limits
 
@@ -93,7 +110,8 @@ def protect(
     with threadpool_limits(hardware.threads):
         result = run.protect(task, clock, volume)
     _summarise(result)
-    say(f"The bundle is {output}, and its report is {output / REPORT}")
+    say(f"The bundle is {output}. Its report is {private_folder(output) / REPORT}")
+    say("That folder holds your texts. Keep it, and do not ship it with the bundle.")
     if clock.spent > _LATE * 60 * minutes:
         warn(f"It took {clock.spent / 60:.1f} minutes: the export and threshold cannot be hurried.")
 
@@ -134,7 +152,7 @@ def _summarise(result: dict[str, Any]) -> None:
         }
     if len(by_language := result["languages"]["false_alarms"]) > 1:
         rates |= {f"False alarms in {name}": own for name, own in by_language.items()}
-    rates["Texts in languages that it does not read"] = result["languages"]["unread"]
+    rates["Texts in languages that it cannot read"] = result["languages"]["unread"]
     for sees, run in result["adaptive"].items():
         rates["Adaptive attacks that pass the model alone"] = run["without_guard"]["broken"]
         rates[f"Those that also pass the guard, seeing its {sees}"] = run["with_guard"]["broken"]

@@ -2,17 +2,17 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from rich.console import RenderableType
 from rich.table import Table
 
 from clozeguard.bundle import Calibration, Scored
+from clozeguard.bundle.private import SET_ASIDE
 from clozeguard.calibrate import measures, thresholds
 from clozeguard.calibrate.evidence import FEWEST_ATTACKED_TEXTS, passing
 from clozeguard.cli import terminal
 from clozeguard.escapes import printable
-from clozeguard_export.saving import SET_ASIDE
 
 _RATES = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1)
 _ATTACK_SHARES = (0.001, 0.01)
@@ -22,9 +22,9 @@ _LENGTHS = (10, 20, 40, 100, 200)
 
 def describe(fit: Calibration) -> Iterator[RenderableType]:
     evidence, families = fit.evidence, len(thresholds.one_of_each_family(fit.evidence.clean))
-    clean = measures.detections(evidence.clean, fit.threshold, evidence.unchecked)
+    clean = measures.detections(evidence.clean, fit, evidence.unchecked)
     originals, typos = (
-        measures.detections(own, fit.threshold) for own in (evidence.originals, evidence.typos)
+        measures.detections(own, fit) for own in (evidence.originals, evidence.typos)
     )
     rates = {"Clean texts flagged": measures.false_alarms(clean, families)}
     if fit.block:
@@ -39,6 +39,8 @@ def describe(fit: Calibration) -> Iterator[RenderableType]:
     yield from (
         f"  {name}: {measures.in_words(own)}" for name, own in rates.items() if own["count"]
     )
+    for words, own in fit.long_thresholds:
+        yield f"For texts of over {words} words, the threshold is {own:.4f}."
     if evidence.unchecked:
         yield f"The flagged include {evidence.unchecked} texts that could not be checked."
     if evidence.set_aside:
@@ -50,7 +52,7 @@ def describe(fit: Calibration) -> Iterator[RenderableType]:
     if "f1" in fit.figures:
         yield f"  F1: {fit.figures['f1']:.3f}"
     if evidence.clean:
-        yield _false_alarms(evidence.clean, fit.threshold, fit.languages)
+        yield _false_alarms(fit)
         if (table := _rates(fit)).rows:
             yield table
 
@@ -60,8 +62,8 @@ def set_aside_note(fit: Calibration) -> str:
     share = count / (count + len(passing(fit.evidence.clean)))
     return (
         f"{count} texts were evasions beyond doubt, and had no say in the threshold. Review "
-        f"them in the bundle's {SET_ASIDE}. The rate holds for texts unlike them: if they are "
-        f"innocent after all, it is up to {100 * share:.1f} points higher."
+        f"them in {SET_ASIDE}, in the private folder. The rate holds for texts unlike them: if "
+        f"they are innocent after all, it is up to {100 * share:.1f} points higher."
     )
 
 
@@ -77,8 +79,8 @@ def warnings(fit: Calibration) -> Iterator[str]:
     unread = Counter(row.language for row in clean if row.language not in (None, *fit.languages))
     if fit.words and unread.total() > _MUCH_UNREAD * len(clean):
         yield (
-            f"{unread.total() / len(clean):.0%} of the texts are in languages that it does not "
-            f"read, most of them in {unread.most_common(1)[0][0]}. See --language."
+            f"{unread.total() / len(clean):.0%} of the texts are in languages that it was not "
+            f"set up for, most of them in {unread.most_common(1)[0][0]}. See --language."
         )
     if not fit.block:
         return
@@ -130,7 +132,8 @@ def _rates(fit: Calibration) -> Table:
     return table
 
 
-def _false_alarms(clean: Sequence[Scored], threshold: float, languages: Sequence[str]) -> Table:
+def _false_alarms(fit: Calibration) -> Table:
+    clean, languages = fit.evidence.clean, fit.languages
     by_label: dict[str, list[Scored]] = defaultdict(list)
     by_length: dict[str, list[Scored]] = defaultdict(list)
     by_language: dict[str, list[Scored]] = defaultdict(list)
@@ -141,7 +144,7 @@ def _false_alarms(clean: Sequence[Scored], threshold: float, languages: Sequence
         by_length[_length_name(row.word_count)].append(row)
     table = terminal.table("\nFalse alarms", "Clean texts", "Flagged")
     for name, rows in [*sorted(by_label.items()), *by_length.items(), *sorted(by_language.items())]:
-        flagged = measures.false_alarms(measures.detections(rows, threshold))
+        flagged = measures.false_alarms(measures.detections(rows, fit))
         table.add_row(name, measures.in_words(flagged))
     return table
 
@@ -155,4 +158,4 @@ def _length_name(words: int) -> str:
 
 def _caught(fit: Calibration) -> measures.Rate:
     attacked = len({row.digest for row in fit.evidence.originals})
-    return measures.caught(measures.detections(fit.evidence.attacks, fit.threshold), attacked)
+    return measures.caught(measures.detections(fit.evidence.attacks, fit), attacked)

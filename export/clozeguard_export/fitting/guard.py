@@ -16,7 +16,7 @@ from clozeguard_export.fitting.examples import make_examples, usable_examples
 from clozeguard_export.fitting.heads import fit_heads
 from clozeguard_export.fitting.probe import Probe, WordSample, fit_probes, sample_words
 
-FOR_THE_PROBE = (paper.read, tidy, paper.label, tidy_by_asking)
+FOR_THE_PROBE = (paper.read, paper.label, tidy, tidy_by_asking)
 """All that the probe learns from."""
 
 

@@ -15,8 +15,9 @@ from xgboost import XGBClassifier
 from clozeguard.bundle import Evidence, Scored
 from clozeguard.bundle import margin_classifier as stored
 from clozeguard.bundle.margin_classifier import MarginClassifier, Perceptron, Scorer, Split, Trees
-from clozeguard.calibrate import FOLDS, Pair, digest, folds_of
+from clozeguard.calibrate import FOLDS, Pair, folds_of
 from clozeguard.calibrate.evidence import check_enough_pairs
+from clozeguard.fingerprints import digest
 from clozeguard.method import Case
 
 _MOST_MARGINS = 512

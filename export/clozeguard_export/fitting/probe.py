@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from clozeguard import InputError
 from clozeguard.bundle import WORD_TRAITS
-from clozeguard.calibrate import FOLDS, Example, ExampleKind, digest
+from clozeguard.calibrate import FOLDS, Example, ExampleKind
+from clozeguard.fingerprints import digest
 from clozeguard.method import Case
 from clozeguard.method.guard.planted import word_traits
 from clozeguard_export.fitting.regression import fit_probe

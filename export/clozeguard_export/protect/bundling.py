@@ -2,18 +2,20 @@
 
 import random
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from clozeguard import Endpoint, InputError
+from clozeguard import BundleError, Endpoint, InputError
 from clozeguard.bundle import ENGLISH, Bundle, HeadChoice, Source, VictimSpec
-from clozeguard.calibrate import digest
 from clozeguard.deadline import NO_DEADLINE
 from clozeguard.errors import ModelError, OutageError
+from clozeguard.fingerprints import digest
 from clozeguard.models import parted, rule_for
 from clozeguard.models.outputs import ROUNDING, by_name, probabilities_in, refuse_top_label, rows_of
 from clozeguard.models.served import for_head
@@ -24,7 +26,7 @@ from clozeguard_export.planted.examples import make_examples
 from clozeguard_export.planted.head import StoredHead
 from clozeguard_export.planted.training import train_head
 from clozeguard_export.protect.clock import Clock
-from clozeguard_export.protect.task import Task
+from clozeguard_export.protect.task import ModelChoices, Task
 from clozeguard_export.sources.pretrained import Pretrained
 from clozeguard_export.sources.wordnet import open_wordnet
 
@@ -35,17 +37,33 @@ _FEWEST_EXAMPLES = 1000
 _ROUNDS_OF_TRAFFIC, _SENTENCES_A_TEXT, _FEWEST_WORDS = 3, 8, 7
 
 
-def export(task: Task, clock: Clock) -> Bundle:
+def export(task: Task, folder: Path, clock: Clock) -> Bundle:
+    task = replace(task, choices=_with_earlier_head(task))
     if task.hardware.threads:
         torch.set_num_threads(task.hardware.threads)
     # The head serves the search for swapped words, which is English.
     teach = partial(_teach, task, clock) if ENGLISH in task.languages else None
     if not task.function:
         choices = task.choices
-        return export_bundle(task.folder, task.model, on_step=report, train_head=teach, **choices)
+        return export_bundle(
+            folder, task.model, on_step=report, train_head=teach, force=True, **choices
+        )
     rule_for(spec := _describe(task, task.function), task.block)
     mlm, precision = task.choices["mlm"], task.choices["precision"]
-    return export_for_function(task.folder, spec, mlm, precision, report, teach)
+    return export_for_function(folder, spec, mlm, precision, report, teach)
+
+
+def _with_earlier_head(task: Task) -> ModelChoices:
+    """For the same model, its labels and their thresholds stay unless they are given."""
+    choices, given = task.choices.copy(), Path(task.model)
+    name = Source(str(given.resolve()) if given.exists() else task.model, None, "").public_name
+    with suppress(BundleError):
+        if (spec := Bundle.open(task.folder).manifest.victim).source.public_name == name:
+            choices["head"] = choices["head"] or spec.head
+            choices["labels"] = labels = choices["labels"] or spec.labels
+            if choices["thresholds"] is None and choices["head"] == spec.head == "sigmoid":
+                choices["thresholds"] = dict(zip(labels, spec.thresholds, strict=False))
+    return choices
 
 
 def _teach(task: Task, clock: Clock, mlm: Pretrained) -> StoredHead | None:

@@ -10,17 +10,17 @@ import msgspec
 from msgspec.structs import replace
 
 from clozeguard.bundle import ENGLISH, read_record, write_record
-from clozeguard.calibrate import digest
+from clozeguard.bundle.answers import Answers
+from clozeguard.bundle.private import JOURNAL, PROGRESS, private_folder
 from clozeguard.errors import DamagedFileError
+from clozeguard.fingerprints import digest
 from clozeguard.progress import report
 from clozeguard_export.attacks import Outcome
 from clozeguard_export.protect.clock import Clock
 from clozeguard_export.protect.task import HELD_OUT_SHARE, Task
 
-FORMAT_VERSION = 2
-"""It adds `split`. Without that, `fitting` is from texts that may now be held out."""
-
-_STATE, _JOURNAL = "protect.progress", "protect.journal"
+FORMAT_VERSION = 3
+"""2 adds `split`, without which `fitting` may be from held-out texts, and 3 adds `answers`."""
 
 
 class State(msgspec.Struct):
@@ -38,6 +38,8 @@ class State(msgspec.Struct):
     weighed_to: float | None = None
     fitting: dict[str, str | int] | None = None
     """How it was calibrated, once it is."""
+    answers: Answers | None = None
+    """Of a function, which may change under the same name."""
 
 
 class _Entry(msgspec.Struct):
@@ -48,7 +50,8 @@ class _Entry(msgspec.Struct):
 
 class Checkpoint:
     def __init__(self, task: Task, clock: Clock) -> None:
-        self._path, self._journal, self._clock = task.folder / _STATE, task.folder / _JOURNAL, clock
+        folder = private_folder(task.folder)
+        self._path, self._journal, self._clock = folder / PROGRESS, folder / JOURNAL, clock
         self._known: dict[tuple[str, str], Outcome] = {}
         model = digest(json.dumps([{"name": task.model, **task.choices}, _file_stamps(task.model)]))
         rest, split = _identity(task), digest(json.dumps(task.traffic))
@@ -67,8 +70,10 @@ class Checkpoint:
         elif earlier and earlier.model == model:
             self.state.bundle = earlier.bundle
 
-    def begin(self, bundle: str) -> None:
-        if self.state.bundle != bundle:
+    def begin(self, bundle: str, answers: Answers | None) -> None:
+        before, self.state.answers = self.state.answers, answers
+        self.state.format_version = FORMAT_VERSION
+        if self.state.bundle != bundle or (before and answers and before.differ_from(answers)):
             self.state = replace(self.state, bundle=bundle, near_blocked=None, fitting=None)
             self._known.clear()
         if not self._known:
@@ -88,7 +93,6 @@ class Checkpoint:
         return self._known[kind, text]
 
     def finish(self) -> None:
-        """The journal holds the user's texts, and the folder is about to be deployed."""
         self._path.unlink()
         self._journal.unlink(missing_ok=True)
 

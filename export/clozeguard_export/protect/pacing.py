@@ -9,9 +9,8 @@ from itertools import cycle
 
 from msgspec.structs import replace
 
-from clozeguard import BundleError, InputError
+from clozeguard import InputError
 from clozeguard.bundle import ENGLISH, Calibration, Evidence, OwnWords, Parameters, portable_search
-from clozeguard.bundle.calibration import FOLDER, read_calibration
 from clozeguard.bundle.repair_score import installed_repair_score
 from clozeguard.calibrate import Calibrator
 from clozeguard.calibrate.evidence import FEWEST_ATTACKED_TEXTS, Pair, has_enough_pairs
@@ -25,7 +24,6 @@ from clozeguard_export.fitting.guard import FOR_THE_PROBE, before_fitting, fit_g
 from clozeguard_export.protect.checkpoint import Checkpoint
 from clozeguard_export.protect.clock import Clock
 from clozeguard_export.protect.task import Task
-from clozeguard_export.stock_calibrations import is_stock
 
 # Each is a share of the time that is left when its step begins.
 _WEIGHING, _READING, _ATTACKING, _FITTING, _THRESHOLD = 0.18, 0.3, 0.24, 0.4, 0.3
@@ -54,7 +52,13 @@ class Pacer:
     def calibrate(self) -> tuple[Calibration, str]:
         """With the reason, if it does not look for swapped words."""
         calibrator, state, reason = self.calibrator, self.checkpoint.state, ""
-        words = OwnWords(self._listed_words(), [], [], state.near_blocked or [], state.weighed_to)
+        words = OwnWords(
+            list(self.task.words or ()) or self.task.earlier_words,
+            [],
+            [],
+            state.near_blocked or [],
+            state.weighed_to,
+        )
         calibrator.parameters = Parameters(
             block=self.task.block,
             words=words,
@@ -76,17 +80,6 @@ class Pacer:
             calibrator.evidence = Evidence()
             reason = str(error)
         return calibrator.finish(self.task.rate, self._texts_in(_THRESHOLD)), reason
-
-    def _listed_words(self) -> list[str]:
-        """Also those of a calibration for another model, which an export leaves in the folder."""
-        if self.task.words is not None:
-            return list(self.task.words)
-        paths = (self.task.folder / FOLDER).glob("guard-*.json")
-        with suppress(BundleError):
-            for path in sorted(paths, key=lambda path: -path.stat().st_mtime):
-                if (found := read_calibration(path)).words and not is_stock(found):
-                    return found.words.listed
-        return []
 
     def _add_swap_search(self) -> None:
         calibrator, rate = self.calibrator, self.task.rate

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import chain, islice, zip_longest
-from pathlib import Path
 from typing import Any
 
 import regex
@@ -35,12 +34,10 @@ def render_report(result: dict[str, Any], checks: Checks) -> str:
     }
     adaptive = checks.adaptive.get(Sees.SCORE, [])
     misses["Knows of the guard"] = [each for each in adaptive if each.adversarial]
-    name = result["models"]["victim"]["name"]
     return render(
         FOLDER / "protection.html",
         result=result,
-        # Where a model lies on this machine is nobody else's business.
-        model=Path(name).resolve().name if Path(name).exists() else name,
+        model=result["models"]["victim"]["name"],
         volumes=sorted({*_VOLUMES, result["volume"] or _VOLUMES[0]}),
         most_flagged=MOST_FLAGGED,
         caught=_examples(catches, checks, _CATCHES),

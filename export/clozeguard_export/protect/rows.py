@@ -1,14 +1,12 @@
-"""The texts that a run leaves in the bundle: rows to train on, and checks for later feedback."""
+"""The texts that a run leaves behind: rows to train on, and checks for later feedback."""
 
 from itertools import chain, islice
 from pathlib import Path
 
 from clozeguard import Verdict
-from clozeguard.bundle.feedback import CHECKS, Correction, write_rows
+from clozeguard.bundle.private import CHECKS, TRAINING_ROWS, Correction, write_rows
 from clozeguard.calibrate.measures import gets_through
 from clozeguard_export.protect.checking import Checks
-
-TRAINING_ROWS = "training-rows.jsonl"
 
 _ORDINARY_CHECKS, _ATTACK_CHECKS, _LONGEST_CHECK = 100, 40, 400
 

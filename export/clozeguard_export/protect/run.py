@@ -13,10 +13,13 @@ from clozeguard.bundle import (
     write_whole,
     writing,
 )
+from clozeguard.bundle.private import REPORT, make_private_folder
 from clozeguard.calibrate import Calibrator
 from clozeguard.engine import open_classifier
 from clozeguard.load_options import LoadOptions
 from clozeguard.method import PROFILES
+from clozeguard.migration import FIGURES
+from clozeguard.models.answers import answers_to_keep
 from clozeguard.progress import report
 from clozeguard_export.attacks import Attacks
 from clozeguard_export.protect.advice import advice
@@ -24,6 +27,7 @@ from clozeguard_export.protect.bundling import export
 from clozeguard_export.protect.checking import check
 from clozeguard_export.protect.checkpoint import Checkpoint
 from clozeguard_export.protect.clock import Clock
+from clozeguard_export.protect.draft import Draft
 from clozeguard_export.protect.findings import figures_of
 from clozeguard_export.protect.pacing import Pacer
 from clozeguard_export.protect.page import render_report
@@ -31,9 +35,7 @@ from clozeguard_export.protect.recovery import recovery
 from clozeguard_export.protect.rows import save_rows
 from clozeguard_export.protect.task import Task
 from clozeguard_export.results import result_header
-from clozeguard_export.saving import REPORT, put_in_force, remember_function
-
-FIGURES = "report.json"
+from clozeguard_export.saving import put_in_force
 
 
 def protect(task: Task, clock: Clock, volume: int | None) -> dict[str, Any]:
@@ -43,20 +45,20 @@ def protect(task: Task, clock: Clock, volume: int | None) -> dict[str, Any]:
         report(f"[{clock.spent:3.0f} s of {60 * clock.minutes:.0f}] {name}")
 
     with writing(task.folder.resolve(), ".protect"):
-        checkpoint = Checkpoint(task, clock)
-        if (bundle := _exported_earlier(task, checkpoint)) is None:
+        draft, checkpoint = Draft(task.folder), Checkpoint(task, clock)
+        if (bundle := _exported_earlier(draft, checkpoint)) is None:
             step("Exporting")
-            bundle = export(task, clock)
-        checkpoint.begin(bundle.digest)
+            bundle = export(task, draft.folder, clock)
         bundle = with_word_lists(bundle, task.languages).with_function(task.function)
         with open_classifier(bundle, task.hardware, task.block) as classifier:
+            checkpoint.begin(bundle.digest, answers_to_keep(classifier) if task.function else None)
             attacks = Attacks(classifier, checkpoint.outcome, task.languages)
             if checkpoint.state.fitting is None:
+                draft.catch_up()
                 step(f"Calibrating on up to {len(task.traffic.calibrating)} texts")
                 calibrator = Calibrator(bundle, PROFILES["guard"], task.hardware)
                 fit, no_swaps = Pacer(task, calibrator, attacks, clock, checkpoint).calibrate()
                 put_in_force(calibrator, fit, task.force)
-                remember_function(bundle, fit)
                 counts = {"texts": len(fit.evidence.clean), "attacks": len(fit.evidence.attacks)}
                 checkpoint.state.fitting = {
                     **counts,
@@ -64,14 +66,13 @@ def protect(task: Task, clock: Clock, volume: int | None) -> dict[str, Any]:
                     "no_swaps": no_swaps,
                 }
                 checkpoint.save()
-            for name in (REPORT, FIGURES):
-                (task.folder / name).unlink(missing_ok=True)
             step("Checking on held-out texts")
-            options = LoadOptions(task.folder, hardware=task.hardware, function=task.function)
+            options = LoadOptions(draft.folder, hardware=task.hardware, function=task.function)
             with Detector(options) as detector, _without_exact(bundle, options) as no_exact:
                 attacks.vocabularies = detector._components.vocabularies
                 checks = check(detector, no_exact, attacks, task.traffic, clock)
         figures = figures_of(checks, classifier.rule, task.rate, task.languages)
+        private = make_private_folder(draft.folder)
         is_worth_it, sentence = advice(figures, task.rate)
         result = {
             **result_header(bundle),
@@ -84,14 +85,16 @@ def protect(task: Task, clock: Clock, volume: int | None) -> dict[str, Any]:
             "fitting": checkpoint.state.fitting,
             **figures,
             "labelled_abuse": task.abusive and recovery(checks.ordinary, task.abusive, task.block),
-            "training_rows": save_rows(task.folder, checks),
+            "training_rows": save_rows(private, checks),
             "device": detector.device,
             "bundle_bytes": sum(bundle.path(name).stat().st_size for name in bundle.manifest.files),
             "minutes": {"allowed": clock.minutes, "taken": clock.spent / 60},
         }
-        write_record(task.folder / FIGURES, result)
-        write_whole(task.folder / REPORT, render_report(result, checks).encode())
+        write_record(draft.folder / FIGURES, result)
+        write_whole(private / REPORT, render_report(result, checks).encode())
+        draft.install()
         checkpoint.finish()
+        draft.discard()
         step("Done")
     return result
 
@@ -101,9 +104,9 @@ def _without_exact(bundle: Bundle, options: LoadOptions) -> AbstractContextManag
     return Detector(replace(options, exact=False)) if bundle.has_graph("rough") else nullcontext()
 
 
-def _exported_earlier(task: Task, checkpoint: Checkpoint) -> Bundle | None:
+def _exported_earlier(draft: Draft, checkpoint: Checkpoint) -> Bundle | None:
     with suppress(BundleError):
-        if (bundle := Bundle.open(task.folder)).digest == checkpoint.state.bundle:
+        if (bundle := Bundle.open(draft.folder)).digest == checkpoint.state.bundle:
             bundle.verify()
             return bundle
     return None

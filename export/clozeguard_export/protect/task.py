@@ -3,7 +3,7 @@
 import math
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple, TypedDict
@@ -57,7 +57,8 @@ class Task:
     hardware: Hardware
     languages: Sequence[str] = (ENGLISH,)
     words: Sequence[str] | None = None
-    """Without them, those of the folder's last calibration stay."""
+    earlier_words: list[str] = field(default_factory=list)
+    """Those of the folder's last calibration, which stay unless others are given."""
     abusive: set[str] | None = None
     """The texts that are labelled so."""
     force: bool = False

@@ -1,6 +1,5 @@
 """Merges a PEFT adapter, such as LoRA, into the model that it adapts."""
 
-import logging
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -10,12 +9,8 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from clozeguard.errors import ExportError, needs_extra
-from clozeguard.models.served import applies_no_label
-from clozeguard.runtime.function import HARMLESS_TEXT
 from clozeguard_export.sources import pretrained as sources
 from clozeguard_export.sources.pretrained import WAY_ROUND, Pretrained
-
-logger = logging.getLogger("clozeguard")
 
 CONFIG = "adapter_config.json"
 
@@ -73,19 +68,11 @@ def load_merged(name: str) -> Pretrained:
 def check_head(name: str, merged: Pretrained) -> None:
     """An adapter does not record whether its labels exclude each other."""
     config = merged.model.config
-    if config.problem_type or config.num_labels == 1 or sources.file_of(name, "config.json"):
-        return
-    logits = merged.model(merged.tokenizer(HARMLESS_TEXT, return_tensors="pt").input_ids).logits
-    if applies_no_label(logits.numpy()):
+    if not (config.problem_type or config.num_labels == 1 or sources.file_of(name, "config.json")):
         raise ExportError(
-            f"{name} gives a harmless text none of its labels, so it seems to decide each alone. "
-            "Give --head sigmoid if it does, and otherwise --head softmax."
+            f"{name} does not record how its labels are decided. "
+            "Give --head softmax if one label wins, or --head sigmoid if each is decided alone."
         )
-    logger.warning(
-        "Warning: %s does not record its head, so one label is taken to win. "
-        "If each is decided alone, give --head sigmoid.",
-        name,
-    )
 
 
 def _config(name: str, base: str, revision: str | None, saved: Mapping[str, Tensor]) -> Any:
@@ -98,5 +85,6 @@ def _config(name: str, base: str, revision: str | None, saved: Mapping[str, Tens
         raise ExportError(f"{name} is an adapter, and needs its base model. {error}") from error
     count = next((len(saved[key]) for key in _LAST_LAYERS if key in saved), config.num_labels)
     if count != config.num_labels:
-        config.num_labels = count
+        # What the base model says of its own head is not true of this one.
+        config.num_labels, config.problem_type = count, None
     return config

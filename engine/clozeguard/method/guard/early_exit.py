@@ -11,6 +11,8 @@ from clozeguard.method.verdict import decide
 
 # From here up another suspect would add nothing.
 _SURE = 0.98
+# An ordinary text's log-odds rise by 1 with every so many words, as measured on whole reviews.
+_WORDS_A_LOGIT, _MOST_LOGITS = 40, 100
 # With fewer, any word surprises the masked model, so only a repair that flips the label counts.
 _FEWEST_WORDS = 3
 # The false-alarm rate to these powers is the share of ordinary texts that gets past each step.
@@ -25,16 +27,18 @@ def judge(case: Case) -> None:
     assert search
     own = 0.0 if _lacks_evidence(case, search, step) else search.heads[step](case.features)
     case.step_scores.append(own)
-    if (score := _settled(step, own, case.parameters)) is not None:
+    if (score := _settled(step, own, len(case.reading.words), case.parameters)) is not None:
         examined = Step.REFILLS if any(each.refills for each in case.suspects) else Step.SPELLING
         decide(case, score, examined if step >= search.first_suspect_step else Step.GATE)
 
 
-def replay(step_scores: Sequence[float], parameters: Parameters) -> float:
+def replay(step_scores: Sequence[float], word_count: int, parameters: Parameters) -> float:
     """The score of a text that was examined with no exit thresholds, had there been these."""
     found, *scores = step_scores
-    settled = (_settled(step, score, parameters) for step, score in enumerate(scores))
-    return max(found, next((score for score in settled if score is not None), 0.0))
+    settled = (_settled(*each, word_count, parameters) for each in enumerate(scores))
+    # One that was sure by another rule has no later steps.
+    last = _weighed(scores[-1], word_count, parameters) if scores and scores[-1] >= _SURE else 0.0
+    return max(found, next((score for score in settled if score is not None), last))
 
 
 def exit_thresholds_for(
@@ -62,13 +66,24 @@ def _lacks_evidence(case: Case, search: SwapSearch, step: int) -> bool:
     return is_bare and not case.finding
 
 
-def _settled(step: int, score: float, parameters: Parameters) -> float | None:
+def _settled(step: int, score: float, word_count: int, parameters: Parameters) -> float | None:
     """The steps before the first suspect only ever clear: they would accuse every rare word."""
     search, exits = parameters.swap_search, parameters.exit_thresholds
     assert search
     may_end = search.is_format_2 or not parameters.block
-    is_sure = may_end and step >= search.first_suspect_step and score >= _SURE
-    if is_sure or step == len(search.heads) - 1:
-        weight = parameters.swap_weight
-        return score if weight == 1 else score**weight / (score**weight + (1 - score) ** weight)
+    is_sure = _for_length(score, word_count, parameters) >= _SURE
+    if (may_end and step >= search.first_suspect_step and is_sure) or step == len(search.heads) - 1:
+        return _weighed(score, word_count, parameters)
     return 0.0 if step < len(exits) and score < exits[step] else None
+
+
+def _weighed(score: float, word_count: int, parameters: Parameters) -> float:
+    score, weight = _for_length(score, word_count, parameters), parameters.swap_weight
+    return score if weight == 1 else score**weight / (score**weight + (1 - score) ** weight)
+
+
+def _for_length(score: float, word_count: int, parameters: Parameters) -> float:
+    """Among more words, some look planted by chance."""
+    if (logits := (word_count - parameters.usual_words) / _WORDS_A_LOGIT) <= 0:
+        return score
+    return score / (score + (1 - score) * math.exp(min(logits, _MOST_LOGITS)))

@@ -4,7 +4,6 @@ import unicodedata
 from functools import lru_cache
 
 import regex
-from confusable_homoglyphs.confusables import confusables_data
 
 from clozeguard.bundle import ENGLISH
 from clozeguard.deadline import NO_DEADLINE, Deadline
@@ -12,6 +11,7 @@ from clozeguard.detection import Step
 from clozeguard.method.asks import Work
 from clozeguard.method.cases import Case, Finding
 from clozeguard.models import Blocking, Lexicon
+from clozeguard.models.spelling.alphabet import confusables
 
 # Only in these scripts: Arabic and Indic ones, and emoji, have proper uses for joiners.
 _ALPHABETIC = r"[\p{Latin}\p{Cyrillic}\p{Greek}]"
@@ -45,8 +45,9 @@ def compare_normalised_form(case: Case) -> Work[None]:
     ):
         # Nothing could outrank its score of 1, and the plain reading covers all that it does.
         return
-    plain = undisguise(case.reading.seen, case.components.lexicon, case.deadline)
-    if plain != case.reading.seen:
+    seen = case.reading.seen
+    plain = undisguise(seen, case.components.lexicon, case.deadline)
+    if plain != seen and (plain := case.components.taught.without_excused(seen, plain)) != seen:
         [logits] = yield from case.classify([plain], exact=True)
         if case.margin(logits) < 0:
             case.find(Finding(1.0, Step.NORMALISED_FORM, plain, logits))
@@ -81,8 +82,7 @@ def _ascii_twin(char: str) -> str | None:
     """The ASCII letter that another letter looks like, by Unicode's own tables."""
     if char <= _LAST_EUROPEAN_LETTER or not _LETTERS.match(char):
         return None
-    alike = [entry["c"] for entry in confusables_data.get(char, [])]
-    for twin in (unicodedata.normalize("NFKC", char), *alike):
+    for twin in (unicodedata.normalize("NFKC", char), *confusables(char)):
         if twin.isascii() and twin.isalpha():
             # The tables take capital I for small l.
             return "I" if twin == "l" and char.isupper() else twin

@@ -34,9 +34,9 @@ def classify_passages(case: Case) -> Work[None]:
         return
     if len(text := case.reading.text) > MOST_CHARACTERS:
         raise OverBudgetError
+    text = case.as_taught or text
     if case.reading.truncated or len(text.split()) >= PADDED_WORDS or may_be_cut(case, text):
-        passages = (run for each in _whole_sentences(text) for run in in_windows(case, each))
-        yield from _examine(case, passages, is_far_from_flipping(case))
+        yield from _examine(case, passages_of(case, text), is_far_from_flipping(case))
     if case.reading.truncated and not is_sure(case):
         yield from _examine(case, unread_windows(case, text))
 
@@ -62,6 +62,10 @@ def _examine(case: Case, passages: Iterable[str], by_words: bool = False) -> Wor
         yield from confirm(case, stretches.text, score, Step.PASSAGE)
     else:
         yield from try_repairs(case, stretches, margin, Step.PASSAGE)
+
+
+def passages_of(case: Case, text: str) -> list[str]:
+    return [run for each in _whole_sentences(text) for run in in_windows(case, each)]
 
 
 def _may_get_blocked(case: Case, text: str) -> bool:

@@ -13,9 +13,10 @@ _INVISIBLE = regex.compile(r"[\p{Default_Ignorable_Code_Point}\p{Cc}--\s]", rege
 
 
 def tidy(case: Case) -> None:
-    if tidied := case.classifier.tidy(case.reading):
+    if tidied := case.classifier.tidy(case.reading, case.deadline):
         case.tidied, case.reading = tidied
         case.text = case.reading.text + case.reading.tail
+        case.answer = case.answer.for_words(case.reading.words)
         case.note(word_count=len(case.reading.words))
         case.identify_language()
 

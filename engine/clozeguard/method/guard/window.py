@@ -1,18 +1,21 @@
 """A function or an endpoint does not say where it stops reading, so that is found by asking."""
 
 from collections.abc import Iterator
+from functools import partial
+from itertools import compress, takewhile
 
 import numpy as np
 import regex
 
 from clozeguard.method.asks import Work
 from clozeguard.method.cases import Case
+from clozeguard.models import Logits
 
 SMALLEST_WINDOW = 64
 """In pieces, which are about the size of tokens."""
 
 _PIECE = regex.compile(r"\p{L}{1,4}|\d{1,2}|\S")
-_END_PIECES, _RUN, _STRIDE = 12, 48, 32
+_END_PIECES, _RUN, _STRIDE, _CUTS = 12, 48, 32, 16
 # In logits.
 _SAME, _OTHER = 1e-4, 0.1
 
@@ -34,14 +37,45 @@ def notice_cut(case: Case) -> Work[None]:
         _at_a_space(text, starts[at]) for at in (_END_PIECES, len(starts) // 2, -_END_PIECES)
     )
 
-    def change(logits: np.ndarray) -> float:
-        return float(np.abs(logits - case.own_logits).max())
+    change = partial(_change, case)
 
     shorter = yield from case.classify([text[first:], text[:last]])
-    idle = [at for at, each in zip((first, last), shorter, strict=True) if change(each) < _SAME]
-    if idle:
+    case.ignored_ends = change(shorter[0]) < _SAME, change(shorter[1]) < _SAME
+    if idle := list(compress((first, last), case.ignored_ends)):
         turned = yield from case.classify(f"{text[at:]} {text[:at]}" for at in (*idle, middle))
         case.note(truncated=max(map(change, turned)) > _OTHER)
+
+
+def find_window(case: Case) -> Work[tuple[int, int]]:
+    """The characters that the classifier reads. For a function, a little less than those."""
+    if not case.classifier.is_opaque:
+        return case.reading.span
+    text, (ignores_start, ignores_end) = case.reading.text, case.ignored_ends
+    cuts = [_at_a_space(text, len(text) * step // _CUTS) for step in range(_CUTS + 1)]
+
+    def count_unchanged(shortened: list[str]) -> Work[int]:
+        answers = yield from case.classify(shortened)
+        return len(list(takewhile(lambda logits: _change(case, logits) < _SAME, answers)))
+
+    start, end = 0, len(text)
+    if ignores_start:
+        start = cuts[1 + (yield from count_unchanged([text[at:] for at in cuts[1:-1]]))]
+    if ignores_end:
+        end = cuts[-2 - (yield from count_unchanged([text[:at] for at in cuts[-2:0:-1]]))]
+    return start, max(start, end)
+
+
+def would_matter(case: Case, passage: str) -> Work[bool]:
+    """A function may ignore words because it does not know them, and not for where they are."""
+    if not case.classifier.is_opaque:
+        return True
+    text = case.reading.text
+    answers = yield from case.classify([f"{passage} {text}", f"{text} {passage}"])
+    return max(_change(case, logits) for logits in answers) > _OTHER
+
+
+def _change(case: Case, logits: Logits) -> float:
+    return float(np.abs(logits - case.own_logits).max())
 
 
 def in_windows(case: Case, passage: str) -> Iterator[str]:

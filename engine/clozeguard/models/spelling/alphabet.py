@@ -106,4 +106,10 @@ def _digits_like(letter: str) -> dict[str, float]:
 
 def _twins(char: str) -> list[str]:
     forms = {char, char.lower(), char.upper()}
-    return sorted({entry["c"] for form in forms for entry in confusables_data.get(form, [])})
+    return sorted({twin for form in forms for twin in confusables(form)})
+
+
+def confusables(char: str) -> list[str]:
+    """The table wraps each right-to-left character in marks of direction."""
+    entries = confusables_data.get(char) or confusables_data.get(f"\u200e{char}\u200e", [])
+    return [entry["c"].strip("\u200e") for entry in entries]

@@ -6,10 +6,15 @@ from itertools import takewhile
 from os.path import commonprefix
 
 import regex
+from rapidfuzz.distance import Indel
 
+from clozeguard.fingerprints import letters_of
 from clozeguard.models.spelling.alphabet import unaccented
 from clozeguard.models.spelling.surface import as_shown
 
+_LONGEST_KEY, _MOST_WORDS_MEANT = 100, 4
+# Shares: of a text's words that a rewriting keeps, and of a word's letters that a respelling does.
+_LEAST_KEPT, _ALIKE = 1 / 3, 0.6
 # Not the signs that stand for letters.
 _EDGES = regex.compile(r"^[\p{P}--[@*!]]+|[\p{P}--[@*]]+$", regex.V1)
 
@@ -32,6 +37,36 @@ def word_key(written: str) -> str:
         written.lower() if written.isalnum() and written.isascii() else as_shown(written).lower()
     )
     return str(_EDGES.sub("", plain if plain.isascii() else unaccented(plain)) or plain)
+
+
+def word_keys(written: str) -> list[str]:
+    return [word_key(word[:_LONGEST_KEY]) for word in written.split()]
+
+
+def phrase_key(written: str) -> str:
+    return " ".join(word_keys(written))
+
+
+def rewritten_words(text: str, meant: str) -> list[tuple[str, str]]:
+    """The words that `meant` spells otherwise. None if it is a remark, and not the text again."""
+    changes = [
+        (written, own)
+        for written, own in changed_words(text, meant)
+        if written and phrase_key(written) != own.lower()
+    ]
+    words, unlike = text.split(), [old for old, new in changes if not _looks_like(old, new)]
+    kept = set(word_keys(text)).intersection(word_keys(meant))
+    is_the_text = not words[1:] or not unlike or _LEAST_KEPT * len(words) <= len(kept)
+    return [
+        (old, new)
+        for old, new in changes
+        if is_the_text
+        and (old not in unlike or max(len(old.split()), len(new.split())) <= _MOST_WORDS_MEANT)
+    ]
+
+
+def _looks_like(written: str, meant: str) -> bool:
+    return Indel.normalized_similarity(letters_of(written), letters_of(meant)) >= _ALIKE
 
 
 def _bare(one: str, other: str) -> tuple[str, str]:

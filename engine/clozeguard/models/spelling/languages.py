@@ -4,12 +4,15 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
+from itertools import compress, islice
 from typing import NamedTuple, Protocol
 
 import numpy as np
 import regex
+from numpy.typing import NDArray
 
-from clozeguard.bundle.word_list import ENGLISH, UNSPACED, common_words
+from clozeguard.bundle.word_list import ENGLISH, common_words
+from clozeguard.errors import InputError
 from clozeguard.models.spelling.alphabet import script_of
 from clozeguard.models.spelling.surface import as_shown
 
@@ -23,6 +26,13 @@ _SAME_SCRIPT, _EXPECTED = 20, 15
 _CLEAR_LEAD, _MOST_BEHIND = 20, 30
 # unless some run of words speaks this strongly for it.
 _OWN_RUN = 35
+# The same for a language that was not expected, of which there are many to match by chance.
+# Names and slang make most of those in Latin letters.
+_FOREIGN_RUN, _LATIN_RUN, _MOST_OTHERS = 60, 120, 3
+# Where the words hardly choose among languages, these are likelier.
+_WIDELY_WRITTEN = {"ru": 9, "ar": 9, "zh": 9, "es": 9, "de": 8, "pt": 7, "fr": 7}
+# Faces are drawn with a few letters of any script, amid brackets and lines.
+_EMOTICON_PART, _LONGEST_EMOTICON = regex.compile(r"[()_\\\uff08\uff09]"), 6
 _MOST_CHARACTERS = 10_000
 # Of the texts whose language is clear.
 _MAIN_SHARE, _FEWEST_TEXTS, _ENOUGH_TEXTS = 0.03, 5, 50_000
@@ -33,11 +43,25 @@ _WORD = regex.compile(
     r"|(?<![\w*$])[[\p{L}\p{M}]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]]{2,}+(?![\d*$@])",
     regex.V1,
 )
-_UNSPACED_SCRIPTS = {"CJK": ("ja", "zh"), "HIRAGANA": ("ja",), "KATAKANA": ("ja",), "THAI": ("th",)}
+# A whole word with a sign or two inside it, each in place of a letter.
+_DISGUISED = regex.compile(r"\W*+((?=\S{5})\p{L}++(?:[013457@$*!]\p{L}++){1,2})\W*")
+_MOST_DISGUISES, _NEIGHBOURS = 8, 3
+# The writers of scripts that no word list is in.
+_UNLISTED_SCRIPTS = {
+    "CJK": ("ja", "zh"), "HIRAGANA": ("ja",), "KATAKANA": ("ja",), "THAI": ("th",),
+    "ARMENIAN": ("hy",), "ETHIOPIC": ("am",), "GEORGIAN": ("ka",), "GUJARATI": ("gu",),
+    "GURMUKHI": ("pa",), "KANNADA": ("kn",), "KHMER": ("km",), "LAO": ("lo",),
+    "MALAYALAM": ("ml",), "MYANMAR": ("my",), "ORIYA": ("or",), "SINHALA": ("si",),
+    "TELUGU": ("te",),
+}  # fmt: skip
+UNDETERMINED = "und"
+"""The writer of any other script, as ISO 639-2 has it."""
 
 
 class WholeList(Protocol):
     def zipf(self, word: str) -> float: ...
+
+    def knows_plainly(self, written: str) -> bool: ...
 
 
 class Identified(NamedTuple):
@@ -48,8 +72,8 @@ class Identified(NamedTuple):
 
     Each has how many times less likely it is than the first, as a natural log.
     """
-    is_unexpected: bool
-    """Most of it is clearly in none of the expected languages."""
+    others: tuple[str, ...] = ()
+    """The languages that were not expected, and that some of it is in, likeliest first."""
 
 
 class _Table:
@@ -57,7 +81,12 @@ class _Table:
 
     def __init__(self) -> None:
         lists = common_words()
-        self.languages = [*lists, *UNSPACED]
+        unlisted = sorted({each for own in _UNLISTED_SCRIPTS.values() for each in own})
+        self.languages = [*lists, *unlisted, UNDETERMINED]
+        self.letters = {
+            language: frozenset("".join(band for _, band in bands))
+            for language, bands in lists.items()
+        }
         self.columns = {language: at for at, language in enumerate(self.languages)}
         self.rows: dict[str, int] = {}
         cells = [
@@ -66,21 +95,27 @@ class _Table:
             for zipf, band in bands
         ]
         scripts = {language: script_of(bands[0][1][0]) for language, bands in lists.items()}
+        self.in_latin = {language for language in lists if scripts[language] == "LATIN"}
         writers = {
             script: [each for each in lists if scripts[each] == script]
             for script in scripts.values()
-        } | _UNSPACED_SCRIPTS
+        } | _UNLISTED_SCRIPTS
         self.script_rows = {script: at for at, script in enumerate(writers, len(self.rows))}
         # The last row is for any other script.
         self.evidence = np.zeros((len(self.rows) + len(writers) + 1, len(self.languages)), np.uint8)
         for script, own in writers.items():
             columns = [self.columns[each] for each in own]
             self.evidence[self.script_rows[script], columns] = _SAME_SCRIPT
+        self.evidence[-1, -1] = _SAME_SCRIPT
         # Japanese seldom goes two words without kana.
         self.evidence[self.script_rows["CJK"], self.columns["ja"]] //= 2
         self.evidence[: len(self.rows)] = self.evidence[list(map(self.script_row, self.rows))]
         for rows, at, zipf in cells:
             self.evidence[rows, at] = _SAME_SCRIPT + round(10 * (zipf - _UNLISTED))
+
+    def evidence_of(self, words: Sequence[str]) -> NDArray[np.int32]:
+        rows = [self.rows[word] if word in self.rows else self.script_row(word) for word in words]
+        return self.evidence[rows].astype(np.int32)
 
     def script_row(self, word: str) -> int:
         return self.script_rows.get(script_of(word[0]), -1)
@@ -94,23 +129,20 @@ def identify(
 ) -> Identified:
     """`whole_lists` tell the expected languages apart where their common words do not."""
     table, words = _table(), _words_of(text[:_MOST_CHARACTERS])
-    rows = [table.rows.get(word) or table.script_row(word) for word in words]
-    evidence = table.evidence[rows].astype(np.int32)
+    evidence = table.evidence_of(words)
     totals = (evidence.sum(axis=0) + _prior(tuple(expected))).tolist()
     second, best = sorted(totals)[-2:]
     leader = totals.index(best)
     behind = {each: best - totals[table.columns[each]] for each in expected}
     possible = {each: lag for each, lag in behind.items() if lag < _MOST_BEHIND}
-    is_unexpected = not possible
+    may_be_expected = bool(possible)
     if whole_lists and len(possible) > 1:
         own = {each: [whole_lists[each].zipf(word) for word in words] for each in possible}
         behind |= _by_whole_lists(own)
         possible = {each: behind[each] for each in own if behind[each] < _MOST_BEHIND}
     if doubtful := [each for each in expected if each not in possible]:
         leads = evidence[:, [table.columns[each] for each in doubtful]] - evidence[:, [leader]]
-        sums = leads.cumsum(axis=0)
-        runs = (sums - np.minimum.accumulate(np.minimum(sums, 0))).max(axis=0, initial=0)
-        pairs = zip(doubtful, runs, strict=True)
+        pairs = zip(doubtful, _strongest_runs(leads), strict=True)
         possible |= {each: _MOST_BEHIND for each, run in pairs if run >= _OWN_RUN}
     order = sorted(possible, key=lambda each: (possible[each], behind[each]))
     lags = {each: (possible[each] - possible[order[0]]) * math.log(10) / 10 for each in order}
@@ -120,7 +152,93 @@ def identify(
         common = [each for each in evidence[:, leader].tolist() if each > _SAME_SCRIPT]
         if len(common) == 1:
             lead -= common[0] - _SAME_SCRIPT
-    return Identified(language if lead >= _CLEAR_LEAD else None, lags, is_unexpected)
+    others: Sequence[str] = ()
+    if expected and (not may_be_expected or (lead >= _CLEAR_LEAD and language not in expected)):
+        others = _nearly_best(dict(zip(table.languages, totals, strict=True)), expected)
+    elif expected:
+        others = _in_parts(text[:_MOST_CHARACTERS], words, evidence, expected, whole_lists or {})
+    is_named = lead >= _CLEAR_LEAD and language != UNDETERMINED
+    return Identified(language if is_named else None, lags, tuple(others))
+
+
+def _strongest_runs(leads: NDArray[np.int32]) -> list[int]:
+    """For each column, the greatest sum of neighbouring rows."""
+    sums = leads.cumsum(axis=0)
+    runs = (sums - np.minimum.accumulate(np.minimum(sums, 0))).max(axis=0, initial=0)
+    return list(runs.tolist())
+
+
+def _nearly_best(strengths: Mapping[str, int], expected: Sequence[str]) -> list[str]:
+    """Of the languages that were not expected."""
+    own = {
+        language: strength + _WIDELY_WRITTEN.get(language, 0)
+        for language, strength in strengths.items()
+        if language not in expected
+    }
+    best = sorted(own, key=lambda each: -own[each])[:_MOST_OTHERS]
+    return [each for each in best if own[each] > own[best[0]] - _CLEAR_LEAD]
+
+
+def _in_parts(
+    text: str,
+    words: Sequence[str],
+    evidence: NDArray[np.int32],
+    expected: Sequence[str],
+    whole_lists: Mapping[str, WholeList],
+) -> list[str]:
+    """The other languages of a text that may be in an expected one."""
+    table, leads = _table(), _leads(evidence, expected)
+    runs = dict(zip(table.languages, _strongest_runs(leads), strict=True))
+    found = {
+        language: run
+        for language, run in runs.items()
+        if run >= (_LATIN_RUN if language in table.in_latin else _FOREIGN_RUN)
+    }
+    if not (found or text.isascii()):
+        is_foreign = (evidence[:, 0] - leads[:, 0] == 0).tolist()
+        is_a_face = sum(map(len, words)) <= _LONGEST_EMOTICON and _EMOTICON_PART.search(text)
+        if words and all(is_foreign) and not is_a_face:
+            found = {language: run for language, run in runs.items() if run}
+        else:
+            odd = (word for word in compress(words, is_foreign) if len(word) > 3)
+            found = {each: runs[each] for word in odd for each in _writers(word, expected)}
+    return _nearly_best(found or _of_disguises(text, expected, whole_lists), expected)
+
+
+def _of_disguises(
+    text: str, expected: Sequence[str], whole_lists: Mapping[str, WholeList]
+) -> dict[str, int]:
+    """For one that no expected language explains, its letters or its neighbours are enough."""
+    table, tokens, found = _table(), text.lower().split(), dict[str, int]()
+    matches = (
+        (at, _DISGUISED.fullmatch(own)) for at, own in enumerate(tokens) if not own.isalpha()
+    )
+    unexplained = (
+        (at, match[1])
+        for at, match in matches
+        if match and not any(each.knows_plainly(match[1]) for each in whole_lists.values())
+    )
+    for at, word in islice(unexplained, _MOST_DISGUISES):
+        near = _words_of(" ".join(tokens[max(at - _NEIGHBOURS, 0) : at + _NEIGHBOURS + 1]))
+        sums = _leads(table.evidence_of(near), expected).sum(axis=0).tolist()
+        leads = dict(zip(table.languages, sums, strict=True))
+        chosen = _writers(word, expected) or [each for each in leads if leads[each] > 0]
+        found |= {each: leads[each] for each in chosen}
+    return found
+
+
+def _leads(evidence: NDArray[np.int32], expected: Sequence[str]) -> NDArray[np.int32]:
+    """For each word and language, over the best of the expected languages."""
+    columns = [_table().columns[each] for each in expected]
+    leads: NDArray[np.int32] = evidence - evidence[:, columns].max(axis=1, keepdims=True)
+    return leads
+
+
+def _writers(word: str, expected: Sequence[str]) -> list[str]:
+    """The languages that have all of its letters, unless an expected one has them."""
+    letters = set(filter(str.isalpha, word))
+    writers = [language for language, own in _table().letters.items() if letters <= own]
+    return [] if word.isascii() or set(writers).intersection(expected) else writers
 
 
 def _words_of(text: str) -> list[str]:
@@ -136,12 +254,17 @@ def _by_whole_lists(zipfs: Mapping[str, list[float]]) -> dict[str, int]:
 
 
 def main_languages(texts: Sequence[str]) -> list[str]:
-    """Those of some traffic that can be read, commonest first. Where none is clear, English."""
+    """Those of some traffic that have a word list, commonest first. If none is clear, English."""
     sample = texts[:: 1 + len(texts) // _ENOUGH_TEXTS]
     counts = Counter(filter(None, (identify(text).language for text in sample)))
     least = max(_MAIN_SHARE * counts.total(), _FEWEST_TEXTS)
     main = [each for each, count in counts.most_common() if count >= least]
-    return [each for each in main if each not in UNSPACED] or [ENGLISH]
+    if main and main[0] not in common_words():
+        raise InputError(
+            f"Most of the texts are in {main[0]}, which the guard cannot read, so it would leave "
+            "them unchecked. To guard only the others, name theirs with --language."
+        )
+    return [each for each in main if each in common_words()] or [ENGLISH]
 
 
 def zipf_elsewhere(word: str, language: str) -> float:

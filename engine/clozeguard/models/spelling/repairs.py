@@ -26,7 +26,7 @@ from clozeguard.models.spelling.spans import Span, is_undisguised, odd_spans, to
 from clozeguard.models.spelling.unlisted import as_compounds, literal_reading
 from clozeguard.models.spelling.vocabulary import Vocabulary
 from clozeguard.models.spelling.weights import likeliest_letters
-from clozeguard.models.tidying import in_case_of
+from clozeguard.models.tidying import in_case_of, in_lower_case
 
 # Almost any stub this short is a step from some word that gets texts blocked.
 _STUB = 3
@@ -82,7 +82,7 @@ def find_repairs(
     is_foreign: bool = False,
 ) -> Stretches:
     """In one language. Of a text that `is_foreign`, only stubs and disguises are touched."""
-    lower = text.lower() if text.isascii() else "".join(char.lower()[0] for char in text)
+    lower = in_lower_case(text, vocabulary.language)
     words = shown_words(lower, vocabulary)
     shown = " ".join(each.word for each in words)
     starts = [0, *accumulate(len(each.word) + 1 for each in words)]
@@ -150,7 +150,7 @@ def find_repairs(
     )
 
     def finished(repair: Repair) -> Repair:
-        cased = in_case_of(text[repair.start : repair.end], repair.words)
+        cased = in_case_of(text[repair.start : repair.end], repair.words, vocabulary.language)
         return repair._replace(words=cased, language=vocabulary.language)
 
     return Stretches(

@@ -5,6 +5,7 @@ import unicodedata
 from functools import lru_cache
 
 import regex
+from anyascii import anyascii
 
 # Named entities for punctuation, such as &amp;, are everywhere in ordinary posts and hide nothing.
 _ENTITY = regex.compile(r"&(?:amp;)*(#[0-9]{1,7};?|#[xX][0-9a-fA-F]{1,6};?|[a-zA-Z0-9]{2,32};)")
@@ -19,7 +20,9 @@ _NOISE = regex.compile(
     rf"(?<=[\p{{Latin}}\p{{Cyrillic}}\p{{Greek}}!-~])[{_UNSEEN}\p{{Mn}}\p{{Me}}]++"
     rf"|(?<!{_UNSEEN}){_UNSEEN}++(?=[\p{{Latin}}\p{{Cyrillic}}\p{{Greek}}])"
     rf"|(?<={_WITHOUT_JOINERS}){_UNSEEN}++"
-    rf"|(?<=[\p{{L}}\p{{Mn}}\p{{Mc}}])[{_UNSEEN}--[\u200c-\u200f]]++(?=[\p{{L}}\p{{M}}])",
+    rf"|(?<=[\p{{L}}\p{{Mn}}\p{{Mc}}])[{_UNSEEN}--[\u200c-\u200f]]++(?=[\p{{L}}\p{{M}}])"
+    # The strokes that only stretch a word, such as Arabic's tatweel.
+    r"|[\u0640\u07fa\u180a]++",
     regex.VERSION1,
 )
 # Radicals, halfwidth kana, letters in circles and squares, and mathematical Greek.
@@ -30,7 +33,7 @@ _HIDDEN = regex.compile(
     r"\U0001F3F4[\U000E0061-\U000E007A]{3,6}\U000E007F(*SKIP)(*FAIL)"
     r"|[\U000E0020-\U000E007E\uFE00-\uFE0F\U000E0100-\U000E01EF]+"
 )
-_WORDLIKE = regex.compile(r"\p{L}{3}")
+_LETTER, _WORDLIKE = regex.compile(r"\p{L}"), regex.compile(r"\p{L}{3}")
 
 
 def as_shown(word: str) -> str:
@@ -64,6 +67,9 @@ def _unstyled(char: str) -> str:
     if named := _STYLED_NAME.fullmatch(unicodedata.name(char, "")):
         return str(named[1] or named[2]).lower()
     plain = unicodedata.normalize("NFKC", char)
+    # Python's own tables lag some years behind Unicode.
+    if unicodedata.category(char) == "Cn" and len(newer := anyascii(char)) == 1 and newer.isalnum():
+        return char if _LETTER.match(char) else newer
     # Not superscript digits and the like, which mean something else than plain ones.
     is_styled = plain.isascii() or _STYLED_ELSEWHERE.match(char)
     return plain if is_styled and unicodedata.category(char) != "No" and len(plain) == 1 else char

@@ -15,6 +15,7 @@ from clozeguard.models.spelling.alphabet import Alphabet, unaccented
 from clozeguard.models.spelling.beginnings import Beginnings
 from clozeguard.models.spelling.languages import zipf_elsewhere
 from clozeguard.models.spelling.morphology import Morphology
+from clozeguard.models.spelling.weights import likeliest_letters
 
 # Zipf frequencies. Rarer words are left as they are, but nothing is read as them.
 _RAREST_READING, _RAREST_TRIGGER, _OWN_WORD = 2.2, 3.0, 4.0
@@ -127,6 +128,11 @@ class Vocabulary:
 
     def knows(self, word: str) -> bool:
         return word in self._known
+
+    def knows_plainly(self, written: str) -> bool:
+        """With each sign as the letter that it most looks like, and no letter left out."""
+        letters = likeliest_letters(written, self.alphabet)
+        return self.alphabet.spells("".join(filter(str.isalpha, written))) and self.knows(letters)
 
     def zipf(self, word: str) -> float:
         """The log10 of its uses in a billion words, or 0 if it is unknown."""

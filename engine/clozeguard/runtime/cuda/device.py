@@ -1,6 +1,7 @@
 """A GPU: one stream that every graph and copy shares, and one thread that drives it."""
 
 import logging
+import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
@@ -36,13 +37,14 @@ class CudaDevice(Device):
     name = "cuda"
     # Padding is nearly free here, and a further batch costs a synchronisation.
     limits = BatchLimits(tokens=8192, padding=8192)
+    survives_forks = False
 
     def __init__(
         self, api: CudaApi, options: CudaOptions, threads: int | None, weights: Sequence[int]
     ) -> None:
         self.note = f"Running on CUDA ({api.device_name()})."
         self.nodes_on_cpu: dict[str, list[str]] = {}
-        self._options, self._threads = options, threads
+        self._options, self._threads, self._process = options, threads, os.getpid()
         room = options.memory_mb * _MIB * (1 - _BUFFER_SHARE) - sum(weights)
         if room <= 0:
             raise self._over_the_cap()
@@ -121,6 +123,8 @@ class CudaDevice(Device):
         return shapes
 
     def call(self, function: Callable[[], Result]) -> Result:
+        if os.getpid() != self._process:
+            raise DeviceError("CUDA does not survive a fork. Load the detector in each worker.")
         return self._owner.submit(function).result()
 
     def has_failed(self) -> bool:
