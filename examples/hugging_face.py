@@ -13,7 +13,7 @@ from clozeguard import Detector
 
 BUNDLE = Path("my-bundle")
 
-if not (BUNDLE / "report.html").exists():
+if not (BUNDLE / "report.json").exists():
     protect = [sys.executable, "-m", "clozeguard", "protect", *sys.argv[1:], "-o", str(BUNDLE)]
     subprocess.run(protect, stdin=subprocess.DEVNULL, stdout=sys.stderr, check=True)
 

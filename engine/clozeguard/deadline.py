@@ -3,12 +3,15 @@
 import math
 import threading
 import time
+from collections.abc import Iterable, Iterator
 from numbers import Real
+from typing import TypeVar
 
 from clozeguard.errors import InputError
 
 # Another thread may expire a deadline at any time.
 _CHECK_EVERY_SECONDS = 0.1
+_Item = TypeVar("_Item")
 
 
 class DeadlineExceededError(Exception):
@@ -40,6 +43,12 @@ class Deadline:
     def check(self) -> None:
         if self.has_passed:
             raise DeadlineExceededError
+
+    def over(self, items: Iterable[_Item]) -> Iterator[_Item]:
+        """For a long loop of quick steps."""
+        for item in items:
+            self.check()
+            yield item
 
     def wait(self, seconds: float, event: threading.Event | None = None) -> bool:
         """For so long, or until the event. Whether that came."""

@@ -250,7 +250,7 @@ class Detector:
         return list(map(self._decided, group))
 
     def _decided(self, case: Case, sender: str | None = None) -> Detection:
-        return self._moderator.decide(case.detection, case.guarded_text, sender)
+        return self._moderator.decide(case.detection, case.guarded_text, sender, case.deadline)
 
     def _watched(self, case: Case) -> Case:
         if self._watch and self._watch.sees(case.guarded_text):

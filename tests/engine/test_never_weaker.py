@@ -11,7 +11,10 @@ import numpy as np
 import pytest
 
 from clozeguard import Detector, DeviceError, InputError
+from clozeguard.deadline import Deadline
 from clozeguard.models.decisions import Blocking, Softmax
+from clozeguard.moderation.moderator import Moderator
+from clozeguard.moderation.policy import Policy
 from helpers import ORDINARY, run
 from serving import detect, ready_for, wait_until
 from toy_filter import DISGUISED, HARMLESS, LABELS, PLAIN, predict
@@ -164,3 +167,13 @@ def test_a_loaded_bundle_may_be_written_over(guarded, tmp_path):
         f"print(d.detect_many({ORDINARY[:5]}) == before)",
     )
     assert (done.code, done.out) == (0, "True\n"), done.err
+
+
+def test_a_second_try_that_there_is_no_time_to_look_for_is_not_allowed():
+    guard = wrap()
+    moderator = Moderator(Policy(block=["spam"]), {})
+    moderator.decide(guard.detect(PLAIN), PLAIN, "ann")
+    clean = guard.detect(HARMLESS)
+    assert moderator.decide(clean, HARMLESS, "ann").action == "allow"
+    late = moderator.decide(clean, HARMLESS, "ann", Deadline(0))
+    assert (late.action, late.reason) == ("review", "deadline")

@@ -35,3 +35,12 @@ def test_it_keeps_what_the_tokenizer_would(adds_tokens, text, second, window, si
 def test_no_guarded_text_can_pass_for_part_of_the_other(guarded, other, side):
     pair = (guarded, other) if side == "first" else (other, guarded)
     assert pairs.in_order(pairs.joined(*pair, side), side) == pair
+
+
+@given(TEXTS, st.sampled_from(["", " ", " " * 400]), st.integers(0, 200))
+def test_a_very_long_text_keeps_the_same_tokens(text, gap, repeats):
+    tokenizer, text = Tokenizer.from_str(SAVED), (text + gap) * repeats + "a!" * repeats * 9
+    spec = SimpleNamespace(max_tokens=64, takes_segments=False)
+    ours, whole = tokenise(tokenizer, spec, "right", text, None), tokenizer.encode(text)
+    tokenizer.enable_truncation(64)
+    assert (list(ours.ids), ours.truncated) == (tokenizer.encode(text).ids, len(whole) > 64)

@@ -31,7 +31,7 @@ def scaling(
 ) -> None:
     """Scan some rows, then the same rows ten times over, then the first again.
 
-    With --deadline-ms 0 no model runs, which leaves the reading and writing to be measured.
+    With --deadline-ms 0 only the classifier runs.
     """
     texts = read_texts(input_file)[:rows]
     more = [

@@ -19,16 +19,17 @@ from typing import Annotated, Any
 from typer import Option
 
 from clozeguard import Action, ClozeguardError, Detection, Detector
-from clozeguard.bundle.private import Correction, write_rows
+from clozeguard.bundle.private import Correction, private_folder, write_rows
 from clozeguard.calibrate import measures, rate
 from clozeguard.cli import say
 from clozeguard.cli.functions import function_named
 from clozeguard.load_options import LoadOptions
 from clozeguard.readers import all_good, read_records
+from clozeguard.readers.records import Record
 from clozeguard_bench import scripts
 from clozeguard_bench.scripts.second_tries import Post, blocked_posts
 
-_EVASIONS, _CORRECTIONS = 0.045, 20
+_EVASIONS, _CORRECTIONS, _LABELLED = 0.045, 20, 5 / 6
 
 
 @dataclass
@@ -93,6 +94,8 @@ def upkeep(
         result: dict[str, Any] = {"input": input_file.name}
         result["recalibrating"] = _recalibrating(team, bundle, first, [e[1] for e in evasions])
 
+        result["labelled_rows"] = _labelled_rows(team, bundle, records)
+
         def right(rows: Sequence[Correction]) -> dict[str, Any]:
             outcomes: dict[str, list[bool]] = {"allow": [], "block": []}
             for row, found in zip(rows, team.detect(bundle, (e.text for e in rows)), strict=True):
@@ -137,6 +140,26 @@ def _recalibrating(
         found = team.detect(copy, evasions[1::2])
         results[name] = {"threshold": found[0].threshold, "caught": measures.caught(found)}
     return results | {"mixed_in": {"texts": count, "distinct": len(set(mixed))}}
+
+
+def _labelled_rows(team: _Team, bundle: Path, records: Sequence[Record]) -> dict[str, Any]:
+    """Most of the traffic is fed back by its labels, and the alarms are counted on the rest."""
+    copy = shutil.copytree(bundle, team.folder / "taught")
+    shutil.copytree(private_folder(bundle), private_folder(copy))
+    rows = [
+        Correction(each.texts[0], "block" if str(each.fields["label"]) == "1" else "allow")
+        for each in records
+    ]
+    taught, rest = rows[: (count := round(_LABELLED * len(rows)))], rows[count:]
+
+    def alarms() -> dict[str, Any]:
+        found = team.detect(copy, (row.text for row in rest))
+        harmless = [each for each, row in zip(found, rest, strict=True) if row.should == "allow"]
+        return {"all": measures.false_alarms(found), "harmless": measures.false_alarms(harmless)}
+
+    before = alarms()
+    seconds = team.run("feedback", team.file(taught), "--bundle", copy, "--function", team.function)
+    return {"rows": count, "seconds": seconds, "alarms_before": before, "alarms": alarms()}
 
 
 def _corrections(

@@ -65,7 +65,7 @@ def _disguises(text: str, found: Detection) -> list[tuple[str, str]]:
     is_read = found.decided_by in (Step.READING, Step.NORMALISED_FORM)
     if not (is_read and found.repaired_text and (found.score or 0) > LEAST_THRESHOLD):
         return []
-    return changed_words(parted(text)[0], parted(found.repaired_text)[0])
+    return list(changed_words(parted(text)[0], parted(found.repaired_text)[0]))
 
 
 def counted_score(score: float | None, is_attack: bool) -> float:

@@ -11,12 +11,10 @@ from clozeguard.bundle.feedback import Kind, Lesson
 from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.fingerprints import digest
 from clozeguard.models.posts import post_key, spellings_to_keep, spellings_to_seek
-from clozeguard.models.spelling.changes import phrase_key, word_keys
+from clozeguard.models.spelling.changes import phrase_key, span_within_punctuation, word_keys
 from clozeguard.models.spelling.vocabulary import Vocabulary
 
 _RUN = regex.compile(r"\S+")
-_LEADING = regex.compile(r"[\p{P}--[@*!]]*", regex.V1)
-_TRAILING = regex.compile(r"(?r)[\p{P}--[@*]]*", regex.V1)
 _ID_DIGITS = 8
 
 
@@ -131,5 +129,5 @@ class Taught:
 
 
 def _without_punctuation(text: str, start: int, end: int) -> tuple[int, int]:
-    first = _LEADING.match(text, start, end).end()
-    return (first, _TRAILING.match(text, first, end).start()) if first < end else (start, end)
+    first, last = span_within_punctuation(text, start, end)
+    return (first, last) if first < last else (start, end)

@@ -13,6 +13,7 @@ from clozeguard.bundle import Side, VictimSpec
 from clozeguard.runtime.batching import in_second_segment
 
 _SLOW_TO_TOKENISE = 5000
+_CHARACTERS_A_TOKEN, _SPARE_TOKENS = 16, 256
 
 
 class Tokens(NamedTuple):
@@ -34,11 +35,12 @@ class Tokens(NamedTuple):
 def tokenise(
     tokenizer: Tokenizer, spec: VictimSpec, side: Side, text: str, second: str | None
 ) -> Tokens:
-    if len(text) + len(second or "") < _SLOW_TO_TOKENISE:
-        whole = tokenizer.encode(text, second)
-    else:
-        # Only this method lets other threads run meanwhile.
-        [whole] = tokenizer.encode_batch([text if second is None else (text, second)])
+    enough = _CHARACTERS_A_TOKEN * spec.max_tokens
+    only_starts = side == "right" and second is None and len(text) > 2 * enough
+    whole = _encoded(tokenizer, text[:enough] if only_starts else text, second)
+    # The cut spoils the last tokens, so those must lie well past the window.
+    if only_starts and len(whole) < spec.max_tokens + _SPARE_TOKENS:
+        whole = _encoded(tokenizer, text, second)
     ids = whole.ids
     kept: Sequence[int] = range(len(ids))
     if spec.takes_segments and second is not None:
@@ -48,6 +50,13 @@ def tokenise(
         kept = _kept(whole.sequence_ids, spec.max_tokens, side)
         ids = [ids[at] for at in kept]
     return Tokens(tuple(ids), whole, kept)
+
+
+def _encoded(tokenizer: Tokenizer, text: str, second: str | None) -> Encoding:
+    if len(text) + len(second or "") < _SLOW_TO_TOKENISE:
+        return tokenizer.encode(text, second)
+    # Only this method lets other threads run meanwhile.
+    return tokenizer.encode_batch([text if second is None else (text, second)])[0]
 
 
 def normalised(tokenizer: Tokenizer, char: str) -> str:

@@ -11,6 +11,7 @@ from clozeguard.detection import Reason
 
 MAX_CHARACTERS = 100_000
 
+_GLANCE = 200
 _WORD = re.compile(r"\S+")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # Python's re knows no Unicode properties. U+2800 is the blank Braille cell.
@@ -36,7 +37,7 @@ def reason_to_refuse(text: object) -> Reason | None:
         return Reason.TOO_LONG
     if _SURROGATE.search(text):
         return Reason.INVALID_TEXT
-    if not _DROP_INVISIBLE.normalize_str(text):
+    if not any(map(_DROP_INVISIBLE.normalize_str, (text[:_GLANCE], text))):
         return Reason.EMPTY
     return None
 
@@ -54,6 +55,8 @@ def words_read(text: str, token_spans: Sequence[tuple[int, int]]) -> list[Word]:
     words = []
     for match in _WORD.finditer(text):
         start, end = match.span()
+        if not ends or start >= ends[-1]:
+            break
         first, stop = bisect_right(ends, start), bisect_left(starts, end)
         if first < stop:
             words.append(Word(start, end, slice(positions[first], positions[stop - 1] + 1)))

@@ -1,6 +1,7 @@
 """One plain sentence about a text, for a moderator."""
 
 from collections.abc import Sequence
+from itertools import islice
 
 from clozeguard.detection import Detection, Reason, Step
 from clozeguard.escapes import printable
@@ -62,7 +63,7 @@ def _evasion(found: Detection, text: str, block: Sequence[str]) -> str:
         return "A moderator blocked this post, or another spelling of it"
     if repaired and found.decided_by is Step.PASSAGE:
         return f"It holds the passage {quoted(repaired)}, which the classifier {answer} by itself"
-    if changes := changed_words(text, repaired)[:_MOST_QUOTED_WORDS] if repaired else ():
+    if repaired and (changes := list(islice(changed_words(text, repaired), _MOST_QUOTED_WORDS))):
         verb = "may stand for" if found.decided_by is Step.REFILLS else "reads as"
         readings = (
             f"{quoted(written)} {verb} {quoted(meant)}" if written else f"It hides {quoted(meant)}"

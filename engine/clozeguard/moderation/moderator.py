@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from clozeguard.bundle import ENGLISH
-from clozeguard.detection import Detection
+from clozeguard.deadline import NO_DEADLINE, Deadline, DeadlineExceededError
+from clozeguard.detection import Detection, Reason, Verdict
 from clozeguard.forks import ForkSafeLock
 from clozeguard.models import Vocabularies
 from clozeguard.models.spelling.vocabularies import installed_vocabularies
@@ -21,14 +22,26 @@ class Moderator:
         self._second_tries: SecondTries | None = None
         self._lock = ForkSafeLock()
 
-    def decide(self, found: Detection, text: str, sender: str | None = None) -> Detection:
-        if sender is not None and self.is_second_try(found, text, sender):
-            found = found.with_fields(second_try=True)
+    def decide(
+        self,
+        found: Detection,
+        text: str,
+        sender: str | None = None,
+        deadline: Deadline = NO_DEADLINE,
+    ) -> Detection:
+        try:
+            if sender is not None and self.is_second_try(found, text, sender, deadline):
+                found = found.with_fields(second_try=True)
+        except DeadlineExceededError:
+            if found.verdict is Verdict.CLEAN:
+                found = found.with_fields(verdict=Verdict.UNCHECKED, reason=Reason.DEADLINE)
         return self.policy.decide(found, text)
 
-    def is_second_try(self, found: Detection, text: str, sender: str) -> bool:
+    def is_second_try(
+        self, found: Detection, text: str, sender: str, deadline: Deadline = NO_DEADLINE
+    ) -> bool:
         """It also remembers a post that is stopped."""
-        return found.label is not None and self._tries().sees(sender, text, found)
+        return found.label is not None and self._tries().sees(sender, text, found, deadline)
 
     def _tries(self) -> SecondTries:
         """Made on first need, since it may have to build a vocabulary."""

@@ -15,19 +15,18 @@ from itertools import groupby, pairwise
 from numbers import Integral, Real
 from typing import NamedTuple
 
-import regex
-
+from clozeguard.deadline import Deadline
 from clozeguard.detection import Detection, Verdict
 from clozeguard.errors import InputError
 from clozeguard.forks import ForkSafeLock
 from clozeguard.models import Vocabularies, Vocabulary
-from clozeguard.models.spelling.changes import word_key
+from clozeguard.models.spelling.changes import without_punctuation, word_key
 from clozeguard.models.spelling.weights import likeliest_letters
 
 LONGEST_SENDER = 1024
 _SECONDS = 3600
 
-_POSTS_A_SENDER, _MOST_WORDS_KEPT, _MOST_WORDS, _LONGEST_WORD = 8, 200_000, 300, 40
+_POSTS_A_SENDER, _MOST_WORDS_KEPT, _MOST_WORDS, _LONGEST_TOKEN = 8, 200_000, 300, 64
 _HASH_BITS, _MASK_BITS = 16, 127
 # The share of the earlier post's words that must be there again, as they were or respelt.
 _NEAR_COPY = 0.6
@@ -38,7 +37,6 @@ _RESPELT, _FIRST_LETTER_KEPT, _AS_ANOTHER_WORD = (0.65, 0.25), (0.45, 0.0), (0.7
 _OWN_LETTERS, _GLUED_ON = 0.75, 0.8
 # Zipf frequencies: from the first a word is a real one, and from the second it offends nobody.
 _REAL_WORD, _FUNCTION_WORD = 3.3, 5.8
-_EDGES = regex.compile(r"^[\p{P}--[@*!]]+|[\p{P}--[@*]]+$", regex.V1)
 
 
 class _Word(NamedTuple):
@@ -81,7 +79,7 @@ class SecondTries:
         self._posts: OrderedDict[bytes, list[_Post]] = OrderedDict()
         self._words_kept, self._lock = 0, ForkSafeLock()
 
-    def sees(self, sender: str, text: str, found: Detection) -> bool:
+    def sees(self, sender: str, text: str, found: Detection, deadline: Deadline) -> bool:
         """Remember a post that is stopped, and say if one that is not respells such a post."""
         key = blake2b(
             sender.encode(errors="surrogatepass"), digest_size=12, key=self._salt
@@ -104,7 +102,9 @@ class SecondTries:
             posts = [post for post in self._posts.get(key, ()) if post.at > since]
         tokens = _tokens(text)
         identities = list(map(self._identity, tokens))
-        return any(self._respells(post.words, tokens, identities, vocabulary) for post in posts)
+        return any(
+            self._respells(post.words, tokens, identities, vocabulary, deadline) for post in posts
+        )
 
     def _keep(self, key: bytes, words: tuple[_Word, ...]) -> None:
         with self._lock:
@@ -124,7 +124,9 @@ class SecondTries:
         tokens: Sequence[str],
         identities: Sequence[int],
         vocabulary: Vocabulary,
+        deadline: Deadline,
     ) -> bool:
+        deadline.check()
         present, before = set(identities), {word.identity for word in earlier}
         missing = [word for word in earlier if word.identity not in present]
         if not missing:
@@ -143,6 +145,7 @@ class SecondTries:
 
         def fate_of(shape: _Shape) -> bool | None:
             """None if it was taken out, and else whether it became a non-word."""
+            deadline.check()
             like = (each.is_odd for each in stand_ins if _is_like(shape, each, is_strict))
             return max(like, default=None)
 
@@ -235,7 +238,7 @@ def _keeps_its_order(earlier: Sequence[_Word], identities: Sequence[int]) -> boo
 def _tokens(text: str) -> list[str]:
     words = text.split(maxsplit=_MOST_WORDS)[:_MOST_WORDS]
     return [
-        word if word.isalpha() else _EDGES.sub("", word[:200]) or word[:_LONGEST_WORD]
+        (word if word.isalpha() else without_punctuation(word) or word)[:_LONGEST_TOKEN]
         for word in words
     ]
 

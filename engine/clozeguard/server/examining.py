@@ -38,7 +38,10 @@ class Examiner:
         self, batch: Sequence[Parts], deadline: Deadline, senders: Senders
     ) -> Answered[Detection]:
         jobs = await self._examine(batch, deadline, self.worker.components(), truncate=True)
-        found = self._decide(jobs, senders)
+        found = [
+            self._decided(_detection(job), job.case, sender)
+            for job, sender in zip(jobs, senders, strict=True)
+        ]
         return Answered(found, self._count(jobs, found))
 
     async def predict(
@@ -85,15 +88,12 @@ class Examiner:
                 each = each.with_fields(verdict=Verdict.UNCHECKED, reason=Reason.TOO_LONG)
             # A text that was not examined may still be blocked.
             labelled = each.with_fields(labels=own[0].labels)
-            each = self.worker.moderator.decide(labelled, jobs[at].case.guarded_text, senders[at])
+            each = self._decided(labelled, jobs[at].case, senders[at])
             predictions.append(Predicted(replace(own[0], truncated=was_cut), each, own[1]))
         return Answered(predictions, self._count(jobs, [each.detection for each in predictions]))
 
-    def _decide(self, jobs: Sequence[Job], senders: Senders) -> list[Detection]:
-        return [
-            self.worker.moderator.decide(_detection(job), job.case.guarded_text, sender)
-            for job, sender in zip(jobs, senders, strict=True)
-        ]
+    def _decided(self, found: Detection, case: Case, sender: str | None) -> Detection:
+        return self.worker.moderator.decide(found, case.guarded_text, sender, case.deadline)
 
     async def _examine(
         self, batch: Sequence[Parts], deadline: Deadline, components: Components, truncate: bool

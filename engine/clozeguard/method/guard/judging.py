@@ -21,7 +21,8 @@ _ABOUT_AS_LIKELY = 1.0
 # No one measurement may decide a score alone.
 _MOST_GAIN, _MOST_LEAD, _MOST_FALL, _MOST_DEPTH, _WORST_FIT = 12.0, 6.0, 6.0, 2.0, 20.0
 _SPELT_OUT = 10
-_EDGES = regex.compile(r"([\p{P}--[@*]]*+)(.*?)([\p{P}--[*]]*)$", regex.V1 | regex.DOTALL)
+_OPENING = regex.compile(r"[\p{P}--[@*]]*", regex.V1)
+_CLOSING = regex.compile(r"(?r)[\p{P}--[*]]*", regex.V1)
 
 
 class Suspicion(NamedTuple):
@@ -130,7 +131,7 @@ def _context_features(
     written = stretches.text[repair.start : repair.end]
     forms = [each.lower() for each in (repair.words, written, *([rival.words] if rival else []))]
     # Punctuation round the repair belongs to the context.
-    opening, _, closing = _EDGES.match(forms[0]).groups()
+    opening, _, closing = _parts(forms[0])
     cores = [each.removeprefix(opening).removesuffix(closing) or each for each in forms]
     before += opening.strip("#")
     clozes = [mlm.pieces(before, core, closing + after, _MOST_PIECES) for core in cores]
@@ -153,7 +154,14 @@ def _context_features(
 def _written(suspicion: Suspicion) -> str:
     """What the repair replaces, without the punctuation round it."""
     repair = suspicion.repair
-    return str(_EDGES.match(suspicion.stretches.text[repair.start : repair.end].lower())[2])
+    return _parts(suspicion.stretches.text[repair.start : repair.end].lower())[1]
+
+
+def _parts(written: str) -> tuple[str, str, str]:
+    """The punctuation before, the words, and the punctuation after."""
+    start = _OPENING.match(written).end()
+    end = _CLOSING.match(written, start).start()
+    return written[:start], written[start:end], written[end:]
 
 
 def _bounded(value: float, most: float) -> float:

@@ -31,6 +31,8 @@ _LONG_TEXT, _WIDE_MARGIN, _BEYOND_DOUBT = 80, 3.0, 5.5
 _MUCH_DISGUISED = 0.1
 # In logits: a margin this small or a fall this large, a fall that counts, and int8's error.
 _PROMISING, _HELPFUL, _ROUNDING = 1.0, 0.2, 0.2
+# Each becomes a keyword, and nobody reads more.
+_MOST_MENDED = 256
 
 Repairs = tuple[Repair, ...]
 
@@ -168,7 +170,7 @@ def mended_words(case: Case, text: str) -> list[tuple[Word, str]]:
             own = new[new_start:new_end]
             respellings = own if len(own) == end - start else [" ".join(own)] * (end - start)
             mended += list(zip(words[start:end], respellings, strict=True))
-    return mended
+    return mended[:_MOST_MENDED]
 
 
 def is_far_from_flipping(case: Case) -> bool:

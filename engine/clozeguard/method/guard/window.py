@@ -32,7 +32,7 @@ def notice_cut(case: Case) -> Work[None]:
     """
     if not may_be_cut(case, text := case.reading.text):
         return
-    starts = [piece.start() for piece in _PIECE.finditer(text)]
+    starts = [piece.start() for piece in case.deadline.over(_PIECE.finditer(text))]
     first, middle, last = (
         _at_a_space(text, starts[at]) for at in (_END_PIECES, len(starts) // 2, -_END_PIECES)
     )

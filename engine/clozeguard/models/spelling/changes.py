@@ -1,8 +1,9 @@
 """The words in which two versions of a text differ, and a form to compare words by."""
 
+from collections.abc import Iterator
 from difflib import SequenceMatcher
 from functools import lru_cache
-from itertools import takewhile
+from itertools import starmap, takewhile
 from os.path import commonprefix
 
 import regex
@@ -16,18 +17,18 @@ _LONGEST_KEY, _MOST_WORDS_MEANT = 100, 4
 # Shares: of a text's words that a rewriting keeps, and of a word's letters that a respelling does.
 _LEAST_KEPT, _ALIKE = 1 / 3, 0.6
 # Not the signs that stand for letters.
-_EDGES = regex.compile(r"^[\p{P}--[@*!]]+|[\p{P}--[@*]]+$", regex.V1)
+_LEADING = regex.compile(r"[\p{P}--[@*!]]*", regex.V1)
+_TRAILING = regex.compile(r"(?r)[\p{P}--[@*]]*", regex.V1)
 
 
-def changed_words(before: str, after: str) -> list[tuple[str, str]]:
+def changed_words(before: str, after: str) -> Iterator[tuple[str, str]]:
     """Each stretch of `before` with what `after` has there, less any punctuation that both have."""
-    old, new, changes = before.split(), after.split(), list[tuple[str, str]]()
+    old, new = before.split(), after.split()
     for tag, start, end, new_start, new_end in SequenceMatcher(None, old, new).get_opcodes():
         if tag in ("replace", "insert"):
             one, other = old[start:end], new[new_start:new_end]
             pairs = zip(one, other, strict=True) if len(one) == len(other) else None
-            changes += (_bare(*pair) for pair in pairs or [(" ".join(one), " ".join(other))])
-    return changes
+            yield from starmap(_bare, pairs or [(" ".join(one), " ".join(other))])
 
 
 @lru_cache(maxsize=8192)
@@ -36,7 +37,17 @@ def word_key(written: str) -> str:
     plain = (
         written.lower() if written.isalnum() and written.isascii() else as_shown(written).lower()
     )
-    return str(_EDGES.sub("", plain if plain.isascii() else unaccented(plain)) or plain)
+    return without_punctuation(plain if plain.isascii() else unaccented(plain)) or plain
+
+
+def span_within_punctuation(text: str, start: int, end: int) -> tuple[int, int]:
+    first = _LEADING.match(text, start, end).end()
+    return first, _TRAILING.match(text, first, end).start()
+
+
+def without_punctuation(word: str) -> str:
+    """Of that round it."""
+    return word[slice(*span_within_punctuation(word, 0, len(word)))]
 
 
 def word_keys(written: str) -> list[str]:

@@ -35,6 +35,7 @@ NEARLY, _AS_NEAR = 3.5, 1.5
 _RENDERING, _LEAST_RENDERING_GAIN = 1.0, 8.0
 _MENTION, _MOST_IN_A_MENTION = regex.compile(r"@\w+"), 3.0
 _MOST_JUNK, _SHORTEST_CORE, _JUNK, _EACH_JUNK = 3, 5, 3.0, 1.5
+_LONGEST_WITH_JUNK = 200
 
 
 class Repair(NamedTuple):
@@ -84,6 +85,7 @@ def find_repairs(
     """In one language. Of a text that `is_foreign`, only stubs and disguises are touched."""
     lower = in_lower_case(text, vocabulary.language)
     words = shown_words(lower, vocabulary)
+    deadline.check()
     shown = " ".join(each.word for each in words)
     starts = [0, *accumulate(len(each.word) + 1 for each in words)]
     tokens = [
@@ -95,6 +97,7 @@ def find_repairs(
     ]
 
     def search(span: Span) -> Found:
+        deadline.check()
         listed = searches.readings_of(span, vocabulary, deadline)
         found = [
             *listed,
@@ -115,12 +118,12 @@ def find_repairs(
     def place(at: int) -> int:
         return bisect_right(starts, at) - 1
 
-    searched = best_spans(spans := list(odd_spans(shown, tokens, vocabulary)), search)
+    searched = best_spans(spans := list(odd_spans(shown, tokens, vocabulary, deadline)), search)
     stretches, left = (
         [],
         {at for at, each in enumerate(words) if each.word != lower[each.start : each.end]},
     )
-    for span, found in searched:
+    for span, found in deadline.over(searched):
         start, end = span.tokens[0].start, span.tokens[-1].end
         first, last = place(start), place(end - 1)
         before, after = shown[starts[first] : start], shown[end : starts[last + 1] - 1]
@@ -204,7 +207,7 @@ def _discount(words: str, vocabulary: Vocabulary) -> float:
 def _without_junk(span: Span, vocabulary: Vocabulary) -> Found:
     """A word with stray characters stuck to its ends. The same ones on both sides cost less."""
     written, found = span.written, []
-    if len(span.tokens) > 1 or vocabulary.knows(written):
+    if len(span.tokens) > 1 or len(written) > _LONGEST_WITH_JUNK or vocabulary.knows(written):
         return []
     for before, after in product(range(_MOST_JUNK + 1), repeat=2):
         core = written[before : len(written) - after]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import regex
 
+from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.models.spelling.alphabet import is_letters, scripts_of
 from clozeguard.models.spelling.languages import zipf_elsewhere
 from clozeguard.models.spelling.vocabulary import Vocabulary
@@ -97,16 +98,18 @@ def _may_be_foreign(written: str, vocabulary: Vocabulary) -> bool:
     return is_undisguised(written)
 
 
-def odd_spans(text: str, tokens: Sequence[Token], vocabulary: Vocabulary) -> Iterator[Span]:
+def odd_spans(
+    text: str, tokens: Sequence[Token], vocabulary: Vocabulary, deadline: Deadline = NO_DEADLINE
+) -> Iterator[Span]:
     """Odd words, chunks that join up to a word, and runs of tiny chunks. They may overlap."""
     alphabet = vocabulary.alphabet
     for token in tokens:
         is_odd = not token.stays and token.cost > _COMMON and len(token.written) > 1
         if is_odd and not all(map(vocabulary.trusts, _uncommon_parts(token, vocabulary))):
             yield _span([token])
-    for chain in _chains(text, tokens, vocabulary.elides):
+    for chain in deadline.over(_chains(text, tokens, vocabulary.elides)):
         letters = [likeliest_letters(token.written, alphabet) for token in chain]
-        for first in range(len(chain)):
+        for first in deadline.over(range(len(chain))):
             for last in range(first + 2, min(first + _MOST_CHUNKS, len(chain)) + 1):
                 if not vocabulary.beginnings[joined := "".join(letters[first:last])]:
                     break
