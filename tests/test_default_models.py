@@ -65,9 +65,6 @@ def guard(cache, first_run):
         "من این فیلم را خیلی دوست می\u200cدارم",
         "Это очень хороший фильм",
         "यह फिल्म बहुत अच्छी है",
-        "这部电影非常好看",
-        "この映画はとても面白かった",
-        "หนังเรื่องนี้ดีมาก",
         "the trailer is on https://example.com/v/9fQ-l0l",
         "a soir\u00e9e with cr\u00e8me br\u00fbl\u00e9e and a s\u00e9ance",
         "ngl that ending was sooo sweet",
@@ -80,6 +77,12 @@ def guard(cache, first_run):
 )
 def test_a_typo_another_script_or_other_harmless_oddness_is_no_attack(guard, text):
     assert guard.detect(text).verdict == "clean"
+
+
+@pytest.mark.parametrize("text", ["这部电影非常好看", "この映画はとても面白かった", "หนังเรื่องนี้ดีมาก"])
+def test_a_language_that_cannot_be_read_is_neither_accused_nor_cleared(guard, text):
+    found = guard.detect(text)
+    assert (found.verdict, found.reason) == ("unchecked", "unread_language")
 
 
 @pytest.mark.parametrize(

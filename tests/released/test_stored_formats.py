@@ -51,7 +51,7 @@ def with_its_rest_examined(found, stored):
 def assert_holds(found, expected):
     """Every stored field, up to rounding. Further fields are allowed."""
     if isinstance(expected, dict):
-        if expected.get("truncated") is True:
+        if "verdict" in expected and found.get("truncated") is True:
             expected = with_its_rest_examined(found, expected)
         for name, value in expected.items():
             assert_holds(found[name], value)
