@@ -177,3 +177,16 @@ def test_a_second_try_that_there_is_no_time_to_look_for_is_not_allowed():
     assert moderator.decide(clean, HARMLESS, "ann").action == "allow"
     late = moderator.decide(clean, HARMLESS, "ann", Deadline(0))
     assert (late.action, late.reason) == ("review", "deadline")
+
+
+def test_a_decoy_in_the_window_excuses_no_label_past_it():
+    def by_share(texts):
+        read = [text.lower().replace(".", "").split()[:70] for text in texts]
+        shares = [words.count("loser") / max(len(words), 1) for words in read]
+        return [[0.01, 0.01 + 0.8 * share / (share + 0.1)] for share in shares]
+
+    guard = Detector.wrap(by_share, ["threat", "insult"], head="sigmoid")
+    text = f"What a loser. {PADDING}"
+    assert guard.detect(text).action == "allow"
+    found = guard.detect(f"{text}You l o s e r.")
+    assert (found.action, found.reason) == ("review", "truncated")

@@ -49,6 +49,11 @@ def _flipping(case: Case, passages: list[str]) -> Work[Passages]:
 
 def _unlike_the_read(case: Case, flipping: Passages, read: list[str]) -> Work[Passages]:
     """A classifier that read such a sentence too, and kept its label, has missed nothing new."""
+    if case.classifier.spec.head == "sigmoid" and len(case.own_logits) > 1:
+        # These labels say what a text holds anywhere, and a decoy must not excuse one.
+        own = set(case.detection.labels)
+        if gaining := [each for each in flipping if not own.issuperset(case.rule.labels(each[1]))]:
+            return gaining
     answers = yield from case.classify(read)
 
     def is_new(logits: Logits) -> bool:
