@@ -155,6 +155,22 @@ def test_a_forked_child_answers_and_exits(guarded, ending):
     assert (done.code, done.out.split()) == (0, ["True", "0", "True"]), done.err
 
 
+def test_a_child_answers_whatever_its_parent_was_doing(guarded):
+    done = run_program(
+        guarded,
+        "import signal, threading\n"
+        f"work = lambda: d.detect_many({ORDINARY[:3]})\n"
+        "threading.Thread(target=lambda: any(iter(lambda: not work(), 1)), daemon=True).start()\n"
+        "for _ in range(25):\n"
+        "    if not (child := os.fork()):\n"
+        "        signal.alarm(20), work(), os._exit(0)\n"
+        "    if os.waitpid(child, 0)[1]:\n"
+        "        os._exit(1)\n"
+        "os._exit(0)",
+    )
+    assert done.code == 0, done.err
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="Only Linux lists a process's mappings.")
 def test_a_loaded_bundle_may_be_written_over(guarded, tmp_path):
     live = shutil.copytree(guarded, tmp_path / "live")

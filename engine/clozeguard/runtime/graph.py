@@ -15,7 +15,13 @@ from numpy.typing import NDArray
 
 from clozeguard.deadline import NO_DEADLINE, Deadline, DeadlineExceededError
 from clozeguard.errors import DeviceError, MemoryCapError
-from clozeguard.forks import notice_forks
+from clozeguard.forks import (
+    PATIENCE_SECONDS,
+    notice_forks,
+    pause_for_forks,
+    threads_started,
+    wait_until_asleep,
+)
 from clozeguard.runtime.batching import BatchLimits, RowLayout, Shape, plan_batches
 from clozeguard.runtime.device import Buffer, Device
 from clozeguard.runtime.memory import Copies, detached_from, give_back_freed_memory, never_free
@@ -51,6 +57,19 @@ class Graph:
         self._free_lanes: list[_Lane] = []
         self._lanes: list[_Lane] = []
         self._session: Any = None
+        self._pool: set[str] = set()
+        pause_for_forks(self)
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """The session's threads take locks until they sleep, and a child would find those held."""
+        turns = self._turns
+        taken = sum(turns.acquire(timeout=PATIENCE_SECONDS) for _ in range(self._device.lanes))
+        wait_until_asleep(self._pool)
+        yield
+        # A child has new ones by now.
+        if taken and turns is self._turns:
+            turns.release(taken)
 
     def after_fork(self) -> None:
         """The session goes on without its threads, but freeing it would wait for them for ever."""
@@ -93,7 +112,8 @@ class Graph:
 
     def load(self, path: Path, weights: int) -> None:
         """On a thread that may use the device."""
-        self._session = self._device.open_session(path, weights)
+        with threads_started() as self._pool:
+            self._session = self._device.open_session(path, weights)
         tensors = (*self._session.get_inputs(), *self._session.get_outputs())
         self._dimensions = {tensor.name: tensor.shape for tensor in tensors}
         self._inputs_on_host = self._device.inputs_on_host(self._session)
