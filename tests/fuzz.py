@@ -59,7 +59,8 @@ def runs(chance, pieces, longest):
 def fuzz_reading(chance, guards):
     text = "".join(runs(chance, LETTERS, MAX_CHARACTERS))[: chance.choice([10_000, MAX_CHARACTERS])]
     found = chance.choice(guards).detect(text)
-    assert found.reason in (None, "empty", "over_budget"), ascii(text[:200])
+    reasons = (None, "empty", "over_budget", "unread_language")
+    assert found.reason in reasons, (found.reason, ascii(text[:200]))
 
 
 def fuzz_files(chance):

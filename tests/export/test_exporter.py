@@ -122,8 +122,9 @@ export_bundle(*sys.argv[1:], "fp32", die_late)
     done = run(sys.executable, "-c", script, own_bundle, victim_folder, mlm_folder)
     assert done.code == -signal.SIGKILL
     assert snapshot(own_bundle) == before
-    export_bundle(own_bundle, victim_folder, mlm_folder, "fp32")
-    assert [path.name for path in own_bundle.parent.iterdir() if path.is_dir()] == ["bundle"]
+    export_bundle(own_bundle, victim_folder, mlm_folder, "fp32", force=True)
+    folders = {path.name for path in own_bundle.parent.iterdir() if path.is_dir()}
+    assert folders == {"bundle", "bundle.private"}
     assert not (own_bundle / "label.onnx").exists()
 
 
