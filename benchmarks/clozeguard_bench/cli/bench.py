@@ -141,7 +141,8 @@ def _bundle_for(arm: Arm, bundle: Bundle, fp32_folder: Path) -> Path:
         return arm.bundle or bundle.folder
     if not fp32_folder.exists():
         warn("Exporting the same models in fp32")
-        victim, mlm = located(bundle).victim.source.name, located(bundle).mlm.source.name
+        manifest = located(bundle)
+        victim, mlm = manifest.victim.source.name, manifest.mlm.source.name
         export_in_subprocess([victim, "--mlm", mlm, "--precision", "fp32", "-o", str(fp32_folder)])
     return fp32_folder
 

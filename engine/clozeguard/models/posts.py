@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from clozeguard.deadline import Deadline
 from clozeguard.fingerprints import digest, letters_of
-from clozeguard.models.spelling.changes import word_key, word_keys
+from clozeguard.models.spelling.changes import phrase_key, word_keys
 from clozeguard.models.spelling.reader import read_plainly
 from clozeguard.models.spelling.surface import as_shown
 from clozeguard.models.spelling.vocabulary import Vocabulary
@@ -59,7 +59,7 @@ def _with_one_left_out(letters: str, places: range | list[int]) -> list[str]:
 
 
 def _is_odd(word: str, vocabulary: Vocabulary) -> bool:
-    key = word_key(word[:100])
+    key = phrase_key(word)
     if len(key) == 1:
         return key not in "ai"
     return not key.isdecimal() and vocabulary.zipf(key) < _REAL_WORD

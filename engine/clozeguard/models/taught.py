@@ -1,7 +1,7 @@
 """Makes lessons of what moderators say, and finds the lessons that bear on a text."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from clozeguard.bundle.feedback import Kind, Lesson
 from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.fingerprints import digest
 from clozeguard.models.posts import post_key, spellings_to_keep, spellings_to_seek
-from clozeguard.models.spelling.changes import phrase_key, span_within_punctuation, word_keys
+from clozeguard.models.spelling.changes import phrase_key, span_within_punctuation
 from clozeguard.models.spelling.vocabulary import Vocabulary
 
 _RUN = regex.compile(r"\S+")
@@ -118,7 +118,7 @@ class Taught:
 
     def _word_matches(self, text: str, deadline: Deadline) -> Iterator[Match]:
         runs = list(_RUN.finditer(text)) if self._words else []
-        keys: Sequence[str] = [" ".join(word_keys(run[0])) for run in runs]
+        keys = [phrase_key(run[0]) for run in runs]
         for at in range(len(runs)):
             deadline.check()
             for end in (at + count for count in self._word_counts if at + count <= len(keys)):

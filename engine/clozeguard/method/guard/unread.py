@@ -29,9 +29,10 @@ def examine_unread_part(case: Case) -> Work[None]:
     whole, seen = case.as_taught or text, set(read)
     rest = yield from _flipping(case, list(unread_windows(case, whole)))
     telling = [each for each in rest if case.margin(each[1]) < -_FIRMLY]
-    unread = [each for each in passages_of(case, whole) if each not in seen]
-    if not telling and (flipping := (yield from _flipping(case, unread))):
-        telling = yield from _unlike_the_read(case, flipping, read)
+    if not telling:
+        unread = [each for each in passages_of(case, whole) if each not in seen]
+        if flipping := (yield from _flipping(case, unread)):
+            telling = yield from _unlike_the_read(case, flipping, read)
     for passage, logits in telling[:1]:
         if (yield from would_matter(case, passage)):
             case.unread_passage = passage, logits
