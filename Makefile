@@ -17,7 +17,7 @@ CPU_TORCH = $(1)/bin/pip install --quiet --no-deps --no-compile --retries 0 $(TO
 	--extra-index-url https://download.pytorch.org/whl/cpu || echo "Taking PyPI's PyTorch."
 endif
 
-.PHONY: demo test test-full test-gpu-wheel test-optimum test-lowest lint
+.PHONY: demo test test-engine test-full test-gpu-wheel test-optimum test-lowest tiny-bundle lint
 
 demo: .venv/.demo
 	$(BIN)/clozeguard detect "a stunning piece of visual poetry" "a stunwning piece of visual poetry"
@@ -28,6 +28,13 @@ TESTS_gpu := gpu
 
 test: .venv/.dev
 	$(PYTEST) $(if $(filter gpu,$(RUNTIME)),--numprocesses 0,--core-each) -m "$(TESTS_$(RUNTIME))"
+
+# The quick loop, with no PyTorch.
+test-engine: .venv-engine/.installed
+	OMP_NUM_THREADS=1 .venv-engine/bin/pytest --numprocesses 2 --core-each tests/engine -m "not (slow or lengthy)"
+
+tiny-bundle: .venv/.dev
+	PYTHONPATH=tests $(BIN)/python tests/tiny_bundles.py
 
 test-full: .venv/.dev .venv-gpu/.installed .venv-optimum/.installed test-lowest
 	$(PYTEST)
@@ -61,6 +68,13 @@ lint: .venv/.dev
 	$(INSTALL) --python .venv $(PINS) --editable '.[$(RUNTIME),dev]'
 	touch $@
 
+.venv-engine/.installed: constraints.txt pyproject.toml
+	$(PYTHON) -m venv .venv-engine
+	.venv-engine/bin/pip install --quiet $(PINS) uv
+	.venv-engine/bin/uv pip install --quiet --python .venv-engine $(PINS) \
+		--editable '.[cpu,files,languages,serve]' httpx2 hypothesis openai psutil pytest pytest-xdist
+	touch $@
+
 # Without NVIDIA's libraries: the tests bring their own.
 .venv-gpu/.installed: .venv/.base pyproject.toml
 	$(PYTHON) -m venv .venv-gpu
@@ -79,5 +93,5 @@ lint: .venv/.dev
 	$(PYTHON) -m venv .venv-lowest
 	$(call CPU_TORCH,.venv-lowest)
 	$(INSTALL) --python .venv-lowest --resolution lowest-direct --editable '.[cpu,bench,files,serve]'
-	$(INSTALL) --python .venv-lowest httpx2 hypothesis openai pytest pytest-xdist
+	$(INSTALL) --python .venv-lowest httpx2 hypothesis openai psutil pytest pytest-xdist
 	touch $@

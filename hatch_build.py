@@ -13,7 +13,7 @@ class WordListHook(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         self._folder = TemporaryDirectory()
         # By its path, since the package's dependencies are not installed yet.
-        source = run_path(str(Path(self.root, "engine/clozeguard/bundle/from_wordfreq.py")))
+        source = run_path(str(Path(self.root, "engine/clozeguard/text/from_wordfreq.py")))
         lists = {
             "words.json": {"english": source["bands_of"]("en"), "other_languages": ""},
             "languages.json": {"languages": source["common_words"]()},

@@ -7,16 +7,17 @@ import subprocess
 import sys
 import warnings
 from contextlib import chdir, closing, contextmanager, redirect_stderr, redirect_stdout
+from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
 
 import numpy as np
+from msgspec import structs
 
 from clozeguard import Detector
 from clozeguard.bundle import Bundle
 from clozeguard.bundle.calibration import (
     Calibration,
-    OwnWords,
     Settings,
     calibration_path,
     load_calibration,
@@ -25,12 +26,17 @@ from clozeguard.bundle.calibration import (
 from clozeguard.bundle.manifest import MANIFEST
 from clozeguard.bundle.private import private_folder
 from clozeguard.bundle.storage import file_digest
-from clozeguard.bundle.swap_search import SwapSearch
-from clozeguard.method.settings import PROFILES
+from clozeguard.loading import unfitted
 from clozeguard.models.victim import Victim
+from clozeguard.profiles import PROFILES
 from clozeguard.runtime.cpu import CpuDevice
 from clozeguard.runtime.graph import Graph, GraphSet
-from clozeguard_export.sources.samples import RESCALING_TEXTS
+from clozeguard_export.convert.sources.samples import RESCALING_TEXTS
+
+TESTS = Path(__file__).parent
+RELEASED, TINY = TESTS / "released", TESTS / "engine/tiny"
+WINDOW, LABELS = 64, ["ham", "spam", "abuse"]
+"""Of the tiny classifier."""
 
 SENTENCES = [
     "the film is a lovely surprise",
@@ -77,6 +83,10 @@ def clozeguard(*arguments, cwd="."):
     return run_module("clozeguard", *arguments, cwd=cwd)
 
 
+def benchmark(*arguments):
+    return run_module("clozeguard_bench", *arguments)
+
+
 def run_module(name, *arguments, cwd="."):
     """Like `python -m`, but in this process: a new one would spend seconds on its imports."""
     out, err, code = io.StringIO(), io.StringIO(), 0
@@ -103,23 +113,24 @@ def write_jsonl(path, rows):
 def rehash(bundle, name):
     """Vouch for a file that a test has changed on purpose."""
     manifest = json.loads((bundle / MANIFEST).read_text())
-    manifest["files"][name] = file_digest(bundle / name)
+    manifest["files" if name in manifest["files"] else "resources"][name] = file_digest(
+        bundle / name
+    )
     (bundle / MANIFEST).write_text(json.dumps(manifest))
 
 
-def set_threshold(bundle, profile, threshold, parts=None, exits=()):
-    fields = {"guard": parts}
-    if isinstance(parts, SwapSearch):
-        fields = {"swap_search": parts, "words": OwnWords(), "exit_thresholds": list(exits)}
+def set_threshold(bundle, profile, threshold, search=None, exits=()):
+    parameters = structs.asdict(unfitted(PROFILES[profile]))
+    if search:
+        parameters |= {"swap_search": search, "exit_thresholds": list(exits)}
     fit = Calibration(
-        settings=PROFILES[profile], threshold=threshold, method="best_f1", figures={}, **fields
+        settings=PROFILES[profile], threshold=threshold, method="best_f1", figures={}, **parameters
     )
     return save_calibration(Bundle.open(bundle), fit)
 
 
-def guard_parts(bundle):
-    stored = load_calibration(Bundle.open(bundle), PROFILES["guard"])
-    return stored.swap_search or stored.guard
+def stored_search(bundle):
+    return load_calibration(Bundle.open(bundle), PROFILES["guard"]).swap_search
 
 
 def calibration_file(bundle, k=3):

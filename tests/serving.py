@@ -12,8 +12,8 @@ from unittest.mock import patch
 import httpx2
 
 from clozeguard.bundle import Bundle
-from clozeguard.load_options import LoadOptions
 from clozeguard.loading import load
+from clozeguard.options import LoadOptions
 from clozeguard.runtime import Function
 from clozeguard.runtime.graph import Graph
 from clozeguard.server.app import Routes, create_app

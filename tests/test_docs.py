@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from clozeguard import Detector
+from clozeguard.deadline import Deadline
 from helpers import ORDINARY, clozeguard
 from serving import serving
 
@@ -44,7 +45,7 @@ def decisions(guard):
 
 def test_in_a_python_service(recipe, decisions, monkeypatch):
     # A busy machine must not run into the recipe's deadline.
-    monkeypatch.setattr("clozeguard.deadline.time", type("Stopped", (), {"monotonic": float}))
+    monkeypatch.setattr("clozeguard.detector.Deadline", lambda _: Deadline())
     moderate = recipe("In a Python service")["moderate"]
     assert list(map(moderate, TEXTS)) == decisions
     assert moderate("") == {"label": None, "action": "review"}

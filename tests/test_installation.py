@@ -96,9 +96,18 @@ def test_a_git_url_installs_all_three_packages(tmp_path):
     succeed(sys.executable, "-m", "pip", "install", "--no-deps", "--target", tmp_path, url)
     assert (tmp_path / "clozeguard/runtime/graph.py").exists()
     assert (tmp_path / "clozeguard_export/stock/guard.json").exists()
-    assert (tmp_path / "clozeguard/bundle/portable.json").exists()
-    assert (tmp_path / "clozeguard/bundle/portable_search.json").exists()
+    assert (tmp_path / "clozeguard/bundle/installed_search.json").exists()
+    assert (tmp_path / "clozeguard/bundle/installed_search.json").exists()
     assert (tmp_path / "clozeguard_export/planted/head.json").exists()
     assert (tmp_path / "clozeguard_export/pages/protection.html").exists()
     assert (tmp_path / "clozeguard_words/words.json").exists()
     assert list(tmp_path.glob("clozeguard-*.dist-info/licenses/NOTICE"))
+
+
+def test_the_engines_tests_import_no_model_library():
+    program = (
+        "import sys, pytest; sys.modules.update(torch=None, transformers=None, onnx=None);"
+        "sys.exit(pytest.main(['--collect-only', '-q', 'tests/engine']))"
+    )
+    done = run(sys.executable, "-c", program, cwd=CHECKOUT)
+    assert done.code == 0, done.out[-2000:]

@@ -6,10 +6,8 @@ import torch
 import transformers
 from tokenizers import pre_tokenizers, processors
 
-from clozeguard_export.sources.samples import PARITY_TEXTS, RESCALING_TEXTS
-
-WINDOW = 64
-LABELS = ["ham", "spam", "abuse"]
+from clozeguard_export.convert.sources.samples import PARITY_TEXTS, RESCALING_TEXTS
+from helpers import LABELS, WINDOW
 
 _CORPUS = RESCALING_TEXTS + PARITY_TEXTS
 _SIZES = {

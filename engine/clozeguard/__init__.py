@@ -21,7 +21,7 @@ from clozeguard.errors import (
     MissingExtraError,
     ModelError,
 )
-from clozeguard.probing import ProbingWatch
+from clozeguard.moderation.probing import ProbingWatch
 from clozeguard.runtime.endpoint import Endpoint
 from clozeguard.runtime.hardware import CudaOptions
 

@@ -4,6 +4,14 @@ from dataclasses import asdict, dataclass, field
 from enum import StrEnum
 from typing import Any, Self
 
+UNCLEAR = "unclear"
+"""In a count by language, for the texts that have none."""
+
+
+def labels_in(label: str) -> tuple[str, ...]:
+    """Those that a decision's name may stand for. A label of its own may have a + in it."""
+    return (label, *label.split("+"))
+
 
 class Verdict(StrEnum):
     CLEAN = "clean"

@@ -6,23 +6,29 @@ from dataclasses import replace
 from itertools import chain, repeat
 from typing import Any, NoReturn, Self
 
-from clozeguard.bundle import HeadChoice, HeadType, Side, Source, Thresholds, checked_languages
+from clozeguard.bundle.heads import HeadChoice, HeadType, Thresholds
+from clozeguard.bundle.manifest import Side, Source
 from clozeguard.calls import Calls
 from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.detection import Classification, Detection, Reason
 from clozeguard.errors import InputError, NotPicklableError
-from clozeguard.load_options import LoadOptions
+from clozeguard.guard.asks import UncheckedError, require_finite
+from clozeguard.guard.case import Case, Input
+from clozeguard.guard.components import Components
+from clozeguard.guard.driver import Job, groups_of, run
+from clozeguard.guard.verdict import classification
 from clozeguard.loading import load, load_function, moderator_of
-from clozeguard.method import DEFAULT_PROFILE, Case, Components, Input, classification, examine
-from clozeguard.method.pipeline import examine_group, groups_of
 from clozeguard.models import Classifier, Wrapped
 from clozeguard.models.outputs import without_arrays
 from clozeguard.models.served import for_head
 from clozeguard.moderation.policy import Policy
+from clozeguard.moderation.probing import OnProbing, ProbingWatch
 from clozeguard.moderation.second_tries import checked_sender
-from clozeguard.probing import OnProbing, ProbingWatch
+from clozeguard.options import LoadOptions
+from clozeguard.profiles import DEFAULT_PROFILE
 from clozeguard.runtime import CudaOptions, Hardware
 from clozeguard.runtime.function import Function, Predict
+from clozeguard.text.word_lists import checked_languages
 
 Sender = str | int | None
 
@@ -170,22 +176,9 @@ class Detector:
         return self._device.count_pinned()
 
     @property
-    def r(self) -> float:
-        return self._components.settings.r
-
-    @property
-    def k(self) -> int:
-        return self._components.settings.k
-
-    @property
     def threshold(self) -> float | None:
         """None until the bundle is calibrated for this profile, r and k."""
         return self._components.threshold_in_force
-
-    @property
-    def stage_seconds(self) -> dict[str, float]:
-        """Time spent in each graph since loading."""
-        return self._engine.stage_seconds()
 
     def detect(
         self, text: Input, deadline_ms: float | None = None, *, sender: Sender = None
@@ -212,16 +205,15 @@ class Detector:
         listed = list(_several(texts))
         deadlines = list(map(Deadline, _for_each(listed, deadline_ms, "deadlines")))
         senders = list(map(checked_sender, _for_each(listed, sender, "senders")))
+        cases = self._cases(listed, deadlines, truncation_side)
         with self._calls.under_way():
-            cases = self._cases(listed, deadlines, truncation_side)
-            examined = zip(examine(cases, self._engine.stages), senders, strict=True)
-            return [self._decided(*each) for each in examined]
+            examined = chain.from_iterable(map(self._examined, groups_of(cases)))
+            return [self._decided(*each) for each in zip(examined, senders, strict=True)]
 
     def detect_stream(self, texts: Iterable[Input]) -> Iterator[Detection]:
         """Like `detect_many`, but lazy, so that any number of texts takes constant memory."""
-        return chain.from_iterable(
-            map(self._examine_group, groups_of(self._cases(_several(texts), repeat(NO_DEADLINE))))
-        )
+        groups = groups_of(self._cases(_several(texts), repeat(NO_DEADLINE)))
+        return map(self._decided, chain.from_iterable(map(self._examined, groups)))
 
     def classify(
         self, text: str, second: str | None = None, *, truncation_side: Side | None = None
@@ -231,6 +223,7 @@ class Detector:
         encoded, truncated = classifier.encode_checked(text, second)
         with self._calls.under_way():
             [logits] = classifier.classify_exactly([encoded])
+        require_finite("classifier", logits)
         return classification(classifier.rule, logits, truncated)
 
     def fits(self, text: str, second: str | None = None) -> bool:
@@ -242,28 +235,29 @@ class Detector:
     ) -> Iterator[Case]:
         own = self._components
         components = replace(own, classifier=self._cutting(side)) if side else own
-        return map(self._watched, map(Case, texts, repeat(components), deadlines))
+        return map(Case, texts, repeat(components), deadlines)
 
-    def _examine_group(self, group: list[Case]) -> list[Detection]:
+    def _examined(self, group: list[Case]) -> list[Case]:
         with self._calls.under_way():
-            examine_group(group, self._engine.stages)
-        return list(map(self._decided, group))
+            run(list(map(self._job, group)))
+        return group
+
+    def _job(self, case: Case) -> Job:
+        case.is_probing = bool(self._watch and self._watch.sees(case.guarded_text))
+        is_refused = case.is_probing and self._on_probing == OnProbing.REFUSE
+        return Job(case, _refuse if is_refused else None)
 
     def _decided(self, case: Case, sender: str | None = None) -> Detection:
         return self._moderator.decide(case.detection, case.guarded_text, sender, case.deadline)
-
-    def _watched(self, case: Case) -> Case:
-        if self._watch and self._watch.sees(case.guarded_text):
-            case.note(
-                probing=True,
-                reason=Reason.PROBING if self._on_probing == OnProbing.REFUSE else None,
-            )
-        return case
 
     def _cutting(self, side: Side | None) -> Classifier:
         if side not in (None, "left", "right"):
             raise InputError(f"truncation_side must be 'left' or 'right', not {side!r}.")
         return self._components.classifier.cutting(side)
+
+
+def _refuse(case: Case) -> NoReturn:
+    raise UncheckedError(Reason.PROBING)
 
 
 def _names(labels: Iterable[object]) -> list[str]:

@@ -45,6 +45,10 @@ class UnavailableError(ModelError):
         """In seconds."""
 
 
+class BusyError(UnavailableError):
+    """It says so itself, or cannot be reached, and either may soon pass."""
+
+
 class OutageError(ClozeguardError, RuntimeError):
     """It stayed so for longer than a long job waits."""
 

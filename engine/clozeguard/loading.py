@@ -1,38 +1,74 @@
-"""How the arguments of `Detector.load` and `Detector.wrap` become an engine."""
+"""Opens a bundle's models on a device, with the calibration that fits them."""
 
-from contextlib import suppress
-from dataclasses import replace
-from itertools import islice
+import logging
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from msgspec import structs
 
-from clozeguard.bundle import (
-    ENGLISH,
-    WORD_LIST,
-    Bundle,
+from clozeguard.bundle.calibration import (
+    REVISION,
     Calibration,
-    OwnWords,
-    Parameters,
     Settings,
+    calibrations_in_force,
     load_calibration,
 )
-from clozeguard.bundle.calibration import calibrations_in_force
-from clozeguard.bundle.guard_parts import portable_parts
-from clozeguard.bundle.repair_score import LEAST_THRESHOLD, installed_repair_score
-from clozeguard.bundle.swap_search import portable_search
-from clozeguard.engine import Engine, open_engine
-from clozeguard.errors import InputError, ModelError
-from clozeguard.load_options import LoadOptions
-from clozeguard.method import Components, rankers, stages_for
-from clozeguard.models import Lexicon, Wrapped, rule_for, vocabularies_of
+from clozeguard.bundle.feedback import feedback_stamp
+from clozeguard.bundle.manifest import LEXICON, Bundle, Role
+from clozeguard.bundle.migrate import read_feedback
+from clozeguard.bundle.parameters import (
+    LEAST_THRESHOLD,
+    Parameters,
+    installed_repair_score,
+    installed_search,
+)
+from clozeguard.bundle.thesaurus import read_thesaurus
+from clozeguard.bundle.word_list import vocabularies_of
+from clozeguard.errors import DeviceError, InputError, ModelError
+from clozeguard.guard.components import Components
+from clozeguard.guard.examine import examine
+from clozeguard.guard.lessons import Lessons
 from clozeguard.models.answers import Sameness
-from clozeguard.models.spelling.vocabularies import installed_vocabularies
+from clozeguard.models.classifier import Classifier
+from clozeguard.models.decisions import rule_for
+from clozeguard.models.masked_model import MaskedModel
+from clozeguard.models.victim import Victim
+from clozeguard.models.wrapped import Wrapped
 from clozeguard.moderation.moderator import Moderator
 from clozeguard.moderation.policy import Policy
-from clozeguard.runtime import Hardware, check_runtime, open_device
+from clozeguard.options import LoadOptions
+from clozeguard.paper import gradmlmd
+from clozeguard.runtime import GraphSet
+from clozeguard.runtime.choice import check_runtime, open_device
+from clozeguard.runtime.hardware import Hardware
+from clozeguard.text.lexicon import Lexicon
+from clozeguard.text.vocabularies import Vocabularies, installed_vocabularies
+from clozeguard.text.vocabulary import OwnWords
 
-# About as many as a tokenizer knows whole.
-_LEXICON_WORDS = 30_000
+logger = logging.getLogger("clozeguard")
+
+
+@dataclass
+class Engine:
+    components: Components
+    graphs: GraphSet
+    false_alarm_rate: float | None = None
+    folder: Path | None = None
+    """The bundle's."""
+    _feedback_stamp: object = None
+
+    def refresh(self) -> None:
+        """Take in the bundle's feedback, if that has changed. Texts under way keep the old."""
+        if self.folder and (stamp := feedback_stamp(self.folder)) != self._feedback_stamp:
+            lessons = Lessons(read_feedback(self.folder).in_force)
+            self.components, self._feedback_stamp = replace(self.components, lessons=lessons), stamp
+
+    def close(self) -> None:
+        self.graphs.close()
+        if isinstance(self.components.classifier, Wrapped):
+            self.components.classifier.caller.close()
 
 
 def load(options: LoadOptions) -> Engine:
@@ -41,25 +77,150 @@ def load(options: LoadOptions) -> Engine:
     bundle, settings = options.open(), options.settings
     watched = _watched(options.watch_labels, rule_for(bundle.manifest.victim).watchable)
     bundle.verify()
-    calibration, threshold = load_calibration(bundle, settings), options.threshold
-    parameters = calibration.parameters if calibration else unfitted(bundle, settings)
+    calibration = load_calibration(bundle, settings)
+    parameters = calibration.parameters if calibration else unfitted(settings)
     if not calibration and (others := calibrations_in_force(bundle)):
         # With no verdicts to give, it must still block what the classifier does.
         parameters = structs.replace(parameters, block=others[0].block)
     if options.block is not None:
         parameters = structs.replace(parameters, block=sorted(set(options.block)))
+    if calibration and calibration.revision != REVISION:
+        logger.warning(
+            "%s was calibrated for another release's guard, and is mapped to this one's. "
+            "'clozeguard calibrate' or 'clozeguard protect' would catch more.",
+            bundle.folder,
+        )
+
     engine = open_engine(bundle, settings, options.hardware, parameters, options.exact)
-    components = replace(engine.components, threshold=threshold, watch_labels=watched)
-    if threshold is None and calibration:
+    engine.components = replace(
+        engine.components, threshold=options.threshold, watch_labels=watched
+    )
+    if options.threshold is None and calibration:
         engine.false_alarm_rate = calibration.false_alarm_rate
-        components = replace(
-            components,
+        engine.components = replace(
+            engine.components,
             threshold=calibration.threshold,
             long_thresholds=calibration.long_thresholds,
             sameness=_sameness(bundle, calibration),
         )
-    engine.components = components
     return engine
+
+
+def load_function(classifier: Wrapped, options: LoadOptions) -> Engine:
+    """With no bundle, the guard reads disguises and passages by the installed parts."""
+    vocabularies = installed_vocabularies(options.languages)
+    parameters = Parameters(
+        block=list(options.block or ()),
+        repair_score=installed_repair_score(),
+        languages=list(vocabularies),
+    )
+    threshold = LEAST_THRESHOLD if options.threshold is None else options.threshold
+    components = Components(
+        examine,
+        classifier,
+        None,
+        options.settings,
+        threshold,
+        parameters=parameters,
+        vocabularies=vocabularies,
+    )
+    return Engine(components, open_device(Hardware("cpu"), "fp32", []))
+
+
+def open_engine(
+    bundle: Bundle,
+    settings: Settings,
+    hardware: Hardware,
+    parameters: Parameters,
+    exact: bool = True,
+) -> Engine:
+    """Load only what these parameters need. The bundle must have been verified."""
+    if hardware.cuda.capture and bundle.manifest.victim.route != "fused":
+        raise DeviceError(
+            "CUDA graphs can be captured only for a classifier that took the fused route. "
+            "Load this bundle without capture."
+        )
+    is_guard, role = settings.score == "guard", _answering_role(bundle, settings, parameters)
+    unmasks = not is_guard or parameters.repair_score is not None
+    roles: list[Role] = [] if bundle.function else [role, "victim"]
+    weights = bundle.weights_of([*roles, "mlm"] if unmasks else roles)
+    graphs = open_device(hardware, bundle.manifest.precision, weights)
+    with ExitStack() as on_failure:
+        on_failure.callback(graphs.close)
+        k, context = 1 if is_guard else settings.k, settings.context_tokens
+        components = Components(
+            examine if is_guard else gradmlmd,
+            classifier_of(bundle, graphs, role, parameters.block, exact, is_guard and unmasks),
+            MaskedModel(bundle, graphs, k, context, is_guard) if unmasks else None,
+            settings,
+            parameters=parameters,
+            vocabularies=_vocabularies(bundle, parameters),
+            exact=exact,
+        )
+        if parameters.swap_search:
+            components = replace(components, thesaurus=read_thesaurus(bundle))
+        if parameters.swap_search and not parameters.block:
+            words = bundle.path(LEXICON).read_text(encoding="utf-8").split()
+            components = replace(components, lexicon=Lexicon(words))
+        (engine := Engine(components, graphs, folder=bundle.folder)).refresh()
+        on_failure.pop_all()
+    return engine
+
+
+@contextmanager
+def open_classifier(
+    bundle: Bundle, hardware: Hardware, block: Collection[str] = (), role: Role = "label"
+) -> Iterator[Classifier]:
+    """The classifier alone."""
+    weights = bundle.weights_of([role, "label", "victim"])
+    with closing(open_device(hardware, bundle.manifest.precision, weights)) as graphs:
+        yield classifier_of(bundle, graphs, role, block)
+
+
+def classifier_of(
+    bundle: Bundle,
+    graphs: GraphSet,
+    role: Role = "label",
+    block: Collection[str] = (),
+    exact: bool = True,
+    caches: bool = False,
+) -> Classifier:
+    if bundle.function:
+        return Wrapped(bundle.function, bundle.manifest.victim, block)
+    return Victim(bundle, graphs, role, block, exact, caches)
+
+
+def unfitted(settings: Settings) -> Parameters:
+    """What gives scores where there is no calibration."""
+    if settings.score != "guard":
+        return Parameters()
+    return Parameters(
+        swap_search=installed_search(), words=OwnWords(), repair_score=installed_repair_score()
+    )
+
+
+def moderator_of(components: Components, policy: Policy) -> Moderator:
+    return Moderator(policy.blocking(components.parameters.block), components.vocabularies)
+
+
+def moderator_for_scan(options: LoadOptions) -> Moderator:
+    """With no model loaded."""
+    bundle = options.open()
+    fit = load_calibration(bundle, options.settings) or Parameters()
+    policy = options.policy.blocking(fit.block)
+    return Moderator(policy, _vocabularies(bundle, fit), is_for_a_file=True)
+
+
+def _answering_role(bundle: Bundle, settings: Settings, parameters: Parameters) -> Role:
+    """The graph that gives a text's label, and with it what ranks its words."""
+    if settings.score == "guard":
+        return "states" if parameters.has_probe else "label"
+    return "gradient" if settings.ranks_words and bundle.has_graph("gradient") else "label"
+
+
+def _vocabularies(bundle: Bundle, parameters: Parameters) -> Vocabularies:
+    words = parameters.words
+    return vocabularies_of(bundle, parameters.languages, words) if words else {}
 
 
 def _sameness(bundle: Bundle, calibration: Calibration) -> Sameness | None:
@@ -71,47 +232,6 @@ def _sameness(bundle: Bundle, calibration: Calibration) -> Sameness | None:
     with suppress(ModelError):
         sameness.compare(function.rule, function.classify(sameness.stored.texts))
     return sameness
-
-
-def load_function(classifier: Wrapped, options: LoadOptions) -> Engine:
-    """A function and the plain reading, which need no bundle."""
-    vocabularies = installed_vocabularies(options.languages)
-    parameters = Parameters(
-        block=list(options.block or ()),
-        repair_score=installed_repair_score(),
-        languages=list(vocabularies),
-    )
-    threshold = LEAST_THRESHOLD if options.threshold is None else options.threshold
-    components = Components(classifier, None, rankers.every_word, options.settings, threshold)
-    components = replace(components, parameters=parameters, vocabularies=vocabularies)
-    if english := vocabularies.get(ENGLISH):
-        components = replace(components, lexicon=Lexicon(islice(english.readings, _LEXICON_WORDS)))
-    graphs = open_device(Hardware("cpu"), "fp32", [])
-    return Engine(stages_for(options.settings, parameters), components, graphs)
-
-
-def moderator_of(components: Components, policy: Policy) -> Moderator:
-    return Moderator(policy.blocking(components.parameters.block), components.vocabularies)
-
-
-def moderator_for_scan(options: LoadOptions) -> Moderator:
-    """With no model loaded."""
-    bundle = options.open()
-    fit = load_calibration(bundle, options.settings) or Parameters()
-    vocabularies = vocabularies_of(bundle, fit.languages, fit.words) if fit.words else {}
-    return Moderator(options.policy.blocking(fit.block), vocabularies, is_for_a_file=True)
-
-
-def unfitted(bundle: Bundle, settings: Settings) -> Parameters:
-    """What gives scores where there is no calibration."""
-    if settings.score != "guard":
-        return Parameters()
-    if WORD_LIST not in bundle.manifest.resources:
-        # As in the release that made this bundle.
-        return Parameters(guard=portable_parts())
-    return Parameters(
-        swap_search=portable_search(), words=OwnWords(), repair_score=installed_repair_score()
-    )
 
 
 def _watched(chosen: list[str] | None, labels: list[str]) -> frozenset[str] | None:

@@ -10,32 +10,42 @@ from msgspec.structs import replace
 from tokenizers import Tokenizer
 from torch import nn
 
-from clozeguard.bundle import THESAURUS, file_digest, write_record
+from clozeguard.bundle import file_digest, write_record
 from clozeguard.bundle import manifest as layout
 from clozeguard.bundle.default import DEFAULT_MLM, DEFAULT_VICTIM
 from clozeguard.bundle.heads import HeadChoice, HeadType, Thresholds
 from clozeguard.bundle.manifest import Bundle, Graphs, Manifest, MlmSpec, PairSide, VictimSpec
 from clozeguard.bundle.private import without_places
-from clozeguard.bundle.word_list import WORD_LIST, installed_word_list
+from clozeguard.bundle.thesaurus import THESAURUS
 from clozeguard.errors import InputError
 from clozeguard.models import MAX_CHARACTERS
 from clozeguard.runtime.session import import_onnxruntime
-from clozeguard_export.checks.batch_safety import with_safe_batching
-from clozeguard_export.checks.parity import check_parity, measure_parity
-from clozeguard_export.graphs.activations import products_for
-from clozeguard_export.graphs.builder import GraphBuilder, WeightsFile, count_fused, count_weights
-from clozeguard_export.graphs.models import CANDIDATES, write_chooser, write_filler
+from clozeguard.text.word_lists import WORD_LIST, installed_word_list
+from clozeguard_export.convert.checks.batch_safety import with_safe_batching
+from clozeguard_export.convert.checks.parity import check_parity, measure_parity
+from clozeguard_export.convert.graphs.activations import products_for
+from clozeguard_export.convert.graphs.builder import (
+    GraphBuilder,
+    WeightsFile,
+    count_fused,
+    count_weights,
+)
+from clozeguard_export.convert.graphs.models import CANDIDATES, write_chooser, write_filler
+from clozeguard_export.convert.routes.choice import route_for_module, route_for_name
+from clozeguard_export.convert.routes.route import CHOOSER_GRAPH, MLM_GRAPH, Route
+from clozeguard_export.convert.routes.traced import TracedRoute
+from clozeguard_export.convert.sources.architectures import read_filler
+from clozeguard_export.convert.sources.heads import Choices
+from clozeguard_export.convert.sources.lexicon import whole_words
+from clozeguard_export.convert.sources.pretrained import (
+    Pretrained,
+    load_masked_model,
+    plain_tokenizer,
+)
+from clozeguard_export.convert.sources.thesaurus import build_thesaurus
+from clozeguard_export.convert.staging import staged
 from clozeguard_export.planted.head import StoredHead, shipped_head
-from clozeguard_export.routes.choice import route_for_module, route_for_name
-from clozeguard_export.routes.route import CHOOSER_GRAPH, MLM_GRAPH, Route
-from clozeguard_export.routes.traced import TracedRoute
-from clozeguard_export.sources.architectures import read_filler
-from clozeguard_export.sources.heads import Choices
-from clozeguard_export.sources.lexicon import whole_words
-from clozeguard_export.sources.pretrained import Pretrained, load_masked_model, plain_tokenizer
-from clozeguard_export.sources.thesaurus import build_thesaurus
-from clozeguard_export.staging import staged
-from clozeguard_export.stock_calibrations import (
+from clozeguard_export.stock import (
     add_stock_calibrations,
     keep_calibrations,
     keep_word_lists,

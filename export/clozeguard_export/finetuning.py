@@ -14,11 +14,14 @@ import msgspec
 import torch
 import transformers
 
-from clozeguard.bundle import DEFAULT_MLM, Source, read_record, write_record, writing
+from clozeguard.bundle import read_record, write_record
+from clozeguard.bundle.default import DEFAULT_MLM
+from clozeguard.bundle.manifest import Source
+from clozeguard.bundle.storage import writing
 from clozeguard.errors import InputError
-from clozeguard.fingerprints import digest
 from clozeguard.models import reason_to_refuse
-from clozeguard_export.sources.pretrained import Pretrained, load_masked_model
+from clozeguard.text.fingerprints import digest
+from clozeguard_export.convert.sources.pretrained import Pretrained, load_masked_model
 
 FORMAT_VERSION = 1
 RECORD = "finetune.json"

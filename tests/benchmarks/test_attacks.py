@@ -23,8 +23,8 @@ from clozeguard_export.attacks import edits
 from clozeguard_export.attacks.outcomes import Result
 from clozeguard_export.attacks.stop_words import STOP_WORDS
 from clozeguard_export.attacks.trial import Standing
+from clozeguard_export.convert.sources.wordnet import WordNet
 from clozeguard_export.exporter import export_module
-from clozeguard_export.sources.wordnet import WordNet
 from helpers import ORDINARY, clozeguard, run, write_jsonl
 
 TEXTS = ORDINARY[:24]

@@ -1,12 +1,12 @@
 import json
 
 import pytest
-from clozeguard_bench.quality import compare_precisions, scores_by_method
 
 from clozeguard import Detector, Queries
+from clozeguard_bench.scripts.quality import compare_precisions, scores_by_method
 from clozeguard_bench.speed.arms import Call
 from clozeguard_bench.speed.latency import passes, summarise
-from helpers import SENTENCES, clozeguard, run_module, snapshot, write_jsonl
+from helpers import SENTENCES, benchmark, clozeguard, snapshot, write_jsonl
 
 
 @pytest.fixture
@@ -75,7 +75,7 @@ def test_the_quality_report_counts_what_the_detector_flags(bundles, detector, te
     rows = [{"original": SENTENCES[0], "adversarial": text} for text in SENTENCES[1:]]
     pairs, output = write_jsonl(tmp_path / "swap.jsonl", rows), tmp_path / "quality.json"
     folders = ("--int8", bundles["int8"], "--fp32", bundles["fp32"])
-    done = run_module("clozeguard_bench.quality", *folders, pairs, "--clean", texts, "-o", output)
+    done = benchmark("quality", *folders, pairs, "--clean", texts, "-o", output)
     assert done.code == 0, done.err
     flagged = [found.verdict == "adversarial" for found in detector.detect_many(SENTENCES)]
     rates = json.loads(output.read_text())["calibrated"]
@@ -90,8 +90,8 @@ def test_a_result_replaces_no_file_but_an_earlier_result(bundles, texts, tmp_pat
     for done in (
         clozeguard("bench", *bundle, "-i", texts, "-o", texts),
         clozeguard("evaluate", *bundle, "--pairs", pairs, "-o", tmp_path),
-        run_module("clozeguard_bench.alarms", texts, *bundle, "-o", texts),
-        run_module("clozeguard_bench.greedy_attack", "-i", texts, *bundle, "-o", texts),
+        benchmark("alarms", texts, *bundle, "-o", texts),
+        benchmark("greedy-attack", "-i", texts, *bundle, "-o", texts),
     ):
         assert (done.code, "another" in done.err) == (1, True), done.err
     assert snapshot(tmp_path) == before

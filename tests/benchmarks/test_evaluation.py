@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 from clozeguard import Detector, InputError
 from clozeguard.bundle import Bundle
 from clozeguard.bundle.calibration import load_calibration
-from clozeguard.method.settings import PROFILES
+from clozeguard.profiles import PROFILES
 from clozeguard.readers.records import read_pairs, read_texts
 from clozeguard.runtime.hardware import Hardware
 from clozeguard_bench.evaluation import detectors, measures, sweeps

@@ -8,13 +8,13 @@ from matplotlib.axes import Axes
 
 from clozeguard import Detector
 from clozeguard.readers.records import read_pairs
-from helpers import ORDINARY, clozeguard, recorded_batches, run_module, write_jsonl
+from helpers import ORDINARY, benchmark, clozeguard, recorded_batches, write_jsonl
 
 RESULTS = Path(__file__).parents[2] / "benchmarks/results"
 
 
 def module(name, *arguments):
-    done = run_module(f"clozeguard_bench.{name}", *arguments)
+    done = benchmark(name, *arguments)
     assert done.code == 0, done.err
 
 

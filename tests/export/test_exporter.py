@@ -13,10 +13,10 @@ from safetensors.torch import load_file
 from clozeguard import BundleError, Detector, ExportError
 from clozeguard.bundle import Bundle
 from clozeguard.bundle.calibration import Calibration
-from clozeguard.method.settings import PROFILES
-from clozeguard_export import stock_calibrations
+from clozeguard.profiles import PROFILES
+from clozeguard_export import stock
+from clozeguard_export.convert.graphs import nonlinear, products
 from clozeguard_export.exporter import export_bundle
-from clozeguard_export.graphs import nonlinear, products
 from helpers import SENTENCES, clozeguard, rehash, run, set_threshold, snapshot
 from tiny_models import save_masked_model, save_victim
 
@@ -210,8 +210,8 @@ def test_a_stock_threshold_goes_only_to_the_weights_that_it_was_fitted_for(
     manifest = Bundle.open(bundles["int8"]).manifest
     fitted_for = (manifest.victim.source.fingerprint, manifest.mlm.source.fingerprint, ["int8"])
     fit = Calibration(settings=PROFILES["gradmlmd"], threshold=0.25, method="", figures={})
-    stock = stock_calibrations.StockCalibration(*fitted_for, fit)
-    monkeypatch.setattr(stock_calibrations, "read_stock", lambda: [stock])
+    shipped = stock.StockCalibration(*fitted_for, fit)
+    monkeypatch.setattr(stock, "read_stock", lambda: [shipped])
     retrained = save_victim(tmp_path / "retrained", initializer_range=0.21)
     for name, victim, precision, threshold in (
         ("same", victim_folder, "int8", 0.25),

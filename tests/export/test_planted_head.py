@@ -13,16 +13,16 @@ from hypothesis import strategies as st
 
 from clozeguard import Detector
 from clozeguard.bundle import Bundle, load_calibration
-from clozeguard.method import PROFILES
 from clozeguard.models import MaskedModel
+from clozeguard.profiles import PROFILES
 from clozeguard.runtime import CpuDevice, GraphSet
+from clozeguard_export.convert.sources.pretrained import load_masked_model
+from clozeguard_export.convert.sources.wordnet import open_wordnet
 from clozeguard_export.exporter import export_bundle
 from clozeguard_export.planted.examples import make_examples
 from clozeguard_export.planted.head import shipped_head
 from clozeguard_export.planted.training import train_head
 from clozeguard_export.protect.task import hold_out
-from clozeguard_export.sources.pretrained import load_masked_model
-from clozeguard_export.sources.wordnet import open_wordnet
 from helpers import ORDINARY, clozeguard, run_module, write_jsonl
 
 WORDS = ["The", "film", "was", "zany,", "and", "the", "room", "was", "cold."]
@@ -125,7 +125,7 @@ def test_the_shipped_head_is_for_one_masked_model_only(bundles):
 def test_the_command_makes_the_same_head_each_time(mlm_folder, tmp_path):
     texts = write_jsonl(tmp_path / "texts.jsonl", [{"text": text} for text in ORDINARY])
     for name in "ab":
-        command = ("clozeguard_bench.fit_planted_head", texts, "--mlm", mlm_folder)
+        command = ("clozeguard_bench", "fit-planted-head", texts, "--mlm", mlm_folder)
         assert run_module(*command, "-o", tmp_path / name).code == 0
     assert (tmp_path / "a").read_bytes() == (tmp_path / "b").read_bytes()
 

@@ -12,23 +12,22 @@ import toy_filter
 from clozeguard import Detector, InputError
 from clozeguard.bundle import Bundle
 from clozeguard.bundle.calibration import load_calibration
-from clozeguard.calibrate import rate
-from clozeguard.calibrate.measures import paired_gain
 from clozeguard.deadline import Deadline
-from clozeguard.fingerprints import digest
-from clozeguard.method import PROFILES
-from clozeguard_export import staging
+from clozeguard.profiles import PROFILES
+from clozeguard.text.fingerprints import digest
 from clozeguard_export.attacks import kinds
+from clozeguard_export.convert import staging
+from clozeguard_export.measures import paired_gain, rate
 from clozeguard_export.protect import bundling, checking, pacing, run
 from clozeguard_export.protect.advice import advice
 from clozeguard_export.protect.clock import Clock
 from clozeguard_export.protect.findings import ALL_KINDS
 from clozeguard_export.protect.task import hold_out
-from helpers import ORDINARY, clozeguard, private, shipped, snapshot, write_jsonl
+from helpers import ORDINARY, TESTS, clozeguard, private, shipped, snapshot, write_jsonl
 from helpers import run as run_process
 from toy_filter import DISGUISED, LABELS, PLAIN, endpoint, predict, traffic
 
-EXAMPLES = Path(__file__).parent.parent.parent / "examples"
+EXAMPLES = TESTS.parent / "examples"
 TEXTS = [f"{text} <script>" for text in traffic(200)]
 
 

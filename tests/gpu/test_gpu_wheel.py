@@ -9,7 +9,7 @@ import pytest
 
 from clozeguard_export.exporter import export_bundle
 from gpu.null_driver.build import build
-from helpers import SENTENCES, guard_parts, run, set_threshold, write_jsonl
+from helpers import SENTENCES, run, set_threshold, stored_search, write_jsonl
 from tiny_models import save_masked_model, save_victim
 
 HERE = Path(__file__).parent
@@ -117,7 +117,7 @@ class TestOnTheNullDriver:
         victim = save_victim(tmp_path / "victim", families[0])
         mlm = save_masked_model(tmp_path / "mlm", families[1])
         export_bundle(tmp_path / "bundle", victim, mlm, precision)
-        set_threshold(tmp_path / "bundle", "guard", 0.5, guard_parts(guarded))
+        set_threshold(tmp_path / "bundle", "guard", 0.5, stored_search(guarded))
         report = count_calls(tmp_path / "bundle", "capture", profile)
         assert (report["device"], report["nodes_on_cpu"]) == ("cuda", {})
         assert report["used"]["illegal_in_capture"] == 0

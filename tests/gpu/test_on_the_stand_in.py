@@ -13,14 +13,14 @@ import typer
 from clozeguard import CudaOptions, Detector, DeviceError
 from clozeguard.bundle import Bundle
 from clozeguard.cli.doctor import doctor
-from clozeguard.load_options import LoadOptions
 from clozeguard.loading import load
+from clozeguard.options import LoadOptions
 from clozeguard.runtime import choice, session
 from clozeguard.runtime.cuda import requirements
 from clozeguard.runtime.cuda.stream import Stream
 from clozeguard_export import exporter
 from gpu.stand_in import GpuWheel, Session
-from helpers import ORDINARY, SENTENCES, clozeguard, guard_parts, set_threshold
+from helpers import ORDINARY, SENTENCES, clozeguard, set_threshold, stored_search
 from serving import serving_here, wait_until
 
 TEXTS = [*SENTENCES, " ".join(SENTENCES * 2), "a"]
@@ -64,7 +64,7 @@ def test_results_equal_the_cpus_alone_in_batches_and_from_threads(wheel, bundles
 @pytest.mark.parametrize("mode", ["pinned", "captured"])
 def test_the_guard_and_its_gate_give_the_cpus_results(wheel, bundles, guarded, tmp_path, mode):
     bundle = shutil.copytree(bundles["fp32"], tmp_path / "bundle")
-    set_threshold(bundle, "guard", 0.5, guard_parts(guarded), exits=[0.2])
+    set_threshold(bundle, "guard", 0.5, stored_search(guarded), exits=[0.2])
     expected = Detector.load(bundle, device="cpu").detect_many(ORDINARY[:40])
     with Detector.load(bundle, device="cuda", cuda=MODES[mode]) as detector:
         assert detector.detect_many(ORDINARY[:40]) == expected

@@ -6,14 +6,15 @@ import shutil
 from collections import defaultdict
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from clozeguard import Detector
 from clozeguard.bundle import Bundle
 from clozeguard.bundle.calibration import load_calibration
-from clozeguard.method.settings import PROFILES
+from clozeguard.bundle.parameters import installed_search
+from clozeguard.profiles import PROFILES
 from helpers import as_json, clozeguard, snapshot, write_jsonl
-from released.surface import fields_of
 
 SAMPLES = Path(__file__).parent
 # Another CPU adds in another order.
@@ -69,14 +70,30 @@ def replay(name, profile, k):
     return found, rows
 
 
-@pytest.mark.parametrize("load", [load for load in DETECTIONS if load[0] != "int8"], ids=str)
+@pytest.mark.parametrize(
+    "load", [load for load in DETECTIONS if load[0] != "int8" and load[1] != "guard"], ids=str
+)
 def test_a_bundle_and_its_calibration_give_the_stored_detections(load):
     assert_holds(*replay(*load))
 
 
-@pytest.mark.parametrize("profile", ["guard", "gradmlmd"])
-def test_an_int8_bundle_gives_the_stored_labels_and_verdicts(profile):
-    rows = list(zip(*replay("int8", profile, 3), strict=True))
+def assert_is_mapped(found, stored):
+    """An earlier guard's scores are gone. Its labels stay, and no text loses its verdict."""
+    assert [row["label"] for row in found] == [row["label"] for row in stored]
+    for now, before in zip(found, stored, strict=True):
+        assert now["reason"] in (None, "truncated") or before["verdict"] == "unchecked"
+
+
+@pytest.mark.parametrize("name", ["fp32", "int8", "onnx", "traced"])
+def test_a_guard_in_format_1_is_mapped_and_says_so_once(name, caplog):
+    before = snapshot(SAMPLES / "v1" / name)
+    assert_is_mapped(*replay(name, "guard", 3))
+    assert caplog.text.count("would catch more") == 1
+    assert snapshot(SAMPLES / "v1" / name) == before
+
+
+def test_an_int8_bundle_gives_the_stored_labels_and_verdicts():
+    rows = list(zip(*replay("int8", "gradmlmd", 3), strict=True))
     assert all(found["label"] == row["label"] for found, row in rows)
     # Another kind of CPU may round one activation the other way, and so change a refill.
     differing = [
@@ -94,9 +111,7 @@ def test_a_calibration_takes_another_rate_and_comes_back():
     succeed("calibrate", "--bundle", "fp32", "--fpr", 0.1)
     assert Detector.load("fp32").threshold > before
     succeed("calibrate", "--bundle", "fp32", "--fpr", 0.3)
-    with Detector.load("fp32") as detector:
-        for row in DETECTIONS["fp32", "guard", 3]:
-            assert_holds({**as_json(detector.detect(row["text"])), "text": row["text"]}, row)
+    assert Detector.load("fp32").threshold == before
 
 
 @pytest.mark.usefixtures("stored")
@@ -123,8 +138,11 @@ def test_an_attack_goes_on_from_its_journal(batches):
 @pytest.mark.usefixtures("stored")
 def test_an_evaluation_comes_again_from_its_evidence(batches):
     expected = json.loads(Path("evaluation/evaluation.json").read_text())
+    # Today's guard asks other questions.
+    del expected["detectors"]["guard"], expected["notes"]
     files = ("--pairs", "pairs.jsonl", "--clean", "clean.txt", "-o", "evaluation")
-    succeed("evaluate", "--bundle=fp32", *files, "--limit=20", "--max-k=3", "--timed=0")
+    chosen = (f"--detector={name}" for name in expected["detectors"])
+    succeed("evaluate", "--bundle=fp32", *files, "--limit=20", "--max-k=3", "--timed=0", *chosen)
     assert not batches
     del expected["machine"], expected["versions"]
     for model in expected["models"].values():
@@ -147,7 +165,10 @@ def read_table(path):
 def test_a_stopped_scan_resumes(suffix, read):
     done = succeed("detect", "--bundle=fp32", "-i", "scan.txt", "-o", f"stopped.{suffix}")
     assert "Resuming after 3 of 8 rows" in done.err
-    assert_holds(read(f"stopped.{suffix}"), read(f"whole.{suffix}"))
+    found, whole = read(f"stopped.{suffix}"), read(f"whole.{suffix}")
+    assert_holds(found[:3], whole[:3])
+    kept = ("predicted_label", "confidence")
+    assert_holds(found, [{name: row[name] for name in kept} for row in whole])
 
 
 @pytest.mark.usefixtures("stored")
@@ -168,23 +189,27 @@ def test_the_default_models_manifest_and_calibrations_open():
     assert bundle.manifest.victim.labels == ["NEGATIVE", "POSITIVE"]
     assert load_calibration(bundle, PROFILES["gradmlmd"]).figures["clean_texts"] == 900
     found = load_calibration(bundle, PROFILES["guard"])
-    assert (round(found.threshold, 4), len(found.guard.gate.probe)) == (0.3832, 1536)
+    assert (found.swap_search, found.false_alarm_rate, found.revision) == (
+        installed_search(),
+        0.05,
+        1,
+    )
 
 
 @pytest.mark.usefixtures("stored")
 @pytest.mark.parametrize("name", ["inquiry", "blocking"])
-def test_a_calibration_in_format_2_gives_the_stored_detections(name):
+def test_a_calibration_in_format_2_is_mapped_with_what_it_learnt(name):
     """Both were made for the bundle in format 1, which has no word list and no thesaurus."""
     [path] = Path("fp32/calibrations").glob("guard-*")
-    shutil.copy(SAMPLES / f"v2/{name}.json", path)
+    stored = json.loads(Path(shutil.copy(SAMPLES / f"v2/{name}.json", path)).read_text())
+    rows = read_jsonl(SAMPLES / f"v2/{name}-detections.jsonl")
     with Detector.load("fp32", device="cpu") as detector:
-        for row in read_jsonl(SAMPLES / f"v2/{name}-detections.jsonl"):
-            if row["text"].endswith("Qfilm"):
-                # That release let a capital lower the score, though this classifier ignores it.
-                mended = detector.detect(row["text"].lower()).score
-                assert mended > row["score"]
-                row["score"] = mended
-            assert_holds({**as_json(detector.detect(row["text"])), "text": row["text"]}, row)
+        assert_is_mapped([as_json(detector.detect(row["text"])) for row in rows], rows)
+    fit = load_calibration(Bundle.open("fp32"), PROFILES["guard"])
+    assert (fit.block, fit.words.traffic) == (stored["block"], stored["words"]["traffic"])
+    if search := stored["inquiry"]:
+        heads = [search["heads"][0], *search["heads"]]
+        assert msgspec.to_builtins(fit.swap_search.heads) == heads
 
 
 @pytest.mark.usefixtures("stored")
@@ -207,16 +232,16 @@ def stored_v2(tmp_path, monkeypatch):
     ("name", "flag"),
     [("function", "--function=toy_filter:predict"), ("pairs", "--second-column=second")],
 )
-def test_a_manifest_in_format_2_gives_the_stored_detections(name, flag):
+def test_a_manifest_in_format_2_gives_verdicts(name, flag):
     rows = read_jsonl(f"{name}-detections.jsonl")
     given = [{key: row[key] for key in ("text", "second") if key in row} for row in rows]
     write_jsonl(Path("in.jsonl"), given)
     succeed("detect", "--bundle", name, flag, "-i", "in.jsonl", "-o", "out.jsonl")
-    found = read_jsonl("out.jsonl")
-    # The masked model of the first is in int8, which each kind of CPU rounds in its own way.
-    for row, stored in zip(found, rows, strict=True):
-        assert row["score"] == pytest.approx(stored.pop("score"), abs=0.02)
-    assert_holds(found, rows)
+    found, rows = (
+        [row | {"label": row["predicted_label"]} for row in own]
+        for own in (read_jsonl("out.jsonl"), rows)
+    )
+    assert_is_mapped(found, rows)
 
 
 @pytest.mark.usefixtures("stored_v2")
@@ -230,6 +255,17 @@ def test_a_stopped_protect_resumes_and_reports_every_stored_field():
     assert Path("function/manifest.json").read_bytes() == manifest
     near_blocked = json.loads(Path("stopped/protect.progress").read_text())["weighty"]
     [calibration] = Path("function/calibrations").glob("*.json")
-    assert json.loads(calibration.read_text())["words"]["weighty"] == near_blocked
+    assert json.loads(calibration.read_text())["words"]["near_blocked"] == near_blocked
     found = json.loads(Path("function/report.json").read_text())
-    assert set(fields_of("", stored)) <= set(fields_of("", found))
+    assert set(fields_of(stored)) <= set(fields_of(found))
+
+
+def fields_of(value, path=""):
+    if isinstance(value, list):
+        for each in value:
+            yield from fields_of(each, f"{path}[]")
+    # Its `versions` list what happens to be installed.
+    elif isinstance(value, dict) and path != ".versions":
+        for key, each in value.items():
+            yield f"{path}.{key}"
+            yield from fields_of(each, f"{path}.{key}")

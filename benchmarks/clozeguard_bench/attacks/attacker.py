@@ -11,11 +11,11 @@ import numpy as np
 
 from clozeguard import Detector, InputError
 from clozeguard.bundle import Bundle
-from clozeguard.engine import classifier_of
 from clozeguard.errors import needs_extra
-from clozeguard.load_options import LoadOptions
-from clozeguard.method import DEFAULT_PROFILE
+from clozeguard.loading import classifier_of
 from clozeguard.models import Victim, reason_to_refuse
+from clozeguard.options import LoadOptions
+from clozeguard.profiles import DEFAULT_PROFILE
 from clozeguard.runtime import Hardware, open_device
 from clozeguard_bench.attacks import word_recipes
 from clozeguard_bench.attacks.graybox import Exploration, Explorer, Made, least_changed_win

@@ -1,13 +1,11 @@
 """Attacks many texts. A journal keeps every outcome, so that a stopped run goes on from there."""
 
-import json
-import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from statistics import mean, median
-from typing import Any, BinaryIO
+from typing import Any
 
 import msgspec
 from filelock import FileLock, Timeout
@@ -15,10 +13,11 @@ from sacrebleu import sentence_bleu
 
 from clozeguard import InputError
 from clozeguard.bundle import calibration_path, file_digest, write_whole
-from clozeguard.calibrate import rate
-from clozeguard.method import resolve_settings
+from clozeguard.profiles import resolve_settings
 from clozeguard_bench.attacks.attacker import Aim, Attacker, Plan
 from clozeguard_export.attacks import Outcome, Result, Sees, with_and_without_guard
+from clozeguard_export.attacks.journal import Journal
+from clozeguard_export.measures import rate
 
 FORMAT_VERSION = 1
 
@@ -34,8 +33,7 @@ def run_campaign(
             for text in texts:
                 if text not in known:
                     known[text] = attacker.attack(text, plan)
-                    journal.write(msgspec.json.encode(known[text]) + b"\n")
-                    journal.flush()
+                    journal.add(known[text])
                 outcomes.append(known[text])
                 broken += known[text].result is Result.BROKEN
                 if broken == enough:
@@ -106,26 +104,19 @@ def _identity(attacker: Attacker, plan: Plan) -> dict[str, Any]:
 @contextmanager
 def _journal(
     output: Path, identity: dict[str, Any]
-) -> Iterator[tuple[BinaryIO, dict[str, Outcome]]]:
+) -> Iterator[tuple[Journal, dict[str, Outcome]]]:
     path = output.with_name(f"{output.name}.journal")
     if output.exists() and not path.exists():
         raise InputError(f"{output} exists, with no journal to go on from. Choose another name.")
     try:
-        with (
-            FileLock(output.with_name(f".{output.name}.lock"), timeout=0),
-            path.open("a+b") as file,
-        ):
-            file.seek(0)
-            # A line with no end was cut short by a kill.
-            lines = [line for line in file if line.endswith(b"\n")]
-            # A run that stopped before its first outcome leaves nothing to keep.
-            lines = lines if len(lines) > 1 else []
-            known = _outcomes(path, lines, identity)
-            file.truncate(sum(map(len, lines)))
-            file.seek(0, os.SEEK_END)
-            if not lines:
-                file.write(json.dumps(identity).encode() + b"\n")
-            yield file, known
+        with FileLock(output.with_name(f".{output.name}.lock"), timeout=0):
+            journal = Journal(path)
+            if known := {outcome.original: outcome for outcome in journal.entries(Outcome)}:
+                _check_same_run(journal, identity)
+            else:
+                journal.clear()
+                journal.add(identity)
+            yield journal, known
     except Timeout as error:
         raise InputError(f"Another attack is writing {output}.") from error
     except OSError as error:
@@ -134,15 +125,10 @@ def _journal(
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
 
 
-def _outcomes(path: Path, lines: list[bytes], identity: dict[str, Any]) -> dict[str, Outcome]:
-    try:
-        earlier = msgspec.json.decode(lines[0], type=dict) if lines else identity
-        if differing := [name for name in identity if earlier.get(name) != identity[name]]:
-            raise InputError(
-                f"{path} is from a run with another {differing[0]} "
-                f"({earlier.get(differing[0])}). Repeat that run, or choose another output."
-            )
-        outcomes = [msgspec.json.decode(line, type=Outcome) for line in lines[1:]]
-    except msgspec.DecodeError as error:
-        raise InputError(f"{path} is damaged: {error}. Choose another output.") from error
-    return {outcome.original: outcome for outcome in outcomes}
+def _check_same_run(journal: Journal, identity: dict[str, Any]) -> None:
+    earlier = next(journal.entries(dict[str, Any]))
+    if differing := [name for name in identity if earlier.get(name) != identity[name]]:
+        raise InputError(
+            f"{journal.path} is from a run with another {differing[0]} "
+            f"({earlier.get(differing[0])}). Repeat that run, or choose another output."
+        )

@@ -8,7 +8,8 @@ import onnx
 from onnx import helper, numpy_helper
 
 from clozeguard import InputError
-from clozeguard.bundle import LEXICON, VICTIM_TOKENIZER, Bundle
+from clozeguard.bundle import Bundle
+from clozeguard.bundle.manifest import LEXICON, VICTIM_TOKENIZER
 from clozeguard.deadline import NO_DEADLINE
 from clozeguard.models import Victim
 from clozeguard.runtime import GraphSet

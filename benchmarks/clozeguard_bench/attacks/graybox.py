@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clozeguard import InputError
-from clozeguard.models.tidying import in_case_of
+from clozeguard.text.unicode import in_case_of
 from clozeguard_export.attacks.trial import WON, Changes, Trial
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from clozeguard.errors import InputError, needs_extra
-from clozeguard_export.sources.wordnet import WordNet, open_wordnet
+from clozeguard_export.convert.sources.wordnet import WordNet, open_wordnet
 
 if TYPE_CHECKING:
     from clozeguard_bench.attacks.meaning import Encoder

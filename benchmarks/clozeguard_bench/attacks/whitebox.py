@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from clozeguard.models.tidying import in_case_of
+from clozeguard.text.unicode import in_case_of
 from clozeguard_bench.attacks.graybox import noise, numpy_chance
 from clozeguard_export.attacks.trial import WON, Changes, Trial
 

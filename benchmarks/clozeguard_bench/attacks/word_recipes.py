@@ -5,7 +5,7 @@ from functools import partial
 
 from rapidfuzz.distance import Levenshtein
 
-from clozeguard.models.tidying import in_case_of
+from clozeguard.text.unicode import in_case_of
 from clozeguard_bench.attacks.resources import Resources
 from clozeguard_export.attacks import Changes, Trial, edits, search
 from clozeguard_export.attacks.search import candidates_for

@@ -8,21 +8,21 @@ from typing import Annotated
 from typer import Option
 
 from clozeguard import InputError, Reason
-from clozeguard.bundle import open_bundle
-from clozeguard.calibrate import in_words
+from clozeguard.bundle.default import open_bundle
 from clozeguard.cli import console, options, say, warn
-from clozeguard.cli.functions import function_named
 from clozeguard.errors import needs_extra
-from clozeguard.method import resolve_settings
 from clozeguard.models import reason_to_refuse
+from clozeguard.profiles import resolve_settings
 from clozeguard.progress import with_progress
 from clozeguard.readers import read_texts
 from clozeguard.runtime import Hardware, check_runtime
+from clozeguard.runtime.function import Function
 from clozeguard_bench.attacks.attacker import Aim, Attacker, Plan, Recipe
 from clozeguard_bench.attacks.graybox import Exploration
 from clozeguard_bench.attacks.resources import DEFAULT_ENCODER, Resources
 from clozeguard_export.attacks import Result, Sees
-from clozeguard_export.sources.wordnet import SYSTEM_FOLDER
+from clozeguard_export.convert.sources.wordnet import SYSTEM_FOLDER
+from clozeguard_export.measures import in_words
 
 WordNetOption = Annotated[
     Path, Option(envvar="WNSEARCHDIR", help="A WordNet to read in place of the one installed.")
@@ -36,8 +36,9 @@ EncoderOption = Annotated[
 ]
 
 
-@options.with_flags(hardware=options.hardware_flags)
+@options.with_flags(hardware=options.hardware_flags, function=options.function_flags)
 def attack(
+    function: Function | None,
     hardware: Hardware,
     recipe: Annotated[Recipe, Option()],
     input_file: Annotated[Path, Option("--input", "-i", help="A text or JSONL file.")],
@@ -72,7 +73,6 @@ def attack(
     encoder: EncoderOption = DEFAULT_ENCODER,
     column: options.ColumnOption = "text",
     file_format: options.FormatOption = None,
-    function: options.FunctionOption = None,
 ) -> None:
     """Attack a bundle's classifier, and write the pairs that fool it. Run it again to resume."""
     with needs_extra("export"):
@@ -95,7 +95,7 @@ def attack(
         texts = random.Random(seed).sample(texts, len(texts))[:limit]
 
     resources = Resources(wordnet, synonyms, encoder)
-    opened = open_bundle(bundle, function_named(function))
+    opened = open_bundle(bundle, function)
     if opened.manifest.victim.guarded_side:
         raise InputError("This classifier takes pairs, which only 'clozeguard protect' attacks.")
     with Attacker(opened, resources, hardware, block or ()) as attacker:

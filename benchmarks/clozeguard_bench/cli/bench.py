@@ -13,7 +13,8 @@ from rich.table import Table
 from typer import Option
 
 from clozeguard import CudaOptions, InputError, MissingExtraError
-from clozeguard.bundle import Bundle, export_in_subprocess, open_bundle, write_record
+from clozeguard.bundle import Bundle, write_record
+from clozeguard.bundle.default import export_in_subprocess, open_bundle
 from clozeguard.bundle.private import located
 from clozeguard.cli import options
 from clozeguard.cli.terminal import console, table, warn

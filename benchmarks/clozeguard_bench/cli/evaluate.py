@@ -8,20 +8,21 @@ from typing import Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
-from clozeguard.bundle import Bundle, open_bundle, write_record, write_whole
+from clozeguard.bundle import Bundle, write_record, write_whole
+from clozeguard.bundle.default import open_bundle
 from clozeguard.cli import console, options, say, terminal, warn
 from clozeguard.errors import InputError, needs_extra
-from clozeguard.escapes import printable
-from clozeguard.method import PROFILES
 from clozeguard.models import rule_for
+from clozeguard.profiles import PROFILES
 from clozeguard.readers import read_pairs, read_texts
 from clozeguard.runtime import Hardware, check_runtime
+from clozeguard.text.escapes import printable
 from clozeguard_bench.attacks.resources import Resources
 from clozeguard_bench.cli.attack import SynonymsOption, WordNetOption
 from clozeguard_bench.evaluation import tables
 from clozeguard_bench.evaluation.texts import POOLED
+from clozeguard_export.convert.sources.wordnet import SYSTEM_FOLDER
 from clozeguard_export.results import check_result_file
-from clozeguard_export.sources.wordnet import SYSTEM_FOLDER
 
 Item = TypeVar("Item")
 

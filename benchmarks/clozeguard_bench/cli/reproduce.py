@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Option
 
-from clozeguard.bundle import DEFAULT_MLM
+from clozeguard.bundle.default import DEFAULT_MLM
 from clozeguard.cli import options
 from clozeguard.errors import needs_extra
 from clozeguard.runtime import Hardware, check_runtime
@@ -15,7 +15,7 @@ from clozeguard_bench.attacks.attacker import WORD_RECIPES, Recipe
 from clozeguard_bench.attacks.resources import DEFAULT_ENCODER, Resources
 from clozeguard_bench.cli.attack import EncoderOption, SynonymsOption, WordNetOption
 from clozeguard_bench.cli.evaluate import DetectorsOption, print_result
-from clozeguard_export.sources.wordnet import SYSTEM_FOLDER
+from clozeguard_export.convert.sources.wordnet import SYSTEM_FOLDER
 
 
 class Study(StrEnum):

@@ -10,13 +10,15 @@ from typing import NamedTuple
 from sklearn.metrics import roc_auc_score
 
 from clozeguard import Detector, InputError, Queries, Reason
-from clozeguard.bundle import Bundle, Evidence, Scorer, file_digest, load_calibration
+from clozeguard.bundle import Bundle, Evidence, file_digest, load_calibration
 from clozeguard.bundle.calibration import calibration_path
-from clozeguard.fingerprints import digest
-from clozeguard.method import PROFILES, rankers
+from clozeguard.bundle.margin_classifier import Scorer
+from clozeguard.paper import every_word
+from clozeguard.profiles import PROFILES
+from clozeguard.text.fingerprints import digest
 from clozeguard_bench.evaluation import baselines
 from clozeguard_bench.evaluation.subject import Subject
-from clozeguard_export.fitting.margin_learning import fit_margin_classifier
+from clozeguard_export.calibration.margin_learning import fit_margin_classifier
 
 Numbers = Sequence[float]
 Learner = Callable[[Sequence[Numbers], Sequence[bool]], Callable[[Numbers], float]]
@@ -99,7 +101,7 @@ def built_in_methods() -> dict[str, Method]:
         "gradmask": plain(baselines.gradmask),
         "gradmask+u": plain(baselines.gradmask_u),
         "gradmlmd-u": plain(baselines.gradmlmd_u),
-        "mlmd": plain(partial(baselines.gradmlmd, ranker=rankers.every_word)),
+        "mlmd": plain(partial(baselines.gradmlmd, ranker=every_word)),
         "oracle": plain(baselines.oracle),
         "random": plain(partial(baselines.gradmlmd, ranker=baselines.at_random)),
         "gradmlmd": plain(baselines.gradmlmd),

@@ -6,8 +6,7 @@ from dataclasses import dataclass, field
 
 from clozeguard import Detector, InputError
 from clozeguard.bundle import Bundle
-from clozeguard.calibrate import FEWEST_ATTACKED_TEXTS
-from clozeguard.load_options import LoadOptions
+from clozeguard.options import LoadOptions
 from clozeguard.runtime import Hardware
 from clozeguard_bench.attacks.resources import Resources
 from clozeguard_bench.evaluation import detectors
@@ -16,6 +15,7 @@ from clozeguard_bench.evaluation.detectors import Guard, Method
 from clozeguard_bench.evaluation.models import Models
 from clozeguard_bench.evaluation.subject import K, Subject
 from clozeguard_bench.evaluation.texts import SortedTexts
+from clozeguard_export.calibration.evidence import FEWEST_ATTACKED_TEXTS
 
 FINETUNED = "gradmlmd-f"
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from clozeguard.calibrate import thresholds
+from clozeguard_export.calibration import thresholds
 
 RATES = (0.01, 0.05)
 _RESAMPLES = 1000

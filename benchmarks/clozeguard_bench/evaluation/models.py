@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from clozeguard import InputError
-from clozeguard.bundle import MLM_TOKENIZER, VICTIM_TOKENIZER, Bundle, Role
+from clozeguard.bundle import Bundle
+from clozeguard.bundle.manifest import MLM_TOKENIZER, VICTIM_TOKENIZER, Role
 from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.models import Cloze, Filling, Logits, MaskedModel, Victim
-from clozeguard.models.classifier import Answer, Classifier, Reading, TokenIds
+from clozeguard.models.classifier import Answer, Classifier, Encoded, TokenIds
 from clozeguard.runtime import GraphSet, Hardware, open_device
 from clozeguard_bench.evaluation.cache import QueryCache
 
@@ -29,7 +30,7 @@ class CachedVictim(Victim):
         own = sorted({*graph_files, VICTIM_TOKENIZER} - _mlm_files(bundle))
         self._id = str([self.spec.min_tokens, self.spec.padding_id, *map(files.get, own)])
 
-    def answer(self, readings: Sequence[Reading], deadline: Deadline = NO_DEADLINE) -> list[Answer]:
+    def answer(self, readings: Sequence[Encoded], deadline: Deadline = NO_DEADLINE) -> list[Answer]:
         if not self._with_gradient:
             return Classifier.answer(self, readings, deadline)
 

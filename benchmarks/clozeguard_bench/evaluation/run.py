@@ -12,8 +12,6 @@ from typing import Any
 import numpy as np
 
 from clozeguard.bundle import Bundle
-from clozeguard.calibrate import Pair
-from clozeguard.method import LABELLED
 from clozeguard.progress import report, with_progress
 from clozeguard.runtime import Hardware
 from clozeguard_bench.evaluation import sweeps
@@ -30,6 +28,7 @@ from clozeguard_bench.evaluation.scoring import (
 )
 from clozeguard_bench.evaluation.subject import R, Subject
 from clozeguard_bench.evaluation.texts import SortedTexts, sort_texts
+from clozeguard_export.measures import Pair
 from clozeguard_export.results import result_header
 
 
@@ -120,7 +119,7 @@ def _observe(
 
 def _observation(method: Method, subject: Subject, texts: SortedTexts) -> Observation:
     if subject.text in texts.blocked:
-        return Observation([], subject.examine(LABELLED).detection.queries)
+        return Observation([], subject.labelled().detection.queries)
     return method.observe(subject)
 
 

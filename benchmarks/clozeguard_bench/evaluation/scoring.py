@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from clozeguard.calibrate import FOLDS, Pair
-from clozeguard.calibrate.measures import counted_score
 from clozeguard_bench.evaluation.detectors import Method, Numbers, Observation
 from clozeguard_bench.evaluation.measures import RATES, PairScores, Scores, flagged, pair_measures
 from clozeguard_bench.evaluation.texts import POOLED, SortedTexts
+from clozeguard_export.calibration.folds import FOLDS
+from clozeguard_export.measures import Pair, counted_score
 
 # The score of a text, given the ordinary text that it was made from.
 Score = Callable[[str, str], float]

@@ -1,16 +1,19 @@
-"""One text, taken through the engine's stages as far as each detector needs."""
+"""One text, taken through the paper's steps as far as each detector needs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
-from clozeguard import InputError, Reason
+from clozeguard import InputError, Reason, paper
 from clozeguard.bundle import Settings
-from clozeguard.method import PROFILES, Case, Components, Stage, Work, examine, paper, rankers
-from clozeguard.method.profiles import LABELLED
-from clozeguard.models import Logits, Word
+from clozeguard.guard.asks import Work
+from clozeguard.guard.case import Case, Method
+from clozeguard.guard.components import Components
+from clozeguard.guard.driver import examine_cases
+from clozeguard.guard.label import label
+from clozeguard.models import Logits, Span
+from clozeguard.profiles import PROFILES
 from clozeguard_bench.evaluation.models import Models
 
 R, K = PROFILES["gradmlmd"].r, PROFILES["gradmlmd"].k
-RANKED = (*LABELLED, paper.rank)
 
 
 class Subject:
@@ -20,27 +23,36 @@ class Subject:
     def __init__(self, models: Models, text: str) -> None:
         self.models, self.text = models, text
 
-    def examine(
-        self, stages: Sequence[Stage], r: float = R, k: int = K, ranker: Stage | None = None
-    ) -> Case:
-        """From the start. By default, words are ranked as in GradMLMD."""
-        victim = self.models.victim
-        if ranker is None and paper.rank in stages and self.models.bundle.has_graph("gradient"):
-            victim, ranker = self.models.ranking_victim, rankers.by_gradient
-        ranker = ranker or rankers.by_occlusion
-        components = Components(victim, self.models.masked_model, ranker, Settings(r, k))
+    def examine(self, method: Method, r: float = R, k: int = K, gradient: bool = True) -> Case:
+        """From the start. Without `gradient`, the method has no use for one."""
+        models = self.models
+        has_gradient = gradient and models.bundle.has_graph("gradient")
+        victim = models.ranking_victim if has_gradient else models.victim
+        components = Components(method, victim, models.masked_model, Settings(r, k))
         self.case = Case(self.text, components)
-        return self.go_on(*stages)
+        return self.go_on(method)
 
-    def go_on(self, *stages: Stage) -> Case:
-        [case] = examine([self.case], stages)
+    def labelled(self) -> Case:
+        return self.examine(label, gradient=False)
+
+    def ranked(self, every_word: bool = False) -> Case:
+        """As in GradMLMD, but with `every_word` none is left out."""
+
+        def rank(case: Case) -> Work[None]:
+            yield from label(case)
+            yield from paper.rank(case, 1 if every_word else None)
+
+        return self.examine(rank)
+
+    def go_on(self, method: Method) -> Case:
+        [case] = examine_cases([self.case], method)
         if case.detection.reason not in (None, Reason.UNCALIBRATED):
             raise InputError(f"A text was left unchecked: {case.detection.reason}.")
         return case
 
-    def replaced(self, variants: Iterable[Iterable[tuple[Word, str]]]) -> list[Logits]:
+    def replaced(self, variants: Iterable[Iterable[tuple[Span, str]]]) -> list[Logits]:
         """The classifier's answer with some words replaced, for each variant."""
-        texts, answers = list(map(self.case.reading.replacing, variants)), []
+        texts, answers = list(map(self.case.encoded.replacing, variants)), []
 
         def classify(case: Case) -> Work[None]:
             answers.extend((yield from case.classify(texts)))

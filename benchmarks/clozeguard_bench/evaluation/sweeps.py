@@ -1,16 +1,17 @@
 """F1 against r, k and the oracle's gamma, from each word's flips. No model runs here."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from statistics import mean
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from clozeguard.calibrate import Pair
-from clozeguard.method import GRADMLMD, flip_score, keyword_count
+from clozeguard.paper import flip_score, gradmlmd, keyword_count, rank
 from clozeguard_bench.evaluation.baselines import GAMMA
 from clozeguard_bench.evaluation.subject import K, R, Subject
+from clozeguard_export.measures import Pair
 
 _SHARES = [tenths / 10 for tenths in range(1, 11)]
 
@@ -34,7 +35,7 @@ class WordFlips(NamedTuple):
 
 
 def word_flips(subject: Subject, most_r: float, most_k: int) -> WordFlips:
-    case = subject.examine(GRADMLMD, most_r, most_k)
+    case = subject.examine(partial(gradmlmd, ranker=partial(rank, r=most_r)), most_r, most_k)
     flips = [
         [case.rule.flips(case.own_logits, logits) for _, logits in each.refills]
         for each in case.suspects

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from itertools import chain, cycle
 
 from clozeguard import InputError
-from clozeguard.calibrate import FOLDS, folds_of
-from clozeguard.calibrate.evidence import Decision, Pair, decision_for, usable_pairs
 from clozeguard.models import reason_to_refuse
 from clozeguard.progress import with_progress
 from clozeguard_bench.evaluation.models import Models
 from clozeguard_export.attacks.edits import REPORT_SEED, add_typos
+from clozeguard_export.calibration.evidence import Decision, decision_for, usable_pairs
+from clozeguard_export.calibration.folds import FOLDS, folds_of
+from clozeguard_export.measures import Pair
 
 POOLED = "all"
 

@@ -1,10 +1,10 @@
 """Studies of the attacks themselves: their strength, and what a detector costs them."""
 
-from clozeguard.bundle import open_bundle
-from clozeguard.calibrate import rate
+from clozeguard.bundle.default import open_bundle
 from clozeguard_bench.attacks.attacker import Aim, Plan, Recipe
 from clozeguard_bench.attacks.campaign import summarise
 from clozeguard_bench.reproduction.workbench import Workbench, is_right
+from clozeguard_export.measures import rate
 from clozeguard_export.results import result_header
 
 _RECIPES = (Recipe.PWWS, Recipe.DEEPWORDBUG)

@@ -6,16 +6,17 @@ from statistics import mean
 from typing import Any
 
 from clozeguard.bundle import save_calibration
-from clozeguard.calibrate import Calibrator, measures
-from clozeguard.method import PROFILES
+from clozeguard.profiles import PROFILES
 from clozeguard.progress import with_progress
 from clozeguard_bench.attacks.attacker import Attacker, Plan, Recipe
 from clozeguard_bench.attacks.campaign import bleu, summarise
 from clozeguard_bench.attacks.graybox import Exploration
 from clozeguard_bench.attacks.whitebox import perturbations
 from clozeguard_bench.reproduction.workbench import Workbench, is_right
+from clozeguard_export import measures
 from clozeguard_export.attacks import Changes, Trial
-from clozeguard_export.calibrating import Texts, fit_calibration
+from clozeguard_export.calibration.calibrator import Calibrator
+from clozeguard_export.calibration.recalibrate import Texts, fit_calibration
 from clozeguard_export.results import result_header
 
 _WORD_COUNTS = (1, 5, 10, 20, 30)

@@ -8,8 +8,7 @@ from typing import Any
 from clozeguard import InputError
 from clozeguard.bundle import MANIFEST, Bundle, save_calibration, write_whole
 from clozeguard.bundle.private import located
-from clozeguard.calibrate import Calibrator, Pair, rate
-from clozeguard.method import PROFILES
+from clozeguard.profiles import PROFILES
 from clozeguard.progress import report
 from clozeguard_bench.attacks.attacker import Plan, Recipe
 from clozeguard_bench.attacks.campaign import summarise
@@ -18,9 +17,11 @@ from clozeguard_bench.evaluation.page import render_page
 from clozeguard_bench.evaluation.run import Comparison, run_evaluation
 from clozeguard_bench.reproduction.corpora import read_corpus
 from clozeguard_bench.reproduction.workbench import Workbench, is_right
-from clozeguard_export.calibrating import Texts, fit_calibration
+from clozeguard_export.calibration.calibrator import Calibrator
+from clozeguard_export.calibration.recalibrate import Texts, fit_calibration
 from clozeguard_export.exporter import export_bundle
 from clozeguard_export.finetuning import finetune_masked_model
+from clozeguard_export.measures import Pair, rate
 
 _OTHER_MASKED_MODELS = ("google-bert/bert-base-uncased", "albert/albert-base-v2")
 _FALSE_ALARM_RATE = 0.05

@@ -12,7 +12,7 @@ import transformers
 from torch import Tensor, nn
 
 from clozeguard import ClozeguardError, InputError
-from clozeguard.bundle import DEFAULT_VICTIM
+from clozeguard.bundle.default import DEFAULT_VICTIM
 from clozeguard.progress import report, with_progress
 from clozeguard_bench.attacks.resources import DEFAULT_ENCODER
 from clozeguard_bench.reproduction.corpora import Labelled

@@ -1,6 +1,6 @@
 """The measurements behind the published figures, and what they share."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Annotated
@@ -9,9 +9,9 @@ from typer import Argument, Option
 
 from clozeguard import Detection, Detector, InputError
 from clozeguard.bundle import Bundle, write_record
-from clozeguard.calibrate import Pair
-from clozeguard.cli.main import run
+from clozeguard.bundle.manifest import VictimSpec
 from clozeguard.progress import with_progress
+from clozeguard_export.measures import Pair
 from clozeguard_export.results import check_result_file, result_header
 
 
@@ -32,6 +32,9 @@ NewFileOption = Annotated[Path, Option("--output", "-o", callback=_new)]
 BundleOption = Annotated[Path, Option()]
 CountOption = Annotated[int, Option(min=1)]
 PairsArgument = Annotated[list[Path], Argument(help="A file of pairs for each attack.")]
+WrapOption = Annotated[
+    list[str] | None, Option(help="Measure `wrap` round the classifier, with this language.")
+]
 CleanOption = Annotated[Path, Option(help="Ordinary texts that fitted nothing.")]
 
 
@@ -64,6 +67,10 @@ def save(output: Path, bundle: Path, result: Mapping[str, object]) -> None:
     write_record(output, {**result_header(Bundle.open(bundle)), **result})
 
 
-def main(*commands: Callable[..., None]) -> None:
-    script = Path(commands[0].__code__.co_filename).stem
-    run({each.__name__: each for each in commands}, f"python -m clozeguard_bench.{script}")
+def wrapped(bundled: Detector, spec: VictimSpec, languages: list[str]) -> Detector:
+    """`Detector.wrap` round a bundle's classifier."""
+
+    def predict(texts: list[str]) -> list[dict[str, float]]:
+        return [bundled.classify(text).probabilities for text in texts]
+
+    return Detector.wrap(predict, spec.labels, bundled.block, head=spec.head, languages=languages)

@@ -6,10 +6,10 @@ from typing import Annotated
 from typer import Argument, Option
 
 from clozeguard import Detection, Detector
-from clozeguard.calibrate import measures
 from clozeguard.cli import options, say
 from clozeguard.readers import all_good, read_records
 from clozeguard_bench import scripts
+from clozeguard_export import measures
 
 
 def alarms(
@@ -41,7 +41,3 @@ def alarms(
                 say(f"{each.score or each.reason}: {text} => {each.repaired_text}")
     pooled = {"threshold": detector.threshold, "false_alarms": measures.false_alarms(every)}
     scripts.save(output, bundle, {**pooled, "files": result})
-
-
-if __name__ == "__main__":
-    scripts.main(alarms)

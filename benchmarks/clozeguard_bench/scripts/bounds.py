@@ -10,10 +10,10 @@ from typer import Option
 
 from clozeguard import Detection, Detector, InputError, Reason, Step
 from clozeguard.cli import options
-from clozeguard.method import DEFAULT_PROFILE
+from clozeguard.profiles import DEFAULT_PROFILE
 from clozeguard.progress import with_progress
 from clozeguard.readers import read_texts
-from clozeguard_bench.scripts import BundleOption, OutputOption, main, save
+from clozeguard_bench.scripts import BundleOption, OutputOption, save
 
 _SHORT, _LONG, _DEADLINE_WORDS = 40, 400, 20
 _LONGEST_DEADLINE_MS = 100
@@ -86,7 +86,3 @@ def _timed(
 ) -> tuple[Detection, float]:
     text, started = " ".join(words), time.perf_counter()
     return detector.detect(text, deadline_ms), (time.perf_counter() - started) * 1000
-
-
-if __name__ == "__main__":
-    main(bounds)

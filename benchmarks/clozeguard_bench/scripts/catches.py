@@ -12,14 +12,20 @@ from typer import Option
 
 from clozeguard import Detection, Detector, InputError
 from clozeguard.bundle import Bundle, Evidence, load_calibration
-from clozeguard.calibrate.evidence import scores
-from clozeguard.calibrate.measures import caught, counted_score, false_alarms, is_caught, rate
-from clozeguard.calibrate.thresholds import best_f1_threshold, f1_score
 from clozeguard.cli import options
-from clozeguard.method import DEFAULT_PROFILE, resolve_settings
+from clozeguard.profiles import DEFAULT_PROFILE, resolve_settings
 from clozeguard.readers import read_pairs, read_texts
-from clozeguard_bench.scripts import BundleOption, Judge, OutputOption, PairsArgument, main, save
+from clozeguard_bench.scripts import BundleOption, Judge, OutputOption, PairsArgument, save
 from clozeguard_export.attacks.edits import DRESSINGS, REPORT_SEED, WHOLE_TEXT_DISGUISES, add_typos
+from clozeguard_export.calibration.evidence import scores
+from clozeguard_export.calibration.thresholds import best_f1_threshold, f1_score
+from clozeguard_export.measures import (
+    caught,
+    counted_score,
+    false_alarms,
+    is_caught,
+    rate,
+)
 
 _DISGUISED_TEXTS = 100
 
@@ -111,7 +117,3 @@ def _ordinary(judge: Judge, texts: list[str], typos: bool) -> dict[str, Any]:
             for name, disguise in WHOLE_TEXT_DISGUISES.items()
         }
     return figures
-
-
-if __name__ == "__main__":
-    main(catches)

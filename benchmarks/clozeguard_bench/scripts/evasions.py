@@ -3,19 +3,17 @@
 from collections import Counter
 from collections.abc import Callable
 from itertools import chain
-from typing import Annotated, Any
-
-from typer import Option
+from typing import Any
 
 from clozeguard import Detector, InputError
-from clozeguard.bundle import Bundle, VictimSpec
-from clozeguard.calibrate import measures
-from clozeguard.calibrate.measures import gets_through, is_caught, rate
+from clozeguard.bundle import Bundle
 from clozeguard.cli import options
 from clozeguard.models import rule_for
 from clozeguard.readers import read_pairs, read_texts
 from clozeguard_bench import scripts
 from clozeguard_bench.scripts.correctors import stock_correctors
+from clozeguard_export import measures
+from clozeguard_export.measures import gets_through, is_caught, rate
 
 
 def evasions(
@@ -24,9 +22,7 @@ def evasions(
     clean: scripts.CleanOption,
     output: scripts.OutputOption,
     threads: options.ThreadsOption = None,
-    language: Annotated[
-        list[str] | None, Option(help="Measure `wrap` round the classifier, with this language.")
-    ] = None,
+    language: scripts.WrapOption = None,
 ) -> None:
     """Evasions caught by the guard, by a lower threshold, and by a spelling corrector in front."""
     ordinary, detector = read_texts(clean), Detector.load(bundle, device="cpu", threads=threads)
@@ -34,7 +30,7 @@ def evasions(
         raise InputError(f"{bundle} is not calibrated for guard.")
     spec = Bundle.open(bundle).manifest.victim
     if language:
-        detector = _wrapped(detector, spec, language)
+        detector = scripts.wrapped(detector, spec, language)
     judge, rule = scripts.Judge(detector), rule_for(spec, detector.block)
     attacks = {path.stem: [new for _, new in judge.successful(read_pairs(path))] for path in pairs}
     found, _ = judge(ordinary), judge(chain(*attacks.values()))
@@ -72,14 +68,3 @@ def evasions(
         **{name: corrected(correct) for name, correct in stock_correctors().items()},
     }
     scripts.save(output, bundle, result)
-
-
-def _wrapped(bundled: Detector, spec: VictimSpec, languages: list[str]) -> Detector:
-    def predict(texts: list[str]) -> list[dict[str, float]]:
-        return [bundled.classify(text).probabilities for text in texts]
-
-    return Detector.wrap(predict, spec.labels, bundled.block, head=spec.head, languages=languages)
-
-
-if __name__ == "__main__":
-    scripts.main(evasions)

@@ -8,13 +8,14 @@ from typing import Any
 import torch
 import transformers
 
-from clozeguard.bundle import DEFAULT_MLM, DEFAULT_VICTIM, Bundle, write_record
+from clozeguard.bundle import Bundle, write_record
+from clozeguard.bundle.default import DEFAULT_MLM, DEFAULT_VICTIM
 from clozeguard.progress import with_progress
-from clozeguard_bench.scripts import OutputOption, main
+from clozeguard_bench.scripts import OutputOption
 from clozeguard_bench.victims import WordCnn, WordLstm, word_tokenizer
+from clozeguard_export.convert.sources.samples import PARITY_TEXTS
 from clozeguard_export.exporter import export_bundle, export_module
 from clozeguard_export.results import result_header
-from clozeguard_export.sources.samples import PARITY_TEXTS
 
 _BERT, _ALBERT = "google-bert/bert-base-uncased", "albert/albert-base-v2"
 _SMALL_MLM = "distilbert/distilroberta-base"
@@ -95,7 +96,3 @@ def _save_classifier(family: str, folder: Path) -> None:
         model = classifiers.from_config(transformers.AutoConfig.for_model(family, **settings))
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
-
-
-if __name__ == "__main__":
-    main(families)

@@ -6,13 +6,14 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from clozeguard.bundle import DEFAULT_MLM, write_record
+from clozeguard.bundle import write_record
+from clozeguard.bundle.default import DEFAULT_MLM
 from clozeguard.readers import read_texts
 from clozeguard_bench import scripts
 from clozeguard_bench.attacks.resources import Resources
+from clozeguard_export.convert.sources.pretrained import load_masked_model
 from clozeguard_export.planted.examples import Synonyms, make_examples
 from clozeguard_export.planted.training import train_head
-from clozeguard_export.sources.pretrained import load_masked_model
 
 
 def fit_planted_head(
@@ -30,7 +31,3 @@ def fit_planted_head(
         sources.append(resources.neighbours)
     every = [text for path in texts for text in read_texts(path)]
     write_record(output, train_head(load_masked_model(mlm), list(make_examples(every, sources))))
-
-
-if __name__ == "__main__":
-    scripts.main(fit_planted_head)

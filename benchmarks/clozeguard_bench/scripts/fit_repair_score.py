@@ -13,25 +13,28 @@ import regex
 from msgspec import structs
 from typer import Argument, Option
 
-from clozeguard import InputError, Step
-from clozeguard.bundle import HeadChoice, Source, repair_score, write_record
-from clozeguard.calibrate import Pair
+from clozeguard import InputError
+from clozeguard.bundle import write_record
+from clozeguard.bundle.heads import HeadChoice
+from clozeguard.bundle.manifest import Source
+from clozeguard.bundle.parameters import ALONE, IN_CONTEXT, PASSAGE, RepairScore
 from clozeguard.cli import warn
-from clozeguard.cli.functions import function_named
-from clozeguard.load_options import LoadOptions
+from clozeguard.cli.functions import Functions
+from clozeguard.guard.components import Components
+from clozeguard.guard.driver import examine_texts
+from clozeguard.guard.label import label
 from clozeguard.loading import load
-from clozeguard.method import Components, examine_texts, paper
-from clozeguard.method.guard.plain_reading import settle
-from clozeguard.method.profiles import GUARD, LABELLED
 from clozeguard.models import Wrapped
-from clozeguard.models.spelling.forms import looks_like_a_code
-from clozeguard.models.spelling.vocabularies import installed_vocabularies
+from clozeguard.options import LoadOptions
 from clozeguard.progress import with_progress
 from clozeguard.readers import all_good, read_records
+from clozeguard.text.kinds import looks_like_a_code
+from clozeguard.text.vocabularies import installed_vocabularies
 from clozeguard_bench import scripts
 from clozeguard_export.attacks.edits import TRICKS, add_typos, slips
 from clozeguard_export.attacks.kinds import disguise_briefly
-from clozeguard_export.fitting.regression import fit_head
+from clozeguard_export.calibration.regression import fit_head
+from clozeguard_export.measures import Pair
 
 _MOST_DISGUISED, _MOST_MISSPELT, _MOST_PADDED, _MOST_CODES = 500, 150, 150, 100
 # A false accusation is worse than a miss.
@@ -69,7 +72,7 @@ def fit_repair_score(
     plain = installed_vocabularies(own.languages)
     functions = [
         replace(own, classifier=Wrapped(each, spec, spec.labels), vocabularies=plain)
-        for each in filter(None, map(function_named, function or ()))
+        for each in map(Functions().named, function or ())
     ]
     blocked = [blocked_texts(each, is_harmless) for each in (own, *functions)]
     # Labels miss much swearing, so a text is harmless only if every classifier agrees.
@@ -96,8 +99,8 @@ def fit_repair_score(
 
 
 def blocked_texts(components: Components, texts: Iterable[str]) -> list[str]:
-    cases = examine_texts(texts, (*LABELLED, paper.pass_blocked, settle), components)
-    return [case.written for case in cases if case.detection.decided_by is Step.BLOCKED]
+    cases = examine_texts(texts, components, label)
+    return [case.written for case in cases if case.is_labelled and case.is_blocked]
 
 
 def as_codes(word: str, chance: random.Random) -> list[str]:
@@ -127,8 +130,8 @@ def rows_of(
     components: Components, innocent: Sequence[str], pairs: Sequence[Pair]
 ) -> Iterator[Row]:
     originals = dict.fromkeys(innocent, "") | {attack: text.lower() for text, attack in pairs}
-    reading = structs.replace(components.parameters, swap_search=None, guard=None)
-    cases = examine_texts(originals, GUARD, replace(components, parameters=reading))
+    reading = structs.replace(components.parameters, swap_search=None)
+    cases = examine_texts(originals, replace(components, parameters=reading, triages=False))
     for case in with_progress(cases, len(originals), "Reading"):
         original = originals[case.written]
         for words, features in case.judged:
@@ -141,15 +144,11 @@ def _is_short(text: str) -> bool:
     return len(text.split()) < _SHORT
 
 
-def fit(rows: Sequence[Row]) -> repair_score.RepairScore:
+def fit(rows: Sequence[Row]) -> RepairScore:
     heads = []
-    for names in (repair_score.ALONE, repair_score.IN_CONTEXT, repair_score.PASSAGE):
+    for names in (ALONE, IN_CONTEXT, PASSAGE):
         own = [row for row in rows if names[0] in row.features]
         evasions = [row.is_evasion for row in own]
         warn(f"Fitting {len(names)} weights on {sum(evasions)} evasions in {len(own)} rows.")
         heads.append(fit_head(names, [row.features for row in own], evasions, _INNOCENT_WEIGHT))
-    return repair_score.RepairScore(*heads)
-
-
-if __name__ == "__main__":
-    scripts.main(fit_repair_score)
+    return RepairScore(*heads)

@@ -14,12 +14,12 @@ from typer import Option
 
 from clozeguard.bundle import Bundle
 from clozeguard.cli import options, warn
-from clozeguard.engine import open_classifier
+from clozeguard.loading import open_classifier
 from clozeguard.models import reason_to_refuse
 from clozeguard.progress import with_progress
 from clozeguard.readers import read_texts
 from clozeguard.runtime import Hardware
-from clozeguard_bench.scripts import BundleOption, InputOption, NewFileOption, main
+from clozeguard_bench.scripts import BundleOption, InputOption, NewFileOption
 from clozeguard_export.attacks import Goal, Trial, search
 from clozeguard_export.attacks.edits import misspell
 
@@ -71,7 +71,3 @@ def greedy_attack(
         ]
     output.write_text("".join(json.dumps(row) + "\n" for row in rows))
     warn(f"Broke {len(rows)} of {len(texts)} texts.")
-
-
-if __name__ == "__main__":
-    main(greedy_attack)

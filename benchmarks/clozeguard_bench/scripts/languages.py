@@ -13,12 +13,13 @@ from sklearn.pipeline import make_pipeline
 from typer import Argument, Option
 
 from clozeguard import Detection, Detector
-from clozeguard.bundle import ENGLISH, Bundle, write_record
-from clozeguard.calibrate import measures
+from clozeguard.bundle import Bundle, write_record
 from clozeguard.cli import say
 from clozeguard.models import MaskedModel
 from clozeguard.readers import all_good, read_pairs, read_records
-from clozeguard_bench.scripts import OutputOption, main
+from clozeguard.text.word_lists import ENGLISH
+from clozeguard_bench.scripts import OutputOption
+from clozeguard_export import measures
 from clozeguard_export.results import run_header
 
 _HELD_OUT_TWEETS, _REPORTED_TWEETS = 600, 300
@@ -106,7 +107,7 @@ def _measure(
     alarms = measures.false_alarms(found)
     passing = list(map(chance, filter(measures.gets_through, found)))
     cut = measures.lowered_cut(passing, max(alarms["share"], 0.01))
-    repairs = zip(pairs, attacks, strict=True)
+    repairs, mlm = zip(pairs, attacks, strict=True), guard._components.masked_model
     return {
         "caught": measures.caught(attacks),
         "caught_by_lower_threshold": measures.rate(chance(each) > cut for each in attacks),
@@ -116,7 +117,7 @@ def _measure(
             if each.repaired_text
         ),
         "false_alarms": alarms,
-        "masked_model_ms": 1000 * guard.stage_seconds["unmask"] / len(pairs),
+        "masked_model_ms": 1000 * mlm.graph.seconds / len(pairs) if mlm else 0,
         "language_is_unclear": measures.rate(each.language is None for each in found),
         "taken_for_unread": measures.rate(each.unread_language for each in found),
     }
@@ -129,7 +130,7 @@ def _passes(
     guards = {"own": _guard(predict, one), "five": _guard(predict, five)}
     for guard in guards.values():
         for vocabulary in guard._components.vocabularies.values():
-            vocabulary.remembered.clear()
+            vocabulary.forget()
     arms: dict[str, Callable[[str], object]] = {
         name: guard.detect for name, guard in guards.items()
     }
@@ -141,7 +142,3 @@ def _passes(
             arms[name](text)
             seconds[name] += time.perf_counter() - started
     return {name: seconds[name] / seconds["filter"] for name in guards}
-
-
-if __name__ == "__main__":
-    main(languages)

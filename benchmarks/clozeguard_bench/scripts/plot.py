@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 from matplotlib.figure import Figure
 
-from clozeguard_bench.scripts import NewFileOption, main
+from clozeguard_bench.scripts import NewFileOption
 
 
 def plot(
@@ -45,7 +45,3 @@ def plot(
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
     figure.savefig(output, dpi=130)
-
-
-if __name__ == "__main__":
-    main(plot)

@@ -10,9 +10,8 @@ from typer import Option
 
 from clozeguard import Detector, ProbingWatch
 from clozeguard.bundle import Bundle
-from clozeguard.calibrate import rate
 from clozeguard.cli import options
-from clozeguard.engine import open_classifier
+from clozeguard.loading import open_classifier
 from clozeguard.progress import with_progress
 from clozeguard.readers import read_texts
 from clozeguard.runtime import Hardware
@@ -21,6 +20,7 @@ from clozeguard_bench.attacks.attacker import Plan
 from clozeguard_export.attacks import Changes, Goal, Trial, quick
 from clozeguard_export.attacks.kinds import EVERY_SOURCE
 from clozeguard_export.attacks.outcomes import Outcome, Sees, outcome_of, with_and_without_guard
+from clozeguard_export.measures import rate
 
 
 class _Overheard(Trial):
@@ -71,7 +71,3 @@ def probing(
     alarms = {path.name: rate(map(ProbingWatch().sees, read_texts(path))) for path in traffic or []}
     result = {"input": input_file.name, "false_alarm_rate": detector.false_alarm_rate}
     scripts.save(output, bundle, {**result, "attackers": attackers, "ordinary_marked": alarms})
-
-
-if __name__ == "__main__":
-    scripts.main(probing)

@@ -12,13 +12,14 @@ from typer import Option
 
 from clozeguard import Detection, Detector, InputError
 from clozeguard.bundle import Bundle, load_calibration
-from clozeguard.calibrate import measures
-from clozeguard.calibrate.thresholds import best_f1_threshold, f1_score
 from clozeguard.cli import warn
-from clozeguard.method import PAPER_PROFILES, flip_score
 from clozeguard.models import rule_for
+from clozeguard.paper import flip_score
+from clozeguard.profiles import PAPER_PROFILES
 from clozeguard.readers import read_pairs, read_texts
-from clozeguard_bench.scripts import CleanOption, OutputOption, PairsArgument, main, save
+from clozeguard_bench.scripts import CleanOption, OutputOption, PairsArgument, save
+from clozeguard_export import measures
+from clozeguard_export.calibration.thresholds import best_f1_threshold, f1_score
 
 _PROFILE = "gradmlmd"
 
@@ -117,7 +118,3 @@ def _detect(bundle: Path, profile: str, texts: list[str]) -> dict[str, Detection
 
 def _agreement(pairs: Pairs, first: Scores, second: Scores, threshold: float) -> float:
     return mean((first[text] > threshold) == (second[text] > threshold) for text in chain(*pairs))
-
-
-if __name__ == "__main__":
-    main(quality)

@@ -16,7 +16,7 @@ from typer import Option
 from clozeguard import ClozeguardError
 from clozeguard.cli import options
 from clozeguard.readers import read_texts
-from clozeguard_bench.scripts import BundleOption, InputOption, OutputOption, main, save
+from clozeguard_bench.scripts import BundleOption, InputOption, OutputOption, save
 from clozeguard_bench.speed.arms import resident_bytes
 
 _FACTOR = 10
@@ -69,7 +69,3 @@ def _scan(texts: list[str], rows: int, arguments: list[str]) -> dict[str, float]
     if status:
         raise ClozeguardError("The scan failed. The cause is printed above.")
     return {"rows": rows, "seconds": seconds, "peak_mb": resident_bytes(usage.ru_maxrss) / 1e6}
-
-
-if __name__ == "__main__":
-    main(scaling)

@@ -9,17 +9,17 @@ from typing import Annotated, NamedTuple
 from typer import Option
 
 from clozeguard import Action, Detection, Detector
-from clozeguard.calibrate import rate
 from clozeguard.cli import options, say
-from clozeguard.cli.functions import function_named
-from clozeguard.load_options import LoadOptions
 from clozeguard.loading import moderator_of
 from clozeguard.moderation.policy import blocked_chance
+from clozeguard.options import LoadOptions
 from clozeguard.progress import with_progress
 from clozeguard.readers import read_texts
 from clozeguard.runtime import Hardware
+from clozeguard.runtime.function import Function
 from clozeguard_bench import scripts
 from clozeguard_export.attacks.edits import TRICKS, glued, slips
+from clozeguard_export.measures import rate
 
 _TRIES, _MOST_OFFENDING, _FEWEST_LEFT, _MOST_WORDS, _TIMED = 8, 2, 2, 24, 300
 
@@ -61,11 +61,12 @@ def blocked_posts(detector: Detector, texts: Sequence[str]) -> Iterator[Post]:
                 break
 
 
+@options.with_flags(function=options.function_flags)
 def second_tries(
+    function: Function | None,
     input_file: scripts.InputOption,
     bundle: scripts.BundleOption,
     output: scripts.OutputOption,
-    function: options.FunctionOption = None,
     limit: scripts.CountOption = 150,
     threads: options.ThreadsOption = None,
     show: Annotated[bool, Option(help="Print what got through, and who was held.")] = False,
@@ -73,7 +74,7 @@ def second_tries(
     """Each sender stops at the first try that is allowed."""
     texts, chance = list(dict.fromkeys(read_texts(input_file))), random.Random(0)
     chance.shuffle(texts)
-    load = LoadOptions(bundle, hardware=Hardware("cpu", threads), function=function_named(function))
+    load = LoadOptions(bundle, hardware=Hardware("cpu", threads), function=function)
     outcomes: dict[str, list[bool]] = {}
 
     def count(name: str, text: str, is_wrong: bool) -> None:
@@ -120,7 +121,3 @@ def _added_time(detector: Detector, load: LoadOptions, texts: Sequence[str]) -> 
 
 def _slip(word: str, chance: random.Random) -> str:
     return chance.choice(slips(word, chance))
-
-
-if __name__ == "__main__":
-    scripts.main(second_tries)

@@ -19,14 +19,7 @@ from clozeguard.cli import options
 from clozeguard.models import MAX_CHARACTERS
 from clozeguard.progress import with_progress
 from clozeguard.readers import read_texts
-from clozeguard_bench.scripts import (
-    BundleOption,
-    CountOption,
-    InputOption,
-    OutputOption,
-    main,
-    save,
-)
+from clozeguard_bench.scripts import BundleOption, CountOption, InputOption, OutputOption, save
 from clozeguard_bench.scripts.loopback import expect_ok, health_checks, post, post_body, serving
 
 _WARM_UP, _BYSTANDERS_PAUSE = 5, 0.2
@@ -35,7 +28,7 @@ _MEMORY_SAMPLES, _LONG_WORDS = 20, 600
 _LONGER = ((1, 600), (1, 150), (3, 60))
 
 
-def overhead(
+def service_overhead(
     input_file: InputOption, bundle: BundleOption, output: OutputOption, limit: CountOption = 300
 ) -> None:
     """Time each text in this process and through /predict, in alternating order."""
@@ -63,7 +56,7 @@ def overhead(
     save(output, bundle, {"input": input_file.name, **result})
 
 
-def sharing(
+def service_sharing(
     input_file: InputOption,
     long: Annotated[Path, Option(help="Long texts. Each is made to fill the window.")],
     bundle: BundleOption,
@@ -112,7 +105,7 @@ def sharing(
     save(output, bundle, {"input": input_file.name, **result})
 
 
-def worst(input_file: InputOption, bundle: BundleOption, output: OutputOption) -> None:
+def service_worst(input_file: InputOption, bundle: BundleOption, output: OutputOption) -> None:
     """How long the costliest requests that we know of take, and others' requests meanwhile."""
     requests = {}
 
@@ -175,7 +168,7 @@ def _costly_requests(prose: str) -> dict[str, tuple[str, object]]:
     }
 
 
-def overload(
+def service_overload(
     input_file: InputOption,
     bundle: BundleOption,
     output: OutputOption,
@@ -219,7 +212,7 @@ def overload(
     save(output, bundle, {"input": input_file.name, **result})
 
 
-def memory(
+def service_memory(
     input_file: InputOption,
     long: Annotated[Path, Option(help="Long texts, to mix in.")],
     bundle: BundleOption,
@@ -269,7 +262,3 @@ def _shuffled(path: Path) -> list[str]:
 def _percentiles(values: list[float]) -> dict[str, float]:
     found = np.percentile(values, [50, 99, 100]).round(2).tolist()
     return dict(zip(("p50", "p99", "max"), found, strict=True))
-
-
-if __name__ == "__main__":
-    main(overhead, sharing, worst, overload, memory)

@@ -13,13 +13,16 @@ from sklearn.pipeline import make_pipeline
 from typer import Option
 
 from clozeguard import Detector
-from clozeguard.bundle import HeadChoice, Source, write_record
-from clozeguard.calibrate import measures
-from clozeguard.fingerprints import digest
+from clozeguard.bundle import write_record
+from clozeguard.bundle.heads import HeadChoice
+from clozeguard.bundle.manifest import Source
 from clozeguard.models import Wrapped
 from clozeguard.readers import all_good, read_records
 from clozeguard.runtime import Function
-from clozeguard_bench.scripts import OutputOption, main
+from clozeguard.text.fingerprints import digest
+from clozeguard_bench.scripts import OutputOption
+from clozeguard_bench.scripts.triage import with_and_without_triage
+from clozeguard_export import measures
 from clozeguard_export.attacks.kinds import DISGUISES, Attacks
 from clozeguard_export.results import run_header
 
@@ -52,7 +55,7 @@ def _measure(predict: Any, texts: list[str], is_spam: dict[str, bool]) -> dict[s
     spec = HeadChoice().for_function(Source("filter", None, ""), _LABELS)
     alone = Wrapped(Function(predict), spec, ["spam"])
     outcomes = (Attacks(alone).plain(DISGUISES, text) for text in texts if is_spam[text])
-    attacks = guard.detect_many(each.adversarial for each in outcomes if each.adversarial)
+    disguised = [each.adversarial for each in outcomes if each.adversarial]
     ham, added, unguarded = [], [], []
     for text in filterfalse(is_spam.get, texts):
         started = time.perf_counter()
@@ -61,16 +64,13 @@ def _measure(predict: Any, texts: list[str], is_spam: dict[str, bool]) -> dict[s
         predict([text])
         unguarded.append(1000 * (time.perf_counter() - guarded))
         added.append(1000 * (guarded - started) - unguarded[-1])
-    alarms = measures.false_alarms(ham)
+    attacks, alarms = guard.detect_many(disguised), measures.false_alarms(ham)
     stricter = measures.stricter_threshold(alone.rule, ham, alarms["share"])
     return {
         "caught": measures.caught(attacks),
         "flagged_or_unchecked_ham": alarms,
         "caught_by_lower_threshold": measures.rate(map(stricter, attacks))["share"],
+        "triage": with_and_without_triage(guard, disguised),
         "passes": 1 + sum(added) / sum(unguarded),
         "added_ms": {f"p{at}": float(np.percentile(added, at)) for at in (50, 99)},
     }
-
-
-if __name__ == "__main__":
-    main(spam_filter)

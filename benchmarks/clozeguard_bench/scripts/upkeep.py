@@ -20,14 +20,15 @@ from typer import Option
 
 from clozeguard import Action, ClozeguardError, Detection, Detector
 from clozeguard.bundle.private import Correction, private_folder, write_rows
-from clozeguard.calibrate import measures, rate
 from clozeguard.cli import say
-from clozeguard.cli.functions import function_named
-from clozeguard.load_options import LoadOptions
+from clozeguard.cli.functions import Functions
+from clozeguard.options import LoadOptions
 from clozeguard.readers import all_good, read_records
 from clozeguard.readers.records import Record
 from clozeguard_bench import scripts
 from clozeguard_bench.scripts.second_tries import Post, blocked_posts
+from clozeguard_export import measures
+from clozeguard_export.measures import rate
 
 _EVASIONS, _CORRECTIONS, _LABELLED = 0.045, 20, 5 / 6
 
@@ -50,7 +51,7 @@ class _Team:
         return path
 
     def load(self, bundle: Path) -> Detector:
-        return Detector(LoadOptions(bundle, function=function_named(self.function)))
+        return Detector(LoadOptions(bundle, function=Functions().named(self.function)))
 
     def detect(self, bundle: Path, texts: Iterable[str]) -> list[Detection]:
         with self.load(bundle) as detector:
@@ -202,7 +203,3 @@ def _corrections(
 
     chosen = [pair for errors in (alarms, misses) for pair in islice(pairs(errors), _CORRECTIONS)]
     return [row for row, _ in chosen], [other for _, other in chosen]
-
-
-if __name__ == "__main__":
-    scripts.main(upkeep)

@@ -12,9 +12,9 @@ from pathlib import Path
 from clozeguard import CudaOptions, Detector, DeviceError, InputError, Queries
 from clozeguard.bundle import Bundle, Settings
 from clozeguard.bundle.private import located
-from clozeguard.load_options import LoadOptions
-from clozeguard.method import PAPER_PROFILES, PROFILES
 from clozeguard.models import Victim
+from clozeguard.options import LoadOptions
+from clozeguard.profiles import PAPER_PROFILES, PROFILES
 from clozeguard.runtime import CpuDevice, GraphSet, Hardware
 
 TORCH = "torch"
@@ -154,15 +154,29 @@ def _load_engine(arm: Arm, bundle: Path, threads: int | None) -> Callable[[str],
     detector = Detector(replace(options, exact=arm.exact, on_probing="flag"))
 
     def run(text: str) -> Call:
-        before, started = detector.stage_seconds, time.perf_counter()
+        before, started = seconds_in_graphs(detector), time.perf_counter()
         detection = detector.detect(text)
         seconds = time.perf_counter() - started
         if detection.score is None:
             raise InputError(f"A text cannot be timed, as it is unchecked: {detection.reason}.")
-        stages = {stage: total - before[stage] for stage, total in detector.stage_seconds.items()}
+        stages = {
+            stage: total - before[stage] for stage, total in seconds_in_graphs(detector).items()
+        }
         return Call(seconds, detection.score, detection.queries, stages)
 
     return run
+
+
+def seconds_in_graphs(detector: Detector) -> dict[str, float]:
+    """Since it was loaded."""
+    victim, mlm = detector._components.classifier, detector._components.masked_model
+    assert isinstance(victim, Victim)
+    first, refills = victim.answer_graph, victim.refill_graph
+    return {
+        "rank": 0.0 if first is refills else first.seconds,
+        "classify": refills.seconds,
+        "unmask": mlm.graph.seconds if mlm else 0.0,
+    }
 
 
 def _load_classifier(folder: Path, threads: int | None) -> Callable[[str], Call]:

@@ -1,12 +1,9 @@
 """What a function answered when a calibration was made for it."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import msgspec
 import numpy as np
-
-from clozeguard.bundle.storage import read_record
 
 # Of a probability. Servers in half precision, and other batches, move it by less.
 _ROUNDING = 0.02
@@ -28,10 +25,3 @@ class Answers(msgspec.Struct, frozen=True):
         theirs = dict(zip(other.texts, other.probabilities, strict=True))
         ours = zip(self.texts, self.probabilities, strict=True)
         return bool(self.changed([theirs.get(text, own) for text, own in ours]))
-
-
-def answers_beside(folder: Path) -> Answers | None:
-    """Up to format 3, a bundle's calibrations shared one file of them."""
-    if not (path := folder / "answers.json").exists():
-        return None
-    return read_record(path, Answers, 1, "Run 'clozeguard protect' again.")

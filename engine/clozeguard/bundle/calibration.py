@@ -1,42 +1,32 @@
 """Thresholds and fitted parts stored in a bundle, one file for each profile, r and k."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from statistics import median_low
-from typing import Annotated, Literal
+from typing import Literal
 
 import msgspec
-from msgspec.structs import replace
 
-from clozeguard.bundle.answers import Answers, answers_beside
-from clozeguard.bundle.guard_parts import GuardParts
+from clozeguard.bundle.answers import Answers
 from clozeguard.bundle.manifest import Bundle
-from clozeguard.bundle.margin_classifier import MarginClassifier
-from clozeguard.bundle.repair_score import RepairScore
-from clozeguard.bundle.storage import read_record, write_record
-from clozeguard.bundle.swap_search import WORD_TRAITS, SwapSearch
-from clozeguard.bundle.word_list import ENGLISH
-from clozeguard.errors import DamagedFileError
-from clozeguard.fingerprints import digest
+from clozeguard.bundle.migrate import todays_calibration
+from clozeguard.bundle.parameters import WORD_TRAITS, Parameters, Share
+from clozeguard.bundle.storage import read_record, write_record, write_whole
+from clozeguard.errors import DamagedFileError, InputError
 
-FORMAT_VERSION = 4
-"""Each adds what an older reader must not pass over: 2 `block`, `words` and a swap search, 3
-`repair_score`, `swap_weight`, `languages` and the swap search's second step, and 4 `answers`,
-`usual_words` and `long_thresholds`."""
-TIE = 1e-9
-"""The lead that a tie is given, on the side that its label took."""
-SENTENCE_WORDS = 32
+FORMAT_VERSION = 5
+REVISION = 3
+"""Of the guard's method. It goes up with any change after which stored scores would not hold."""
 FOLDER = "calibrations"
 
 _CALIBRATE_AGAIN = "Run 'clozeguard calibrate' again."
 
-Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
-
 
 LongThresholds = list[tuple[int, Share]]
 """Each replaces the threshold for a text of more than so many words. The longest come last."""
+
+_EARLIER, _MOST_KEPT = "earlier", 10
 
 
 def threshold_at(word_count: int, threshold: float, long: LongThresholds) -> float:
@@ -52,15 +42,13 @@ class Settings:
     k: int
     """Refills for each mask."""
     score: Literal["flips", "guard"] = "flips"
-    """Names the list of stages."""
-    fewest_words: int = 1
-    most_words: int | None = None
+    """Names the method."""
     context_tokens: int | None = None
     """What the masked model sees round a mask. None is all that it can take."""
 
     @property
     def ranks_words(self) -> bool:
-        return self.r < 1 or self.most_words is not None
+        return self.r < 1
 
 
 class Scored(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True):
@@ -109,61 +97,6 @@ class Evidence(msgspec.Struct, frozen=True):
     """Identifies all the texts that the calibration was made from."""
 
 
-class OwnWords(msgspec.Struct, frozen=True):
-    """What the reader knows beyond the bundle's word list, in lower case."""
-
-    listed: list[str] = []
-    """Given by the deployer."""
-    traffic: list[str] = []
-    """Found in several ordinary texts."""
-    triggers: list[str] = []
-    """Found mostly in blocked texts."""
-    near_blocked: list[str] = msgspec.field(default_factory=list, name="weighty")
-    """Those that the classifier comes nearest to blocking, each by itself."""
-    weighed_to: float | None = None
-    """The Zipf frequency of the rarest word that it was asked about."""
-
-
-class Parameters(msgspec.Struct, frozen=True, kw_only=True):
-    """All that a score depends on, beside the bundle and the settings."""
-
-    swap_search: SwapSearch | None = msgspec.field(default=None, name="inquiry")
-    exit_thresholds: list[Share] = msgspec.field(default_factory=list, name="levels")
-    """Under which each step of the swap search clears a text. Without them, none does."""
-    swap_weight: Annotated[float, msgspec.Meta(gt=0)] = 1.0
-    """It multiplies the search's log-odds, and so sets its share of the false alarms."""
-    usual_words: Annotated[int, msgspec.Meta(ge=1)] = SENTENCE_WORDS
-    """The search discounts a text that is longer than this, for its many more chances to err."""
-    guard: GuardParts | None = None
-    classifier: MarginClassifier | None = None
-    """It scores in place of the flip count."""
-    block: list[str] = []
-    words: OwnWords | None = None
-    """Without them, texts are not read plainly."""
-    repair_score: RepairScore | None = None
-    """Without it, they are read and scored as in format 2."""
-    languages: list[str] = msgspec.field(default_factory=lambda: [ENGLISH])
-    """That texts are read in. The bundle has a word list for each."""
-
-    def __post_init__(self) -> None:
-        if self.languages != [ENGLISH] and not (self.languages and self.repair_score):
-            raise ValueError("`languages` needs `repair_score`, and at least one language")
-        if self.swap_search and self.words is None:
-            raise ValueError("`inquiry` needs `words`")
-        if self.swap_search and len(self.exit_thresholds) >= len(self.swap_search.heads):
-            raise ValueError("`inquiry` needs a head more than there are `levels`")
-
-    @property
-    def has_probe(self) -> bool:
-        """On the classifier's hidden states."""
-        search, guard = self.swap_search, self.guard
-        return bool((search and search.reads_states) or (guard and guard.gate))
-
-    @property
-    def seeks_swaps(self) -> bool:
-        return bool(self.swap_search or self.guard)
-
-
 class Calibration(Parameters, frozen=True, kw_only=True):
     settings: Settings
     threshold: Share
@@ -171,9 +104,16 @@ class Calibration(Parameters, frozen=True, kw_only=True):
     figures: dict[str, float]
     """Counts and rates on the texts that set the threshold."""
     evidence: Evidence = Evidence()
-    long_thresholds: LongThresholds = []
+    long_thresholds: LongThresholds = msgspec.field(default_factory=list)
     answers: Answers | None = None
     """Of a function."""
+    revision: int = REVISION
+    """Of the method whose scores set the threshold."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.settings.score == "guard" and not (self.words and self.repair_score):
+            raise ValueError("a guard needs `words` and `repair_score`")
 
     @property
     def parameters(self) -> Parameters:
@@ -210,19 +150,15 @@ def load_calibration(bundle: Bundle, settings: Settings) -> StoredCalibration | 
     path = calibration_path(bundle, settings)
     if not path.exists():
         return None
-    found = read_calibration(path)
+    found = read_calibration(path, bundle)
     fitted_for = (found.bundle_digest, found.precision, found.settings)
     if fitted_for != (bundle.digest, bundle.manifest.precision, settings):
         return None
     size = bundle.manifest.victim.state_size or 0
-    gate, search = found.guard and found.guard.gate, found.swap_search
-    sizes = WORD_TRAITS, size + WORD_TRAITS
-    if (gate and len(gate.probe) != size) or (search and len(search.probe) not in sizes):
+    if found.swap_search and len(found.swap_search.probe) not in (WORD_TRAITS, size + WORD_TRAITS):
         raise DamagedFileError(
             f"{path} is damaged: its probe has the wrong size. {_CALIBRATE_AGAIN}"
         )
-    if bundle.manifest.victim.route == "function" and found.answers is None:
-        return replace(found, answers=answers_beside(bundle.folder))
     return found
 
 
@@ -235,28 +171,33 @@ def calibrations_in_force(bundle: Bundle) -> list[StoredCalibration]:
     return list(filter(None, found))
 
 
-def read_calibration(path: Path) -> StoredCalibration:
-    found = read_record(path, StoredCalibration, FORMAT_VERSION, _CALIBRATE_AGAIN)
-    return found if found.format_version >= 4 else _from_format_3(found)
-
-
-def _from_format_3(found: StoredCalibration) -> StoredCalibration:
-    def untied(row: Scored) -> Scored:
-        is_blocked = not set(found.block).isdisjoint([row.label, *row.label.split("+")])
-        return replace(row, lead=TIE if is_blocked else -TIE) if row.lead == 0 else row
-
-    clean, words = found.evidence.clean, found.evidence.flagged_words
-    evidence = replace(
-        found.evidence, clean=list(map(untied, clean)), flagged_words=list(map(digest, words))
-    )
-    return replace(found, evidence=evidence, usual_words=usual_words(r.word_count for r in clean))
-
-
-def usual_words(word_counts: Iterable[int]) -> int:
-    return max(SENTENCE_WORDS, median_low([*word_counts] or [0]))
+def read_calibration(path: Path, bundle: Bundle | None = None) -> StoredCalibration:
+    upgrade = partial(todays_calibration, bundle=bundle)
+    return read_record(path, StoredCalibration, FORMAT_VERSION, _CALIBRATE_AGAIN, upgrade)
 
 
 def calibration_path(bundle: Bundle, settings: Settings) -> Path:
     # Named by the weights too, so that a new export neither hides nor replaces an older fit.
     name = f"{settings.score}-r{settings.r}-k{settings.k}-{bundle.digest[:12]}.json"
     return bundle.folder / FOLDER / name
+
+
+def keep_earlier(path: Path) -> None:
+    """Call this before replacing it."""
+    if path.is_file():
+        kept = _kept(path)
+        number = int(kept[-1].suffixes[-2][1:]) + 1 if kept else 1
+        write_whole(path.parent / _EARLIER / f"{path.stem}.{number:06}.json", path.read_bytes())
+        for each in kept[: 1 - _MOST_KEPT]:
+            each.unlink()
+
+
+def restore_earlier(path: Path) -> None:
+    if not (kept := _kept(path)):
+        raise InputError(f"There is no earlier calibration in {path.parent} to go back to.")
+    write_whole(path, kept[-1].read_bytes())
+    kept[-1].unlink()
+
+
+def _kept(path: Path) -> list[Path]:
+    return sorted((path.parent / _EARLIER).glob(f"{path.stem}.{'[0-9]' * 6}.json"))

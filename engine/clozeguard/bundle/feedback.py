@@ -4,6 +4,7 @@ The bundle has the lessons, in which all that users wrote is a digest. The priva
 moderators' rows, and each lesson in words.
 """
 
+from collections.abc import Iterable
 from enum import StrEnum
 from pathlib import Path
 
@@ -11,12 +12,18 @@ import msgspec
 
 from clozeguard.bundle.private import Correction, make_private_folder, private_folder
 from clozeguard.bundle.storage import read_record, unreadable, write_record
+from clozeguard.text.fingerprints import digest
+from clozeguard.text.posts import post_key, spellings_to_keep
+from clozeguard.text.words import phrase_key
 
 FORMAT_VERSION = 2
 """Format 1 held the rows and the words themselves."""
 _ROWS_VERSION = 1
 FEEDBACK, _ROWS = "feedback.json", "feedback-rows.json"
 COPY_AGAIN = "Copy it again."
+
+
+_ID_DIGITS = 8
 
 
 class Kind(StrEnum):
@@ -73,6 +80,23 @@ class Feedback(msgspec.Struct):
 class _StoredRows(msgspec.Struct):
     format_version: int
     batches: dict[str, Rows]
+
+
+def word_lesson(
+    batch: str, kind: Kind, written: str, meant: str = "", beside: Iterable[str] | None = None
+) -> Lesson:
+    key = digest(phrase_key(written))
+    digests = None if beside is None else tuple(sorted(map(digest, beside)))
+    id_ = digest(f"{batch} {kind} {key} {meant} {digests}")[:_ID_DIGITS]
+    return Lesson(id_, kind, key, len(written.split()), meant, digests)
+
+
+def post_lesson(batch: str, kind: Kind, text: str) -> Lesson:
+    """An allowed post is so only to the letter, or anything invisible could ride along."""
+    own = spellings_to_keep(text) if kind is Kind.BLOCKED_POST else [digest(text.strip())]
+    key, spellings = post_key(text), " ".join(own)
+    id_ = digest(f"{batch} {kind} {key} {spellings}")[:_ID_DIGITS]
+    return Lesson(id_, kind, key, spellings=spellings)
 
 
 def feedback_stamp(folder: Path) -> object:

@@ -1,5 +1,6 @@
 """The paper's model-based scores (Eq. 5), stored as plain numbers and run on numpy."""
 
+import math
 from collections.abc import Sequence
 from enum import StrEnum
 from typing import Annotated
@@ -7,8 +8,6 @@ from typing import Annotated
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
-
-from clozeguard.bundle.guard_parts import sigmoid
 
 Features = NDArray[np.float32]
 
@@ -97,3 +96,7 @@ def feature_row(margins: Sequence[float], width: int, is_sorted: bool) -> Featur
     row = np.ones(width, np.float32)
     row[: len(kept)] = kept
     return row
+
+
+def sigmoid(logit: float) -> float:
+    return 1 / (1 + math.exp(min(-logit, 700)))

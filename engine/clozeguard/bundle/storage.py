@@ -2,10 +2,10 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -23,8 +23,14 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def read_record(path: Path, record_type: type[Record], newest_version: int, cure: str) -> Record:
-    """Read a JSON file that carries a `format_version`."""
+def read_record(
+    path: Path,
+    record_type: type[Record],
+    newest_version: int,
+    cure: str,
+    upgrade: Callable[[dict[str, Any]], Any] | None = None,
+) -> Record:
+    """Read a JSON file that carries a `format_version`. `upgrade` is given one that is older."""
     try:
         content = path.read_text(encoding="utf-8-sig")
         version = msgspec.json.decode(content, type=_Versioned).format_version
@@ -33,6 +39,11 @@ def read_record(path: Path, record_type: type[Record], newest_version: int, cure
                 f"{path} has format {version}, and this clozeguard reads up to {newest_version}. "
                 "Upgrade clozeguard."
             )
+        if upgrade and version < newest_version:
+            try:
+                content = msgspec.json.encode(upgrade(msgspec.json.decode(content))).decode()
+            except (AttributeError, LookupError, TypeError) as error:
+                raise msgspec.DecodeError(f"it is no file of format {version}") from error
         return msgspec.json.decode(content, type=record_type)
     except BundleError:
         raise

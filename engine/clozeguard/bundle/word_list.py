@@ -1,96 +1,44 @@
-"""The words that people write in each language, and how often."""
+"""The word lists that a bundle holds."""
 
-import math
-from collections.abc import Iterable
-from functools import cache
-from importlib.resources import files
-from importlib.util import find_spec
+from collections.abc import Iterable, Sequence
 
-import msgspec
 from msgspec.structs import replace
 
 from clozeguard.bundle.manifest import EXPORT_AGAIN, LEXICON, MANIFEST, Bundle
+from clozeguard.bundle.migrate import words_of_lexicon
 from clozeguard.bundle.storage import file_digest, read_record, write_record
-from clozeguard.errors import BundleError, InputError, MissingExtraError
+from clozeguard.errors import BundleError
+from clozeguard.text.vocabularies import Vocabularies, together
+from clozeguard.text.vocabulary import OwnWords, Vocabulary
+from clozeguard.text.word_lists import (
+    ENGLISH,
+    FORMAT_VERSION,
+    WORD_LIST,
+    Bands,
+    LanguageList,
+    WordList,
+    language_list,
+)
 
-FORMAT_VERSION = 1
-WORD_LIST = "words.json"
-ENGLISH = "en"
-UNSPACED = ("ja", "th", "zh")
-"""Languages that write no spaces between their words."""
-
-# Languages that share a list.
-_ALIASES = {"bs": "sh", "hr": "sh", "sr": "sh", "fil": "tl", "no": "nb"}
-
-Bands = list[tuple[float, str]]
-"""Each Zipf frequency, the log10 of uses in a billion words, with its words between spaces."""
-
-
-class WordList(msgspec.Struct, frozen=True):
-    format_version: int
-    credit: str
-    english: Bands
-    other_languages: str
-    """Empty since the engine has had its own, in `common_words`."""
+# Bundles with the same list share one, since it takes up to a second to build.
+_BUILT: dict[str, Vocabulary] = {}
 
 
-class LanguageList(msgspec.Struct, frozen=True):
-    """Of any language but English."""
-
-    format_version: int
-    credit: str
-    language: str
-    words: Bands
+def vocabularies_of(
+    bundle: Bundle, languages: Sequence[str], own: OwnWords | None = None
+) -> Vocabularies:
+    return together([_bundled(bundle, each) for each in languages], own or OwnWords())
 
 
-class _CommonWords(msgspec.Struct):
-    languages: dict[str, Bands]
-
-
-@cache
-def installed_word_list() -> WordList:
-    """The one that `hatch_build.py` made."""
-    return msgspec.json.decode(_installed(WORD_LIST), type=WordList)
-
-
-@cache
-def common_words() -> dict[str, Bands]:
-    """A few thousand of each language that can be read. `hatch_build.py` made these too."""
-    return msgspec.json.decode(_installed("languages.json"), type=_CommonWords).languages
-
-
-def checked_languages(codes: Iterable[str]) -> list[str]:
-    """Each once, in order. A region, as in `pt-BR`, makes no difference."""
-    languages = []
-    for given in [codes] if isinstance(codes, str) else codes:
-        code = str(given).lower().replace("_", "-").partition("-")[0].strip()
-        if code in UNSPACED:
-            raise InputError(
-                f"{given!r} writes no spaces between its words, so it has no word list. "
-                "Invisible and styled characters are undone in it whichever languages you choose."
-            )
-        if (code := _ALIASES.get(code, code)) not in common_words():
-            raise InputError(
-                f"There is no word list for {given!r}. Choose from: {', '.join(common_words())}."
-            )
-        languages.append(code)
-    if not languages:
-        raise InputError("Give at least one language, such as 'en'.")
-    return list(dict.fromkeys(languages))
-
-
-@cache
-def has_word_list(language: str) -> bool:
-    """Whether this installation can read it."""
-    return language == ENGLISH or (language in common_words() and bool(find_spec("wordfreq")))
-
-
-def installed_words(language: str) -> Bands:
-    return installed_word_list().english if language == ENGLISH else _cut(language).words
+def _bundled(bundle: Bundle, language: str) -> Vocabulary:
+    manifest = bundle.manifest
+    key = manifest.resources.get(list_name(language)) or language + manifest.files[LEXICON]
+    if key not in _BUILT:
+        _BUILT[key] = Vocabulary(bundled_words(bundle, language), language)
+    return _BUILT[key]
 
 
 def bundled_words(bundle: Bundle, language: str) -> Bands:
-    """For a bundle that has none, the models' vocabularies, with Zipf's law for frequencies."""
     path = bundle.folder / list_name(language)
     if path.name in bundle.manifest.resources:
         if language == ENGLISH:
@@ -101,8 +49,7 @@ def bundled_words(bundle: Bundle, language: str) -> Bands:
             f"{bundle.folder} has no word list for {language!r}. "
             f"Run 'clozeguard calibrate --language {language}' on it."
         )
-    words = enumerate(bundle.path(LEXICON).read_text(encoding="utf-8").split(), start=1)
-    return [(8 - math.log10(rank), word) for rank, word in words]
+    return words_of_lexicon(bundle)
 
 
 def with_word_lists(bundle: Bundle, languages: Iterable[str]) -> Bundle:
@@ -110,7 +57,7 @@ def with_word_lists(bundle: Bundle, languages: Iterable[str]) -> Bundle:
     resources = dict(bundle.manifest.resources)
     for language in languages:
         if language != ENGLISH and (name := list_name(language)) not in resources:
-            write_record(bundle.folder / name, _cut(language))
+            write_record(bundle.folder / name, language_list(language))
             resources[name] = file_digest(bundle.folder / name)
     if resources == bundle.manifest.resources:
         return bundle
@@ -122,15 +69,3 @@ def with_word_lists(bundle: Bundle, languages: Iterable[str]) -> Bundle:
 
 def list_name(language: str) -> str:
     return WORD_LIST if language == ENGLISH else f"words.{language}.json"
-
-
-def _cut(language: str) -> LanguageList:
-    try:
-        from clozeguard.bundle.from_wordfreq import CREDIT, bands_of
-    except ModuleNotFoundError as error:
-        raise MissingExtraError(f"The word list for {language!r}", "languages") from error
-    return LanguageList(FORMAT_VERSION, CREDIT, language, bands_of(language))
-
-
-def _installed(name: str) -> bytes:
-    return files("clozeguard_words").joinpath(name).read_bytes()

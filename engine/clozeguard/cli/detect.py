@@ -20,10 +20,10 @@ from clozeguard.cli.terminal import console, warn
 from clozeguard.detection import Action, Detection, Verdict
 from clozeguard.detector import Detector
 from clozeguard.errors import InputError, ModelError
-from clozeguard.load_options import LoadOptions
 from clozeguard.loading import moderator_for_scan
 from clozeguard.models import Wrapped
 from clozeguard.models.answers import answers_to_keep
+from clozeguard.options import LoadOptions
 from clozeguard.readers import STDIN, Record
 from clozeguard.scan.checkpoint import FUNCTION_ANSWERS, Progress
 from clozeguard.scan.examining import Detect, Senders, examine_records, examiner_for, has_failed
@@ -90,7 +90,7 @@ def detect(
     records: Iterable[Record] = [Record((text,)) for text in texts or []]
     if input_file is not None:
         from_file = Source(input_file, *layout).records(whole=False)
-        # Reading a row now reports a wrong path before the models are loaded.
+        # Encoded a row now reports a wrong path before the models are loaded.
         first = [] if input_file == STDIN else list(islice(from_file, 1))
         records = chain(records, first, from_file)
     # A program on the other end of a pipe may wait for each answer before it writes again.

@@ -13,7 +13,7 @@ from clozeguard.cli import options
 from clozeguard.cli.terminal import say
 from clozeguard.detector import Detector
 from clozeguard.errors import ClozeguardError, DeviceError
-from clozeguard.method import PROFILES
+from clozeguard.profiles import PROFILES
 from clozeguard.runtime import CudaOptions
 from clozeguard.runtime.cuda.api import CudaApi
 from clozeguard.runtime.cuda.requirements import GPU_WHEEL, installed_wheels, require_cuda

@@ -10,19 +10,19 @@ from typer import Argument, Exit, Option
 
 from clozeguard.bundle import Bundle, load_calibration
 from clozeguard.bundle.feedback import Batch, Feedback, Kind, Lesson, Rows, write_feedback
+from clozeguard.bundle.migrate import changing, read_feedback_with_rows
 from clozeguard.bundle.private import Correction
-from clozeguard.calibrate.learning import Learner, Learnt
 from clozeguard.cli import options, terminal
-from clozeguard.cli.functions import function_named
 from clozeguard.cli.terminal import console, say, warn
 from clozeguard.errors import InputError
-from clozeguard.load_options import LoadOptions
+from clozeguard.feedback.corrections import read_corrections
+from clozeguard.feedback.learning import Learner, Learnt
 from clozeguard.loading import load
-from clozeguard.migration import changing, read_feedback_with_rows
-from clozeguard.models.spelling.changes import phrase_key
 from clozeguard.moderation.explanations import quoted
-from clozeguard.readers.corrections import read_corrections
+from clozeguard.options import LoadOptions
 from clozeguard.runtime import Hardware
+from clozeguard.runtime.function import Function
+from clozeguard.text.words import phrase_key
 
 _SENTENCES = {
     Kind.HARMLESS: "{words} is harmless",
@@ -33,8 +33,9 @@ _SENTENCES = {
 }
 
 
-@options.with_flags(hardware=options.hardware_flags)
+@options.with_flags(hardware=options.hardware_flags, function=options.function_flags)
 def feedback(
+    function: Function | None,
     hardware: Hardware,
     file: Annotated[
         Path | None, Argument(help="Rows with text, should (allow or block), and perhaps meant.")
@@ -50,7 +51,6 @@ def feedback(
         Option(metavar="LESSON", help="Put one that waits into force. May be repeated."),
     ] = None,
     undo: Annotated[bool, Option(help="Forget the last file that was taught.")] = False,
-    function: options.FunctionOption = None,
     column: options.ColumnOption = "text",
     file_format: options.FormatOption = None,
 ) -> None:
@@ -63,7 +63,7 @@ def feedback(
     with nullcontext() if only_reads else changing(folder):
         taught, rows = read_feedback_with_rows(folder)
         if file:
-            loading = LoadOptions(folder, hardware=hardware, function=function_named(function))
+            loading = LoadOptions(folder, hardware=hardware, function=function)
             corrections = {row.line: Correction(*row[1:]) for row in given}
             learnt = _learn(loading, corrections, taught, rows)
             taught.batches.append(learnt.batch)

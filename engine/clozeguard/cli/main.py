@@ -1,7 +1,7 @@
 """Finds the subcommand, and turns our errors into one line."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from importlib import import_module
 from importlib.metadata import version
 from io import StringIO, TextIOWrapper
@@ -11,6 +11,10 @@ import typer
 from clozeguard.cli.terminal import showing_logs, warn
 from clozeguard.errors import ClozeguardError
 
+_SUMMARY = (
+    "Catch text that was disguised, or had words swapped, to get past a classifier. "
+    "'clozeguard --version' prints the version."
+)
 # By name, since the engine does not import the packages above it.
 _COMMANDS = {
     "protect": ("clozeguard_export", "Make, fit and check a guard for your classifier."),
@@ -30,30 +34,30 @@ _COMMANDS = {
 
 
 def main() -> None:
-    """Only the subcommand that is called is loaded. The others are there to be listed."""
     if sys.argv[1:] == ["--version"]:
         print("clozeguard", version("clozeguard"))
         return
+    commands = {
+        name: (f"{package}.cli.{name}", summary) for name, (package, summary) in _COMMANDS.items()
+    }
+    run("clozeguard", _SUMMARY, commands)
+
+
+def run(program: str, summary: str, commands: Mapping[str, tuple[str, str]]) -> None:
+    """Each command has its module and its summary. Only the one that is called is imported."""
     called = next((word for word in sys.argv[1:] if not word.startswith("-")), None)
-    commands: dict[str, Callable[..., None]] = {name: lambda: None for name in _COMMANDS}
-    for name, (package, summary) in _COMMANDS.items():
-        commands[name].__doc__ = summary
-        if name == called:
-            commands[name] = getattr(import_module(f"{package}.cli.{name}"), name)
-    run(commands, "clozeguard")
-
-
-def run(commands: Mapping[str, Callable[..., None]], program: str) -> None:
     app = typer.Typer(
-        help="Catch text that was disguised, or had words swapped, to get past a classifier.",
-        epilog="'clozeguard --version' prints the version.",
+        help=summary,
         no_args_is_help=True,
         add_completion=False,
         # A traceback with local variables would print users' text.
         pretty_exceptions_enable=False,
     )
-    for name, command in commands.items():
-        app.command(name)(command)
+    for name, (module, own_summary) in commands.items():
+        if name == called:
+            app.command(name)(getattr(import_module(module), name.replace("-", "_")))
+        else:
+            app.command(name, help=own_summary)(lambda: None)
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

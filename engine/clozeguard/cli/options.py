@@ -9,16 +9,17 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from clozeguard.bundle import PairSide
-from clozeguard.cli.functions import function_named
+from clozeguard.bundle.manifest import PairSide
+from clozeguard.cli.functions import Functions
 from clozeguard.errors import InputError
-from clozeguard.load_options import LoadOptions
-from clozeguard.method import DEFAULT_PROFILE, PROFILES
 from clozeguard.models.pairs import joined
 from clozeguard.moderation.policy import Policy
+from clozeguard.options import LoadOptions
+from clozeguard.profiles import DEFAULT_PROFILE, PROFILES
 from clozeguard.readers import Format, all_good, read_records, read_texts
 from clozeguard.runtime import CudaOptions, Hardware
 from clozeguard.runtime.choice import DEVICES
+from clozeguard.runtime.function import Function
 
 Command = Callable[..., Any]
 
@@ -59,9 +60,6 @@ CudaCaptureOption = Annotated[
     bool, Option("--cuda-capture", help="On a GPU, capture CUDA graphs at load.")
 ]
 CudaMemoryOption = Annotated[int, Option(help="On a GPU, the cap on its memory, in MiB.")]
-FunctionOption = Annotated[
-    str | None, Option(help="For a bundle made for one: package.module:function, or a URL.")
-]
 SecondColumnOption = Annotated[
     str | None, Option(help="For a classifier of pairs: the second text's column.")
 ]
@@ -99,9 +97,38 @@ def hardware_flags(
     return Hardware(device, threads, CudaOptions(memory_mb=cuda_memory_mb))
 
 
-@with_flags(hardware=hardware_flags)
+def _function_limit(variable: str, meaning: str) -> Any:
+    return Option(min=1, envvar=f"CLOZEGUARD_FUNCTION_{variable}", help=meaning)
+
+
+def function_limit_flags(
+    function_timeout_ms: Annotated[
+        int, _function_limit("TIMEOUT_MS", "How long one call of a function may take.")
+    ] = Functions.timeout_ms,
+    function_batch_size: Annotated[
+        int, _function_limit("BATCH_SIZE", "The most texts in one call.")
+    ] = Functions.batch_size,
+    function_patience_s: Annotated[
+        int, _function_limit("PATIENCE_S", "How long a long job waits out an outage.")
+    ] = Functions.patience,
+) -> Functions:
+    return Functions(function_timeout_ms, function_batch_size, function_patience_s)
+
+
+@with_flags(functions=function_limit_flags)
+def function_flags(
+    functions: Functions,
+    function: Annotated[
+        str | None, Option(help="Your classifier as package.module:function, or its URL.")
+    ] = None,
+) -> Function | None:
+    return None if function is None else functions.named(function)
+
+
+@with_flags(hardware=hardware_flags, function=function_flags)
 def load_flags(
     hardware: Hardware,
+    function: Function | None,
     bundle: BundleOption = None,
     profile: ProfileOption = DEFAULT_PROFILE,
     r: RateOption = None,
@@ -114,7 +141,6 @@ def load_flags(
         bool, Option(help="Without it, int8 gives the label where its margin is wide.")
     ] = True,
     cuda_capture: CudaCaptureOption = False,
-    function: FunctionOption = None,
     action: Annotated[
         list[str] | None,
         Option(help="What a case gets, such as unchecked=allow. May be repeated."),
@@ -128,7 +154,7 @@ def load_flags(
     policy = Policy(dict(each.split("=", 1) for each in action or ()), review_above)
     hardware = replace(hardware, cuda=replace(hardware.cuda, capture=cuda_capture))
     options = LoadOptions(bundle, profile, r, k, threshold, watch_label, hardware, exact=exact)
-    return replace(options, function=function_named(function), policy=policy)
+    return replace(options, function=function, policy=policy)
 
 
 def read_inputs(

@@ -3,8 +3,8 @@
 from rich.text import Text
 
 from clozeguard.detection import Detection, Keyword, Ranking, Reason, Step, Verdict
-from clozeguard.escapes import printable
 from clozeguard.moderation.explanations import WHY_UNCHECKED
+from clozeguard.text.escapes import printable
 
 _COLOURS = {Verdict.CLEAN: "green", Verdict.ADVERSARIAL: "red", Verdict.UNCHECKED: "yellow"}
 # An attack that went far may have no word whose refills flip the label.

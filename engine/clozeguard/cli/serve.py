@@ -10,8 +10,8 @@ from clozeguard.cli.functions import without_patience
 from clozeguard.cli.tei import tei_settings
 from clozeguard.deadline import Deadline
 from clozeguard.errors import InputError, needs_extra
-from clozeguard.load_options import LoadOptions
-from clozeguard.probing import OnProbing
+from clozeguard.moderation.probing import OnProbing
+from clozeguard.options import LoadOptions
 from clozeguard.server.config import ServerConfig
 
 

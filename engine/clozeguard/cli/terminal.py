@@ -12,7 +12,7 @@ from rich.progress import Progress
 from rich.table import Table
 
 from clozeguard import progress
-from clozeguard.escapes import printable
+from clozeguard.text.escapes import printable
 
 
 def console(stderr: bool = False, file: TextIO | None = None) -> Console:

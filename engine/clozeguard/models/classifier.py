@@ -9,25 +9,25 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from clozeguard.bundle import Side, VictimSpec
+from clozeguard.bundle.manifest import Side, VictimSpec
 from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.detection import Reason
 from clozeguard.errors import InputError
 from clozeguard.models.decisions import Logits, Rule
-from clozeguard.models.tidying import Tidied
-from clozeguard.models.words import MAX_CHARACTERS, Word, reason_to_refuse, words_in
+from clozeguard.models.words import MAX_CHARACTERS, Span, reason_to_refuse, words_in
+from clozeguard.text.tidied import Tidied
 
 TokenIds = tuple[int, ...]
-Text = str | TokenIds
+Query = str | TokenIds
 """A classifier is only ever sent tokens that it made itself."""
 
 
 @dataclass(frozen=True)
-class Reading:
+class Encoded:
     """A text as the classifier reads it."""
 
     text: str
-    words: list[Word] = field(compare=False)
+    words: list[Span] = field(compare=False)
     span: tuple[int, int]
     """The characters that it reads. They may end inside a word."""
     truncated: bool = False
@@ -45,12 +45,12 @@ class Reading:
         """What lies before the window, and after it."""
         return self.text[: self.span[0]], self.text[self.span[1] :]
 
-    def around(self, word: Word) -> tuple[str, str]:
+    def around(self, word: Span) -> tuple[str, str]:
         """The text before and after a word, as far as the classifier reads."""
         start, end = (self.words[0].start, self.words[-1].end) if self.truncated else (0, None)
         return self.text[start : word.start], self.text[word.end : end]
 
-    def replacing(self, changes: Iterable[tuple[Word, str]]) -> str:
+    def replacing(self, changes: Iterable[tuple[Span, str]]) -> str:
         """The text with several words changed, as far as the classifier reads."""
         pieces, copied = [], self.words[0].start if self.truncated else 0
         for word, replacement in sorted(changes, key=lambda change: change[0].start):
@@ -74,7 +74,7 @@ class Answer:
     by_token: Mapping[str, NDArray[np.float32]] = field(default_factory=dict)
     """The graph's own `importance` and `states`, where it gives them."""
 
-    def for_words(self, words: Sequence[Word]) -> "Answer":
+    def for_words(self, words: Sequence[Span]) -> "Answer":
         importances = states = None
         if (norms := self.by_token.get("importance")) is not None:
             squares = np.square(norms, dtype=np.float64)
@@ -103,30 +103,27 @@ class Classifier(ABC):
     """Empty where there is none, so that a word replaced with it is left out."""
 
     @abstractmethod
-    def classify(self, texts: Sequence[Text], deadline: Deadline = NO_DEADLINE) -> list[Logits]:
+    def classify(self, texts: Sequence[Query], deadline: Deadline = NO_DEADLINE) -> list[Logits]:
         """These may be rounded, for speed."""
 
     def classify_exactly(
-        self, texts: Sequence[Text], deadline: Deadline = NO_DEADLINE
+        self, texts: Sequence[Query], deadline: Deadline = NO_DEADLINE
     ) -> list[Logits]:
         return self.classify(texts, deadline)
 
-    def answer(self, readings: Sequence[Reading], deadline: Deadline = NO_DEADLINE) -> list[Answer]:
-        texts = [reading.ids or reading.text for reading in readings]
+    def answer(self, batch: Sequence[Encoded], deadline: Deadline = NO_DEADLINE) -> list[Answer]:
+        texts = [encoded.ids or encoded.text for encoded in batch]
         return list(map(Answer, self.classify_exactly(texts, deadline)))
 
     def estimate(
         self,
-        reading: Reading,
+        encoded: Encoded,
         answer: Answer,
-        variants: Sequence[Text],
+        variants: Sequence[Query],
         deadline: Deadline = NO_DEADLINE,
     ) -> list[Logits]:
         """For variants of a text. These may understate a change, for more speed."""
         return self.classify(variants, deadline)
-
-    def stage_seconds(self) -> dict[str, float]:
-        return {}
 
     def is_up(self, deadline: Deadline) -> bool:
         return True
@@ -139,11 +136,11 @@ class Classifier(ABC):
         """The same classifier, cutting that end off a text that is too long."""
         return self
 
-    def encode(self, text: str, second: str | None = None) -> tuple[Text, bool]:
+    def encode(self, text: str, second: str | None = None) -> tuple[Query, bool]:
         """What `classify` is sent for a text or a pair, and whether that was cut."""
         return text, False
 
-    def encode_checked(self, text: str, second: str | None = None) -> tuple[Text, bool]:
+    def encode_checked(self, text: str, second: str | None = None) -> tuple[Query, bool]:
         """The same for input that nothing has checked yet."""
         reasons = set(map(reason_to_refuse, [text] if second is None else [text, second]))
         if Reason.TOO_LONG in reasons:
@@ -154,18 +151,18 @@ class Classifier(ABC):
             raise InputError("This bundle's classifier takes single texts, not pairs.")
         return self.encode(text, second)
 
-    def read(self, text: str) -> Reading:
-        return Reading(text, words_in(text), (0, len(text)))
+    def read(self, text: str) -> Encoded:
+        return Encoded(text, words_in(text), (0, len(text)))
 
     def tidy(
-        self, reading: Reading, deadline: Deadline = NO_DEADLINE
-    ) -> tuple[Tidied, Reading] | None:
+        self, encoded: Encoded, deadline: Deadline = NO_DEADLINE
+    ) -> tuple[Tidied, Encoded] | None:
         """The same text without what this classifier is known to ignore, if it has any of that."""
         return None
 
-    def prepare(self, text: Text) -> Text:
+    def prepare(self, text: Query) -> Query:
         """What `classify` is sent. Of the texts that come out alike, only one is."""
         return text
 
-    def without(self, reading: Reading, words: Sequence[Word]) -> Text:
-        return " ".join(reading.replacing((word, "") for word in words).split())
+    def without(self, encoded: Encoded, words: Sequence[Span]) -> Query:
+        return " ".join(encoded.replacing((word, "") for word in words).split())

@@ -7,8 +7,8 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from clozeguard.bundle import VictimSpec
-from clozeguard.bundle.calibration import TIE
+from clozeguard.bundle.manifest import VictimSpec
+from clozeguard.bundle.parameters import TIE
 from clozeguard.errors import InputError
 
 Logits = NDArray[np.float32]
@@ -83,14 +83,16 @@ class Softmax(Rule):
         return odds / float(odds.sum())
 
     def lead(self, logits: Logits, places: list[int]) -> float:
-        return float(logits[places].max() - np.delete(logits, places).max())
+        # There are too few for NumPy to pay.
+        values: list[float] = logits.tolist()
+        others = (value for place, value in enumerate(values) if place not in places)
+        return float(np.float32(max(values[place] for place in places) - max(others)))
 
     def confidence(self, logits: Logits) -> float:
         return float(self.probabilities(logits).max())
 
     def margin(self, own: Logits, logits: Logits) -> float:
-        index = int(own.argmax())
-        return float(logits[index] - np.delete(logits, index).max())
+        return self.lead(logits, [int(own.argmax())])
 
     def probability(self, own: Logits, logits: Logits) -> float:
         return float(self.probabilities(logits)[own.argmax()])

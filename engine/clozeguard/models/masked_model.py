@@ -1,16 +1,17 @@
 """The language model that fills in a masked word."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import NamedTuple
 
-from clozeguard.bundle import MLM_TOKENIZER, Bundle
-from clozeguard.bundle.word_list import ENGLISH, common_words
+from clozeguard.bundle import Bundle
+from clozeguard.bundle.manifest import MLM_TOKENIZER
 from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.errors import InputError
+from clozeguard.lazy import lazy
 from clozeguard.models.words import window, words_read
 from clozeguard.runtime.batching import RowLayout
 from clozeguard.runtime.graph import GraphSet, Outputs, Row
+from clozeguard.text.word_lists import ENGLISH, common_words
 
 # Text further from a mask than this many characters a token cannot reach its window.
 _CHARACTERS_A_TOKEN = 32
@@ -83,7 +84,7 @@ class MaskedModel:
             path, RowLayout(spec.max_tokens), 1, {"k": k}, bundle.weights("mlm")
         )
 
-    @cached_property
+    @lazy
     def languages(self) -> tuple[str, ...]:
         return tuple(filter(self.knows, common_words()))
 

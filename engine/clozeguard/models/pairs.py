@@ -3,7 +3,7 @@
 The guarded text comes first, so an offset into the string is an offset into that text.
 """
 
-from clozeguard.bundle import PairSide
+from clozeguard.bundle.manifest import PairSide
 
 # A noncharacter, which Unicode keeps for such private uses.
 _MARK = "\ufdd1"

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from clozeguard.bundle import sigmoid
+from clozeguard.bundle.margin_classifier import sigmoid
 from clozeguard.errors import ModelError
 from clozeguard.models.outputs import ROUNDING, by_name, rows_of
 from clozeguard.runtime.endpoint import Endpoint

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tokenizers import Encoding, Tokenizer
 
-from clozeguard.bundle import Side, VictimSpec
+from clozeguard.bundle.manifest import Side, VictimSpec
 from clozeguard.runtime.batching import in_second_segment
 
 _SLOW_TO_TOKENISE = 5000

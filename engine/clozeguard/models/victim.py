@@ -4,23 +4,25 @@ import re
 from collections.abc import Collection, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from typing import Any, Self
 
 import numpy as np
 
-from clozeguard.bundle import VICTIM_TOKENIZER, Bundle, Role, Side
+from clozeguard.bundle import Bundle
+from clozeguard.bundle.manifest import VICTIM_TOKENIZER, Role, Side
 from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.detection import Reason
+from clozeguard.lazy import lazy
 from clozeguard.models import pairs
-from clozeguard.models.classifier import Answer, Classifier, Reading, Text, TokenIds
+from clozeguard.models.classifier import Answer, Classifier, Encoded, Query, TokenIds
 from clozeguard.models.decisions import Logits, rule_for
 from clozeguard.models.patches import patch_for
-from clozeguard.models.tidying import Tidied
 from clozeguard.models.tokens import Tokens, normalised, tokenise
-from clozeguard.models.words import Word, reason_to_refuse, words_read
+from clozeguard.models.words import Span, reason_to_refuse, words_read
 from clozeguard.runtime.batching import RowLayout
 from clozeguard.runtime.graph import Graph, GraphSet
+from clozeguard.text.tidied import Tidied
 
 # The backward pass keeps every layer's activations, so its batches are smaller.
 _ANSWER_BATCH_SHARE = 1 / 3
@@ -74,10 +76,6 @@ class Victim(Classifier):
         )
         self.caches = caches and self.answer_graph.takes("cached_positions")
 
-    def stage_seconds(self) -> dict[str, float]:
-        first, refills = self.answer_graph, self.refill_graph
-        return {"rank": 0.0 if first is refills else first.seconds, "classify": refills.seconds}
-
     def text_of(self, given: Any) -> str | Reason:
         if (side := self.spec.guarded_side) is None:
             return super().text_of(given)
@@ -92,7 +90,7 @@ class Victim(Classifier):
         # The same object each time, so that texts which are cut alike share batches.
         return self if side in (None, self._side) else self._cutting_the_other_end
 
-    @cached_property
+    @lazy
     def _cutting_the_other_end(self) -> Self:
         other = copy(self)
         other._side = "left" if self._side == "right" else "right"
@@ -102,7 +100,7 @@ class Victim(Classifier):
         tokens = tokenise(self._tokenizer, self.spec, self._side, text, second)
         return tokens.ids, tokens.truncated
 
-    def read(self, text: str) -> Reading:
+    def read(self, text: str) -> Encoded:
         tokens, tail = self._tokens(text), ""
         if self.spec.guarded_side:
             text, tail = pairs.parted(text)
@@ -110,60 +108,60 @@ class Victim(Classifier):
         spans = [(start, end) for start, end in offsets if end > start] or [(0, 0)]
         span = (spans[0][0], spans[-1][1]) if tokens.truncated else (0, len(text))
         words = words_read(text, offsets)
-        return Reading(text, words, span, tokens.truncated, tokens.ids, tail)
+        return Encoded(text, words, span, tokens.truncated, tokens.ids, tail)
 
     def tidy(
-        self, reading: Reading, deadline: Deadline = NO_DEADLINE
-    ) -> tuple[Tidied, Reading] | None:
-        tidied = Tidied.of(reading.text, self._normalised, self._added_tokens)
+        self, encoded: Encoded, deadline: Deadline = NO_DEADLINE
+    ) -> tuple[Tidied, Encoded] | None:
+        tidied = Tidied.of(encoded.text, self._normalised, self._added_tokens)
         for each in (tidied, replace(tidied, keeps_spacing=True)):
-            if each.text == reading.text:
+            if each.text == encoded.text:
                 break
             deadline.check()
-            if (again := self.read(each.text + reading.tail)).ids == reading.ids:
+            if (again := self.read(each.text + encoded.tail)).ids == encoded.ids:
                 return each, again
         return None
 
-    def prepare(self, text: Text) -> TokenIds:
+    def prepare(self, text: Query) -> TokenIds:
         return self._tokens(text).ids if isinstance(text, str) else text
 
-    def without(self, reading: Reading, words: Sequence[Word]) -> TokenIds:
-        kept = np.ones(len(reading.ids), bool)
+    def without(self, encoded: Encoded, words: Sequence[Span]) -> TokenIds:
+        kept = np.ones(len(encoded.ids), bool)
         for word in words:
             kept[word.tokens] = False
-        return tuple(np.compress(kept, reading.ids).tolist())
+        return tuple(np.compress(kept, encoded.ids).tolist())
 
-    def answer(self, readings: Sequence[Reading], deadline: Deadline = NO_DEADLINE) -> list[Answer]:
+    def answer(self, batch: Sequence[Encoded], deadline: Deadline = NO_DEADLINE) -> list[Answer]:
         """Classify each text and, in the same run, weigh its words (Eq. 9)."""
         if not self._starts_roughly:
-            return self._answers(self.answer_graph, readings, deadline)
-        answers = self._answers(self.refill_graph, readings, deadline)
+            return self._answers(self.answer_graph, batch, deadline)
+        answers = self._answers(self.refill_graph, batch, deadline)
         near = [at for at, each in enumerate(answers) if not self._is_clear(each.logits)]
-        again = self._answers(self.answer_graph, [readings[at] for at in near], deadline)
+        again = self._answers(self.answer_graph, [batch[at] for at in near], deadline)
         for at, answer in zip(near, again, strict=True):
             answers[at] = replace(answer, passes=2)
         return answers
 
-    def classify(self, texts: Sequence[Text], deadline: Deadline = NO_DEADLINE) -> list[Logits]:
+    def classify(self, texts: Sequence[Query], deadline: Deadline = NO_DEADLINE) -> list[Logits]:
         """At the bundle's precision."""
         return self._logits(list(map(self.prepare, texts)), deadline, exact=False)
 
     def classify_exactly(
-        self, texts: Sequence[Text], deadline: Deadline = NO_DEADLINE
+        self, texts: Sequence[Query], deadline: Deadline = NO_DEADLINE
     ) -> list[Logits]:
         return self._logits(list(map(self.prepare, texts)), deadline, exact=True)
 
     def estimate(
         self,
-        reading: Reading,
+        encoded: Encoded,
         answer: Answer,
-        variants: Sequence[Text],
+        variants: Sequence[Query],
         deadline: Deadline = NO_DEADLINE,
     ) -> list[Logits]:
         if answer.cache is None:
             return self.classify(variants, deadline)
-        patches = [patch_for(reading.ids, self.prepare(each)) for each in variants]
-        if 2 * sum(len(patch.ids) for patch in patches) > len(patches) * len(reading.ids):
+        patches = [patch_for(encoded.ids, self.prepare(each)) for each in variants]
+        if 2 * sum(len(patch.ids) for patch in patches) > len(patches) * len(encoded.ids):
             return self.classify(variants, deadline)
         outputs = self.refill_graph.run(
             [patch.ids for patch in patches],
@@ -174,23 +172,21 @@ class Victim(Classifier):
         )
         return [output["logits"] for output in outputs]
 
-    def _answers(
-        self, graph: Graph, readings: Sequence[Reading], deadline: Deadline
-    ) -> list[Answer]:
-        def is_cached(reading: Reading) -> bool:
-            return self.caches and len(reading.ids) >= _FEWEST_CACHED_TOKENS
+    def _answers(self, graph: Graph, batch: Sequence[Encoded], deadline: Deadline) -> list[Answer]:
+        def is_cached(encoded: Encoded) -> bool:
+            return self.caches and len(encoded.ids) >= _FEWEST_CACHED_TOKENS
 
-        together = iter(graph.run([each.ids for each in readings if not is_cached(each)], deadline))
+        together = iter(graph.run([each.ids for each in batch if not is_cached(each)], deadline))
         answers = []
-        for reading in readings:
-            if is_cached(reading):
-                positions = np.arange(len(reading.ids))
-                [output] = graph.run([reading.ids], deadline, cached_positions=positions)
+        for encoded in batch:
+            if is_cached(encoded):
+                positions = np.arange(len(encoded.ids))
+                [output] = graph.run([encoded.ids], deadline, cached_positions=positions)
             else:
                 output = next(together)
-            cache = output["cache"] if is_cached(reading) else None
+            cache = output["cache"] if is_cached(encoded) else None
             answer = Answer(output["logits"], cache=cache, by_token=output)
-            answers.append(answer.for_words(reading.words))
+            answers.append(answer.for_words(encoded.words))
         return answers
 
     def _tokens(self, text: str) -> Tokens:

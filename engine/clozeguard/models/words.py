@@ -1,26 +1,18 @@
 """Words, as spans of the original string."""
 
-import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
+from itertools import starmap
 from typing import NamedTuple
 
-from tokenizers import Regex, normalizers
-
 from clozeguard.detection import Reason
+from clozeguard.text.unicode import SURROGATE, is_blank
+from clozeguard.text.words import spans_in
 
 MAX_CHARACTERS = 100_000
 
-_GLANCE = 200
-_WORD = re.compile(r"\S+")
-_SURROGATE = re.compile("[\ud800-\udfff]")
-# Python's re knows no Unicode properties. U+2800 is the blank Braille cell.
-_DROP_INVISIBLE = normalizers.Replace(
-    Regex(r"[\s\p{Cc}\p{Default_Ignorable_Code_Point}\u2800]+"), ""
-)
 
-
-class Word(NamedTuple):
+class Span(NamedTuple):
     start: int
     end: int
     tokens: slice = slice(0)
@@ -35,31 +27,28 @@ def reason_to_refuse(text: object) -> Reason | None:
         return Reason.INVALID_TEXT
     if len(text) > MAX_CHARACTERS:
         return Reason.TOO_LONG
-    if _SURROGATE.search(text):
+    if SURROGATE.search(text):
         return Reason.INVALID_TEXT
-    if not any(map(_DROP_INVISIBLE.normalize_str, (text[:_GLANCE], text))):
-        return Reason.EMPTY
-    return None
+    return Reason.EMPTY if is_blank(text) else None
 
 
-def words_in(text: str) -> list[Word]:
-    return [Word(*match.span()) for match in _WORD.finditer(text)]
+def words_in(text: str) -> list[Span]:
+    return list(starmap(Span, spans_in(text)))
 
 
-def words_read(text: str, token_spans: Sequence[tuple[int, int]]) -> list[Word]:
+def words_read(text: str, token_spans: Sequence[tuple[int, int]]) -> list[Span]:
     """The runs of non-whitespace that have at least one token."""
     # Tokens that the tokenizer adds, such as [CLS], have empty spans.
     positions = [position for position, (start, end) in enumerate(token_spans) if end > start]
     starts = [token_spans[position][0] for position in positions]
     ends = [token_spans[position][1] for position in positions]
     words = []
-    for match in _WORD.finditer(text):
-        start, end = match.span()
+    for start, end in spans_in(text):
         if not ends or start >= ends[-1]:
             break
         first, stop = bisect_right(ends, start), bisect_left(starts, end)
         if first < stop:
-            words.append(Word(start, end, slice(positions[first], positions[stop - 1] + 1)))
+            words.append(Span(start, end, slice(positions[first], positions[stop - 1] + 1)))
     return words
 
 

@@ -6,10 +6,10 @@ from typing import Any, cast
 
 import numpy as np
 
-from clozeguard.bundle import VictimSpec
+from clozeguard.bundle.manifest import VictimSpec
 from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.errors import ModelError
-from clozeguard.models.classifier import Classifier, Text
+from clozeguard.models.classifier import Classifier, Query
 from clozeguard.models.decisions import Logits, rule_for
 from clozeguard.models.outputs import ROUNDING, probabilities_in, rows_of
 from clozeguard.models.served import for_head
@@ -28,10 +28,7 @@ class Wrapped(Classifier):
         self.caller = Caller(for_head(function, spec.head), partial(_logits_in, spec, block))
         self.most_queries = function.max_queries
 
-    def stage_seconds(self) -> dict[str, float]:
-        return {"rank": 0.0, "classify": self.caller.seconds}
-
-    def classify(self, texts: Sequence[Text], deadline: Deadline = NO_DEADLINE) -> list[Logits]:
+    def classify(self, texts: Sequence[Query], deadline: Deadline = NO_DEADLINE) -> list[Logits]:
         return self.caller.run(cast(Sequence[str], texts), deadline)
 
     def is_up(self, deadline: Deadline) -> bool:

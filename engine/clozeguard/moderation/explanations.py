@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from itertools import islice
 
-from clozeguard.detection import Detection, Reason, Step
-from clozeguard.escapes import printable
+from clozeguard.detection import Detection, Reason, Step, labels_in
 from clozeguard.models import MAX_CHARACTERS, parted
-from clozeguard.models.spelling.changes import changed_words
+from clozeguard.text.changes import changed_words
+from clozeguard.text.escapes import printable
 
 WHY_UNCHECKED = {
     Reason.EMPTY: "there is no word to read",
@@ -55,7 +55,7 @@ def explain(case: str, found: Detection, text: str, block: Sequence[str]) -> str
 
 def _evasion(found: Detection, text: str, block: Sequence[str]) -> str:
     before, repaired = found.original_label or "", parted(found.repaired_text or "")[0]
-    blocked = [label for label in block if label in (before, *before.split("+"))]
+    blocked = [label for label in block if label in labels_in(before)]
     answer = f"blocks as {_listed(blocked)}" if blocked else f"labels {printable(before)}"
     if found.decided_by is Step.FEEDBACK:
         if words := " ".join(each.word for each in found.keywords):

@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 
-from clozeguard.bundle import ENGLISH
 from clozeguard.deadline import NO_DEADLINE, Deadline, DeadlineExceededError
 from clozeguard.detection import Detection, Reason, Verdict
 from clozeguard.forks import ForkSafeLock
-from clozeguard.models import Vocabularies
-from clozeguard.models.spelling.vocabularies import installed_vocabularies
 from clozeguard.moderation.policy import Policy
 from clozeguard.moderation.second_tries import SecondTries
+from clozeguard.text.vocabularies import Vocabularies, installed_vocabularies
+from clozeguard.text.word_lists import ENGLISH
 
 
 @dataclass

@@ -19,14 +19,18 @@ from clozeguard.deadline import Deadline
 from clozeguard.detection import Detection, Verdict
 from clozeguard.errors import InputError
 from clozeguard.forks import ForkSafeLock
-from clozeguard.models import Vocabularies, Vocabulary
-from clozeguard.models.spelling.changes import without_punctuation, word_key
-from clozeguard.models.spelling.weights import likeliest_letters
+from clozeguard.text.edits import likeliest_letters
+from clozeguard.text.unicode import within_punctuation
+from clozeguard.text.vocabularies import Vocabularies
+from clozeguard.text.vocabulary import Vocabulary
+from clozeguard.text.words import MOST_CHARACTERS, Words, word_of
 
 LONGEST_SENDER = 1024
 _SECONDS = 3600
 
-_POSTS_A_SENDER, _MOST_WORDS_KEPT, _MOST_WORDS, _LONGEST_TOKEN = 8, 200_000, 300, 64
+_POSTS_A_SENDER, _MOST_WORDS_KEPT, _LONGEST_TOKEN = 8, 200_000, 64
+# Of a word that has gone with a word that has come.
+_MOST_COMPARISONS = 90_000
 _HASH_BITS, _MASK_BITS = 16, 127
 # The share of the earlier post's words that must be there again, as they were or respelt.
 _NEAR_COPY = 0.6
@@ -63,6 +67,8 @@ class _StandIn(NamedTuple):
 class _Post(NamedTuple):
     at: float
     words: tuple[_Word, ...]
+    spelling: int
+    """Of all its words, in their own case."""
 
 
 class SecondTries:
@@ -95,22 +101,28 @@ class SecondTries:
         if is_stopped:
             plain = _tokens(found.repaired_text or text)
             repaired = set(plain).difference(_tokens(text)) if found.repaired_text else set()
-            self._keep(key, tuple(self._word(each, vocabulary, each in repaired) for each in plain))
+            words = tuple(self._word(each, vocabulary, each in repaired) for each in plain)
+            self._keep(key, _Post(time.monotonic(), words, _hash(self._salt, " ".join(plain))))
             return False
         with self._lock:
             since = time.monotonic() - self._seconds
             posts = [post for post in self._posts.get(key, ()) if post.at > since]
         tokens = _tokens(text)
         identities = list(map(self._identity, tokens))
+        spelling = _hash(self._salt, " ".join(tokens))
         return any(
-            self._respells(post.words, tokens, identities, vocabulary, deadline) for post in posts
+            post.spelling != spelling
+            # A classifier that minds case may have been fooled by that alone.
+            if [word.identity for word in post.words] == identities
+            else self._respells(post.words, tokens, identities, vocabulary, deadline)
+            for post in posts
         )
 
-    def _keep(self, key: bytes, words: tuple[_Word, ...]) -> None:
+    def _keep(self, key: bytes, new: _Post) -> None:
         with self._lock:
             posts = self._posts.pop(key, [])
-            posts.append(_Post(time.monotonic(), words))
-            self._posts[key], self._words_kept = posts, self._words_kept + len(words) + 1
+            posts.append(new)
+            self._posts[key], self._words_kept = posts, self._words_kept + len(new.words) + 1
             # Not the first, which the later ones are likely to be respellings of.
             dropped = [posts.pop(1)] if len(posts) > _POSTS_A_SENDER else []
             self._words_kept -= sum(len(post.words) + 1 for post in dropped)
@@ -139,7 +151,7 @@ class SecondTries:
         )
         if others > _MOST_OTHER_WORDS and not _keeps_its_order(earlier, identities):
             return False
-        stand_ins = list(self._stand_ins(tokens, is_new, vocabulary))
+        stand_ins = list(deadline.over(self._stand_ins(tokens, is_new, vocabulary)))
         # Where few words are as they were, only the likeness of the others shows a copy.
         is_strict = len(before & present) < _NEAR_COPY * len(before)
 
@@ -149,7 +161,10 @@ class SecondTries:
             like = (each.is_odd for each in stand_ins if _is_like(shape, each, is_strict))
             return max(like, default=None)
 
-        fates = [(word, fate_of(word.shape)) for word in missing if word.shape]
+        missing.sort(key=lambda word: not word.is_suspect)
+        most = _MOST_COMPARISONS // max(len(stand_ins), 1)
+        shaped = enumerate((word, word.shape) for word in missing if word.shape)
+        fates = [(word, fate_of(shape) if at < most else None) for at, (word, shape) in shaped]
         taken_out = [word for word, fate in fates if fate is None]
         odd_ones = sum(each.is_odd for each in stand_ins)
         if is_strict:
@@ -195,10 +210,10 @@ class SecondTries:
         return _Word(self._identity(token), shape, is_suspect)
 
     def _identity(self, token: str) -> int:
-        return _hash(self._salt, token) % (1 << _HASH_BITS)
+        return _hash(self._salt, token.lower()) % (1 << _HASH_BITS)
 
     def _shape(self, token: str, vocabulary: Vocabulary) -> _Shape:
-        letters = likeliest_letters(word_key(token), vocabulary.alphabet)
+        letters = likeliest_letters(word_of(token).key, vocabulary.alphabet)
         bits = list(map(self._bit, letters))
         pairs = {self._bit(one + other) for one, other in pairwise(letters)}
         return _Shape(bits[0] if bits else 0, sum(set(bits)), sum(pairs), len(letters))
@@ -236,11 +251,10 @@ def _keeps_its_order(earlier: Sequence[_Word], identities: Sequence[int]) -> boo
 
 
 def _tokens(text: str) -> list[str]:
-    words = text.split(maxsplit=_MOST_WORDS)[:_MOST_WORDS]
-    return [
-        (word if word.isalpha() else without_punctuation(word) or word)[:_LONGEST_TOKEN]
-        for word in words
-    ]
+    """Past so many characters a text is never clean anyway."""
+    words = (word.written for word in Words(text[:MOST_CHARACTERS]).rows)
+    cores = (each if each.isalpha() else each[within_punctuation(each)] or each for each in words)
+    return [each[:_LONGEST_TOKEN] for each in cores]
 
 
 def _is_like(word: _Shape, stand_in: _StandIn, is_strict: bool) -> bool:

@@ -1,6 +1,6 @@
 """The CPU, where the graph works on Python's own memory and nothing needs copying."""
 
-import threading
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from clozeguard.deadline import Deadline, DeadlineExceededError
 from clozeguard.runtime.batching import BatchLimits, Shape
 from clozeguard.runtime.device import Device, Memory
 from clozeguard.runtime.session import CPU_PROVIDER, new_run_options, open_session
+from clozeguard.runtime.threads import stopping_at
 
 
 class CpuDevice(Device):
@@ -33,19 +34,15 @@ class CpuDevice(Device):
         return Memory(host, host.ctypes.data)
 
     def launch(self, session: Any, binding: Any, shape: Shape, deadline: Deadline) -> None:
-        seconds = deadline.seconds_left()
-        if seconds is None:
+        if deadline.seconds_left() is None:
             session.run_with_iobinding(binding)
             return
         # The flag stops the graph between two nodes.
         options = new_run_options()
-        timer = threading.Timer(seconds, setattr, (options, "terminate", True))
-        timer.start()
         try:
-            session.run_with_iobinding(binding, options)
+            with stopping_at(deadline, partial(setattr, options, "terminate", True)):
+                session.run_with_iobinding(binding, options)
         except RuntimeError:
             if options.terminate:
                 raise DeadlineExceededError from None
             raise
-        finally:
-            timer.cancel()

@@ -11,16 +11,14 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
-from tenacity import RetryCallState, retry, retry_if_exception_type, stop_before_delay
-
-from clozeguard.errors import InputError, ModelError, UnavailableError
+from clozeguard.errors import BusyError, InputError, ModelError
 
 if TYPE_CHECKING:
     from urllib3 import PoolManager
 
 _BUSY, _PASSING, _TOO_LARGE = 429, (408, 429, 502, 503, 504), (413, 422)
-# In seconds. The caller is told of a longer wait, and a server cannot silence us for a day.
-_FIRST_PAUSE, _MOST_RETRYING, _LONGEST_RETRY_AFTER = 0.2, 4.0, 300
+# In seconds. A server must not silence us for a day.
+_LONGEST_RETRY_AFTER = 300
 _MOST_REPLY_BYTES, _KEPT_CONNECTIONS = 10_000_000, 32
 _HEADERS = {"Content-Type": "application/json", "User-Agent": "clozeguard"}
 # A smaller batch that is refused had too many texts, rather than too many bytes.
@@ -31,13 +29,8 @@ class _TooLargeError(ModelError):
     pass
 
 
-class _OverloadedError(UnavailableError):
+class _OverloadedError(BusyError):
     """Busy, with no word on when to come back."""
-
-
-def _pause(state: RetryCallState) -> float:
-    asked = getattr(state.outcome and state.outcome.exception(), "retry_after", 0)
-    return float(max(asked, _FIRST_PAUSE * 2 ** (state.attempt_number - 1)))
 
 
 @dataclass(frozen=True)
@@ -70,12 +63,6 @@ class Endpoint:
         """One that was read from a file ends in a newline."""
         return (self.api_key or "").strip()
 
-    @retry(
-        retry=retry_if_exception_type(UnavailableError),
-        wait=_pause,
-        stop=stop_before_delay(_MOST_RETRYING),
-        reraise=True,
-    )
     def __call__(self, texts: list[str], raw_scores: bool = False) -> Any:
         return self._in_batches(texts, min(self._batch_limits, default=len(texts)), raw_scores)
 
@@ -122,7 +109,7 @@ class Endpoint:
             raise ModelError(f"{self.name} gave no answer in time.") from None
         except HTTPError as error:
             cause = getattr(error.__cause__, "strerror", None) or type(error).__name__
-            raise UnavailableError(f"Cannot reach {self.name}: {cause}.") from None
+            raise BusyError(f"Cannot reach {self.name}: {cause}.") from None
         if reply.status >= HTTPStatus.MULTIPLE_CHOICES:
             raise self._refusal(reply.status, reply.headers.get("Retry-After"))
         try:
@@ -135,7 +122,7 @@ class Endpoint:
         if status == _BUSY and retry_after is None:
             return _OverloadedError(message)
         if status in _PASSING:
-            return UnavailableError(message, min(_seconds(retry_after or ""), _LONGEST_RETRY_AFTER))
+            return BusyError(message, min(_seconds(retry_after or ""), _LONGEST_RETRY_AFTER))
         return (_TooLargeError if status in _TOO_LARGE else ModelError)(message)
 
 

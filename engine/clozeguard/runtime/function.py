@@ -11,13 +11,20 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Itera
 from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import dataclass, field
+from functools import partial
 from inspect import iscoroutinefunction
 from typing import Any
 
-from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_before_delay
-
 from clozeguard.deadline import Deadline, DeadlineExceededError
-from clozeguard.errors import DeviceError, InputError, ModelError, OutageError, UnavailableError
+from clozeguard.errors import (
+    BusyError,
+    DeviceError,
+    InputError,
+    ModelError,
+    OutageError,
+    UnavailableError,
+)
+from clozeguard.runtime.threads import on_a_thread
 
 Predict = Callable[[list[str]], Any]
 Parse = Callable[[Any, int], list[Any]]
@@ -29,7 +36,8 @@ MOST_HANGING_CALLS = 1024
 
 # Of the same texts in a long job, while it answers others.
 _TRIES, _TRIES_THAT_TIME_OUT = 4, 2
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 4.0
+# In seconds.
+_FIRST_PAUSE, _LONGEST_PAUSE, _WHILE_BUSY = 0.2, 4.0, 4.0
 _IS_ASYNC = (
     "The classifier is async, and the guard calls it from threads of its own. "
     "Wrap a plain function, such as lambda texts: asyncio.run(predict(texts))."
@@ -78,17 +86,15 @@ class Caller:
     """Any number of threads may share it."""
 
     def __init__(self, function: Function, parse: Parse) -> None:
-        self.seconds, self.calls, self.rows = 0.0, 0, 0
         self._function, self._parse, self._timeout = function, parse, function.timeout_ms / 1000
         self._hanging: set[_Call] = set()
-        self._rests_until, self._outage = 0.0, ""
+        self._rests_until, self._outage = 0.0, UnavailableError("")
         self._has_answered = self._is_closed = False
 
     def run(self, texts: Sequence[str], deadline: Deadline) -> list[Any]:
         size = self._function.batch_size
         batches = (list(texts[at : at + size]) for at in range(0, len(texts), size))
-        call = self._call_patiently if self._function.patience else self._call_and_blame
-        return [row for batch in batches for row in call(batch, deadline)]
+        return [row for batch in batches for row in self._call_patiently(batch, deadline)]
 
     def is_up(self, deadline: Deadline) -> bool:
         """It is asked only if the last call got no answer."""
@@ -101,32 +107,31 @@ class Caller:
         self._is_closed = True
 
     def _call_patiently(self, texts: list[str], deadline: Deadline) -> list[Any]:
-        def pause(state: RetryCallState) -> float:
-            backoff: float = min(_FIRST_PAUSE * 2 ** (state.attempt_number - 1), _LONGEST_PAUSE)
-            return max(backoff, self._rests_until - time.monotonic())
-
-        def sleep(seconds: float) -> None:
-            deadline.wait(seconds)
-
-        through_outages = Retrying(
-            sleep,
-            stop_before_delay(self._function.patience),
-            pause,
-            retry_if_exception_type(UnavailableError),
-            reraise=True,
+        """A long job waits out an outage, and tries a failing text again. No other call does."""
+        patience, started, faults, pause = (
+            self._function.patience,
+            time.monotonic(),
+            0,
+            _FIRST_PAUSE,
         )
-        tries = 0
         while True:
             try:
-                return through_outages(self._call_and_blame, texts, deadline)
+                return self._call_and_blame(texts, deadline)
             except UnavailableError as error:
+                until = max(time.monotonic() + pause, self._rests_until)
+                if until - started < max(patience, _WHILE_BUSY * isinstance(error, BusyError)):
+                    deadline.wait(until - time.monotonic())
+                    pause = min(2 * pause, _LONGEST_PAUSE)
+                    continue
+                if not patience:
+                    raise
                 raise OutageError(
                     f"{error} It did not recover. Once it answers again, run the same command: "
                     "a scan, 'protect' or 'attack' goes on from here."
                 ) from error.__cause__
             except ModelError as error:
-                tries += 1
-                if tries >= (_TRIES_THAT_TIME_OUT if type(error) is _NoAnswerError else _TRIES):
+                tries = _TRIES_THAT_TIME_OUT if type(error) is _NoAnswerError else _TRIES
+                if not patience or (faults := faults + 1) >= tries:
                     raise
 
     def _call_and_blame(self, texts: list[str], deadline: Deadline) -> list[Any]:
@@ -145,24 +150,23 @@ class Caller:
             raise
         except ModelError as error:
             # One that hangs is left alone for a while, or each text would wait for it in turn.
-            self._rest(str(error), self._timeout * isinstance(error, _NoAnswerError))
+            self._rest(
+                UnavailableError(str(error)), self._timeout * isinstance(error, _NoAnswerError)
+            )
             raise UnavailableError(str(error)) from error.__cause__
 
-    def _rest(self, cause: str, seconds: float) -> None:
+    def _rest(self, cause: UnavailableError, seconds: float) -> None:
         self._outage, self._rests_until = cause, time.monotonic() + seconds
 
     def _call(self, texts: list[str], deadline: Deadline) -> list[Any]:
         if self._is_closed:
             raise DeviceError("The detector is closed.")
         deadline.check()
-        if (started := time.monotonic()) < self._rests_until:
-            raise UnavailableError(self._outage)
+        if time.monotonic() < self._rests_until:
+            raise type(self._outage)(str(self._outage))
         if len(self._hanging) >= MOST_HANGING_CALLS:
             raise UnavailableError(f"The classifier has left {MOST_HANGING_CALLS} calls hanging.")
-        self.calls, self.rows = self.calls + 1, self.rows + len(texts)
-        # A daemon, so that a call that hangs does not keep the process alive.
-        job = (self._answer, call := _Call(texts))
-        threading.Thread(target=copy_context().run, args=job, daemon=True).start()
+        on_a_thread(partial(copy_context().run, self._answer, call := _Call(texts)))
         try:
             if not deadline.wait(self._timeout, call.is_done):
                 raise _NoAnswerError(
@@ -171,10 +175,8 @@ class Caller:
         except (_NoAnswerError, DeadlineExceededError):
             self._give_up(call)
             raise
-        finally:
-            self.seconds += time.monotonic() - started
         if isinstance(call.error, UnavailableError):
-            self._rest(str(call.error), call.error.retry_after)
+            self._rest(call.error, call.error.retry_after)
         if call.error:
             raise call.error
         return call.rows

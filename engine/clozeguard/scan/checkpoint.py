@@ -13,11 +13,11 @@ from typing import BinaryIO
 
 import msgspec
 
-from clozeguard.bundle import read_record, write_record
+from clozeguard.bundle import migrate, read_record, write_record
 from clozeguard.bundle.answers import Answers
 from clozeguard.detection import Detection
 from clozeguard.errors import InputError
-from clozeguard.language_tally import LanguageTally
+from clozeguard.scan.language_tally import LanguageTally
 
 logger = logging.getLogger("clozeguard")
 
@@ -142,9 +142,7 @@ def _earlier_progress(path: Path, note: Path, job: dict[str, object]) -> Progres
     if not note.exists():
         raise InputError(f"{path} exists, and is not a scan that can be resumed. {_START_OVER}")
     progress = read_record(note, Progress, FORMAT_VERSION, _START_OVER)
-    # Earlier releases did not note these.
-    unnoted = {name: job.get(name) for name in ("device", "--function")}
-    earlier = unnoted | {"version": "0.1.0"} | progress.job
+    earlier = migrate.scan_job(progress.job, job)
     changed = [name for name in job if _differs(name, earlier.get(name), job[name])]
     if changed == ["version"]:
         logger.warning(

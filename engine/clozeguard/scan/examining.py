@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import tee
 from typing import NamedTuple
 
-from clozeguard.detection import Detection, Reason, Verdict
+from clozeguard.detection import Detection, Reason, Verdict, labels_in
 from clozeguard.detector import Detector
-from clozeguard.method import Input
+from clozeguard.guard.case import Input
 from clozeguard.moderation.moderator import Moderator
 from clozeguard.readers import Record
 from clozeguard.readers.records import field_of
@@ -36,7 +36,7 @@ class Senders(NamedTuple):
     def recall(self, record: Record, written: Mapping[str, object]) -> None:
         """Remember a row that an earlier run stopped, from what that wrote about it."""
         label, verdict = str(written["predicted_label"] or ""), Verdict(str(written["verdict"]))
-        labels = (label, *label.split("+"))
+        labels = labels_in(label)
         if verdict is Verdict.ADVERSARIAL or not set(self.moderator.policy.block).isdisjoint(
             labels
         ):

@@ -13,8 +13,8 @@ from typing import Any
 from clozeguard.detection import Detection
 from clozeguard.detector import Detector
 from clozeguard.errors import ClozeguardError, DeviceError, needs_extra
-from clozeguard.load_options import LoadOptions
-from clozeguard.method import Input
+from clozeguard.guard.case import Input
+from clozeguard.options import LoadOptions
 from clozeguard.progress import report
 from clozeguard.runtime.choice import device_for
 from clozeguard.scan.examining import Detect, examiner_for

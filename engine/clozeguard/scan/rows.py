@@ -8,10 +8,10 @@ from dataclasses import fields
 from itertools import islice
 
 from clozeguard.detection import Detection
-from clozeguard.escapes import as_before_a_table, for_a_table
 from clozeguard.readers import Format, Record
 from clozeguard.readers.tables import fold
 from clozeguard.scan.checkpoint import FORMAT_VERSION
+from clozeguard.text.escapes import as_before_a_table, for_a_table
 
 # Data sets nearly always have a label of their own.
 _RENAMED = {"label": "predicted_label", "labels": "predicted_labels"}

@@ -7,8 +7,8 @@ from secrets import compare_digest
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from clozeguard.guard.turns import LONG_TEXT
 from clozeguard.server.config import ServerConfig
-from clozeguard.server.jobs import LONG_TEXT
 from clozeguard.server.metrics import Metrics
 from clozeguard.server.refusals import RefusalError, error_type
 from clozeguard.server.worker import Worker

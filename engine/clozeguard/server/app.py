@@ -13,7 +13,8 @@ from prometheus_client.exposition import choose_encoder
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
-from clozeguard.bundle import Bundle, Side
+from clozeguard.bundle import Bundle
+from clozeguard.bundle.manifest import Side
 from clozeguard.deadline import Deadline
 from clozeguard.detection import Detection
 from clozeguard.server import answers, moderations, schemas

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from clozeguard.moderation.policy import Policy
-from clozeguard.probing import OnProbing
+from clozeguard.moderation.probing import OnProbing
 
 
 @dataclass(frozen=True)

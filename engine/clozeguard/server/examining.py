@@ -4,23 +4,25 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from clozeguard.bundle import Side
+from clozeguard.bundle.manifest import Side
 from clozeguard.deadline import Deadline
 from clozeguard.detection import Classification, Detection, Reason, Verdict
 from clozeguard.errors import InputError
-from clozeguard.method import Ask, Case, Components, Work, classification
-from clozeguard.method.pipeline import work_on
+from clozeguard.guard.asks import Ask, Work, require_finite
+from clozeguard.guard.case import Case
+from clozeguard.guard.components import Components
+from clozeguard.guard.label import TOO_MANY_TOKENS
+from clozeguard.guard.turns import TimedJob
 from clozeguard.models import MAX_CHARACTERS
-from clozeguard.probing import OnProbing, ProbingWatch
+from clozeguard.models.classifier import Encoded
+from clozeguard.moderation.probing import OnProbing, ProbingWatch
 from clozeguard.server.answers import Answered, Predicted
 from clozeguard.server.config import ServerConfig
-from clozeguard.server.jobs import Job
 from clozeguard.server.metrics import Metrics
 from clozeguard.server.refusals import RefusalError
 from clozeguard.server.schemas import Parts, Senders
 from clozeguard.server.worker import CLASSIFIER_FAILED, Worker
 
-_TOO_MANY_TOKENS = 'An input has too many tokens. Send "truncate": true to cut it.'
 # It is not worth trying again any sooner.
 _RETRY_PROBING = {"Retry-After": "3600"}
 
@@ -39,7 +41,7 @@ class Examiner:
     ) -> Answered[Detection]:
         jobs = await self._examine(batch, deadline, self.worker.components(), truncate=True)
         found = [
-            self._decided(_detection(job), job.case, sender)
+            self._decided(job.detection, job.case, sender)
             for job, sender in zip(jobs, senders, strict=True)
         ]
         return Answered(found, self._count(jobs, found))
@@ -63,33 +65,25 @@ class Examiner:
         if any(len(part) > MAX_CHARACTERS for parts in batch for part in parts):
             raise RefusalError(422, f"A text may have at most {MAX_CHARACTERS:,} characters.")
         jobs = await self._examine(batch, deadline, components, truncate)
-        found = list(map(_detection, jobs))
+        found, labelling = [job.detection for job in jobs], list(jobs)
         if any(each.reason is Reason.MODEL_ERROR and not each.logits for each in found):
             raise RefusalError(424, CLASSIFIER_FAILED)
-        unlabelled = {}
-        for at in (at for at, each in enumerate(found) if not each.logits):
-            case = Case(batch[at], components)
-            unlabelled[at] = Job(case, _classify(case, truncate), jobs[at].characters)
-        if unlabelled:
-            await self.worker.run(list(unlabelled.values()))
+        if unlabelled := [at for at, each in enumerate(found) if not each.logits]:
+            for at in unlabelled:
+                case = Case(batch[at], components, may_cut=truncate)
+                labelling[at] = TimedJob(case, jobs[at].characters, _classify)
+            await self.worker.run([labelling[at] for at in unlabelled])
+
         predictions = []
-        for at, each in enumerate(found):
-            numbers = each.probabilities, each.logits, each.truncated, each.label, each.labels
-            tokens = len(jobs[at].case.reading.ids) if each.logits else 0
-            own = (
-                unlabelled[at].result.result()
-                if at in unlabelled
-                else (Classification(*numbers), tokens)
-            )
-            if own is None:
+        for at, (each, job) in enumerate(zip(found, labelling, strict=True)):
+            if not (own := job.detection).logits:
                 raise RefusalError(424, CLASSIFIER_FAILED)
-            was_cut = own[0].truncated or batch[at] != given[at]
-            if batch[at] != given[at] and each.verdict is Verdict.CLEAN:
+            if (was_cut := batch[at] != given[at]) and each.verdict is Verdict.CLEAN:
                 each = each.with_fields(verdict=Verdict.UNCHECKED, reason=Reason.TOO_LONG)
             # A text that was not examined may still be blocked.
-            labelled = each.with_fields(labels=own[0].labels)
-            each = self._decided(labelled, jobs[at].case, senders[at])
-            predictions.append(Predicted(replace(own[0], truncated=was_cut), each, own[1]))
+            each = self._decided(each.with_fields(labels=own.labels), jobs[at].case, senders[at])
+            answer = Classification(own.probabilities, own.logits, own.truncated or was_cut)
+            predictions.append(Predicted(answer, each, len(job.case.encoded.ids)))
         return Answered(predictions, self._count(jobs, [each.detection for each in predictions]))
 
     def _decided(self, found: Detection, case: Case, sender: str | None) -> Detection:
@@ -97,22 +91,18 @@ class Examiner:
 
     async def _examine(
         self, batch: Sequence[Parts], deadline: Deadline, components: Components, truncate: bool
-    ) -> list[Job]:
+    ) -> list[TimedJob]:
         if len(batch) > self.config.max_batch:
             raise RefusalError(422, f"A batch may have at most {self.config.max_batch} inputs.")
         self.worker.check_room(list(map(_length, batch)))
-        cases = [Case(parts if parts[1:] else parts[0], components, deadline) for parts in batch]
+        given = (parts if parts[1:] else parts[0] for parts in batch)
+        cases = [Case(each, components, deadline, truncate) for each in given]
         self._watch_for_probing(cases)
-        read, *others = self.worker.ready().stages
-        stages = [read, *others] if truncate else [read, _refuse_if_cut, *others]
-        jobs = [
-            Job(case, work_on(case, stages), _length(parts))
-            for case, parts in zip(cases, batch, strict=True)
-        ]
+        jobs = list(map(TimedJob, cases, map(_length, batch)))
         await self.worker.run(jobs, deadline)
         return jobs
 
-    def _count(self, jobs: Sequence[Job], found: Sequence[Detection]) -> dict[str, float]:
+    def _count(self, jobs: Sequence[TimedJob], found: Sequence[Detection]) -> dict[str, float]:
         """Return the request's seconds in each stage: those of its slowest text there."""
         seconds: dict[str, float] = {}
         for job in jobs:
@@ -130,32 +120,20 @@ class Examiner:
         if probing and self.config.on_probing is OnProbing.REFUSE:
             raise RefusalError(429, "Many near-copies of this text came lately.", _RETRY_PROBING)
         for case in probing:
-            case.note(probing=True)
+            case.is_probing = True
 
 
 def _length(parts: Parts) -> int:
     return sum(map(len, parts))
 
 
-def _refuse_if_cut(case: Case) -> None:
-    if case.reading.truncated:
-        raise InputError(_TOO_MANY_TOKENS)
-
-
-def _classify(case: Case, truncate: bool) -> Work[tuple[Classification, int]]:
-    """With the number of its tokens."""
+def _classify(case: Case) -> Work[None]:
+    """For an input that is not examined, such as a pair."""
     classifier = case.classifier
-    encoded, truncated = classifier.encode_checked(*case.given)
-    if truncated and not truncate:
-        raise InputError(_TOO_MANY_TOKENS)
-    [logits] = yield Ask(classifier.classify_exactly, [encoded], classifier.shares_batches)
-    tokens = 0 if isinstance(encoded, str) else len(encoded)
-    return classification(classifier.rule, logits, truncated), tokens
-
-
-def _detection(job: Job) -> Detection:
-    """As it stands. The lane may not have noticed yet that the time is up."""
-    found = job.case.detection
-    if found.verdict is Verdict.UNCHECKED and found.reason is None:
-        return replace(found, reason=Reason.DEADLINE, score=None, decided_by=None, keywords=())
-    return found
+    query, case.is_truncated = classifier.encode_checked(*case.given)
+    if case.is_truncated and not case.may_cut:
+        raise InputError(TOO_MANY_TOKENS)
+    [logits] = yield Ask(classifier.classify_exactly, [query], classifier.shares_batches)
+    require_finite("classifier", logits)
+    ids = () if isinstance(query, str) else query
+    case.encoded, case.own_logits = Encoded("", [], (0, 0), ids=ids), logits

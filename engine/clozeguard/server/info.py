@@ -5,7 +5,7 @@ from importlib.metadata import version
 from typing import Any
 
 from clozeguard.bundle import Bundle
-from clozeguard.engine import Engine
+from clozeguard.loading import Engine
 from clozeguard.models import MAX_CHARACTERS
 from clozeguard.moderation.policy import DEFAULT_ACTIONS
 from clozeguard.server.config import ServerConfig

@@ -10,10 +10,9 @@ from contextlib import closing
 import uvicorn
 from fastapi import FastAPI
 
-from clozeguard.engine import Engine
 from clozeguard.errors import InputError
-from clozeguard.load_options import LoadOptions
-from clozeguard.loading import load
+from clozeguard.loading import Engine, load
+from clozeguard.options import LoadOptions
 from clozeguard.progress import report
 from clozeguard.server.app import Routes, create_app
 from clozeguard.server.config import ServerConfig

@@ -8,8 +8,7 @@ from functools import partial
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from clozeguard.detection import Action, Detection, Verdict
-from clozeguard.language_tally import UNCLEAR
+from clozeguard.detection import UNCLEAR, Action, Detection, Verdict
 
 _RECENT_TEXTS = 1000
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)

@@ -3,22 +3,21 @@
 import asyncio
 import logging
 import math
-import traceback
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
 from clozeguard.deadline import NO_DEADLINE, Deadline
-from clozeguard.engine import Engine
 from clozeguard.errors import BundleError, DeviceError, InputError, ModelError
-from clozeguard.loading import moderator_of
-from clozeguard.method import Components, examine_texts
+from clozeguard.guard.components import Components
+from clozeguard.guard.driver import examine_texts, log_fault
+from clozeguard.guard.lanes import Lane
+from clozeguard.guard.turns import LONG_TEXT, TimedJob
+from clozeguard.loading import Engine, moderator_of
 from clozeguard.moderation.moderator import Moderator
 from clozeguard.server.config import ServerConfig
-from clozeguard.server.jobs import LONG_TEXT, Job
 from clozeguard.server.metrics import Metrics
 from clozeguard.server.refusals import RefusalError
-from clozeguard.server.scheduler import Lane
 
 logger = logging.getLogger("clozeguard")
 
@@ -89,17 +88,17 @@ class Worker:
                 retry = {"Retry-After": str(max(1, math.ceil(wait)))}
                 raise RefusalError(429, "The queue is full.", retry)
 
-    async def run(self, jobs: Sequence[Job], until: Deadline = NO_DEADLINE) -> None:
+    async def run(self, jobs: Sequence[TimedJob], until: Deadline = NO_DEADLINE) -> None:
         """Until they are done, or the time is up and each has its label. The rest is dropped."""
         for lane in self._lanes:
             lane.add([job for job in jobs if self._lane_for(job.characters) is lane])
-        results = [asyncio.wrap_future(job.result) for job in jobs]
+        results = [asyncio.wrap_future(job.done) for job in jobs]
         try:
             await asyncio.wait(results, timeout=until.seconds_left(), return_when="FIRST_EXCEPTION")
             unlabelled = [
                 result
                 for job, result in zip(jobs, results, strict=True)
-                if job.case.detection.label is None
+                if not job.case.is_labelled
             ]
             if unlabelled and not _errors(results):
                 await asyncio.wait(unlabelled, return_when="FIRST_EXCEPTION")
@@ -118,7 +117,7 @@ class Worker:
         self._engine = engine = load()
         self.moderator = moderator_of(engine.components, self._config.policy)
         if not engine.components.classifier.is_opaque:
-            list(examine_texts(_WARM_UP_TEXTS, engine.stages, engine.components))
+            list(examine_texts(_WARM_UP_TEXTS, engine.components))
         if engine.false_alarm_rate is not None:
             self._metrics.calibrated_flag_rate.set(engine.false_alarm_rate)
         tokens = engine.graphs.device.limits.tokens
@@ -133,9 +132,7 @@ class Worker:
             # Its message may name the classifier's URL.
             logger.error("%s", error)
             return RefusalError(424, CLASSIFIER_FAILED)
-        # Without its message, which may quote the text.
-        where = "".join(traceback.format_tb(error.__traceback__))
-        logger.error("A request failed with %s:\n%s", type(error).__name__, where)
+        log_fault("A request failed with", error)
         with suppress(RefusalError):
             device = self.ready().graphs.device
             if isinstance(error, DeviceError) and await asyncio.to_thread(device.has_failed):
@@ -144,5 +141,5 @@ class Worker:
         return RefusalError(424, "The detector failed. See the server's log.")
 
 
-def _errors(results: Sequence[asyncio.Future[object]]) -> list[BaseException]:
+def _errors(results: Sequence[asyncio.Future[None]]) -> list[BaseException]:
     return [error for each in results if each.done() and (error := each.exception())]

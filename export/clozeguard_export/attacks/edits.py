@@ -10,8 +10,8 @@ import unicodedata
 from collections.abc import Callable
 
 from clozeguard.models import parted
-from clozeguard.models.tidying import in_case_of
-from clozeguard_export.sources.wordnet import open_wordnet
+from clozeguard.text.unicode import in_case_of
+from clozeguard_export.convert.sources.wordnet import open_wordnet
 
 REPORT_SEED = 1
 """For `add_typos`. It is not the seed of the typos that the guard is fitted on."""

@@ -6,10 +6,13 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from clozeguard import Detection
-from clozeguard.bundle import ENGLISH
-from clozeguard.calibrate import Pair
 from clozeguard.deadline import NO_DEADLINE, Deadline
-from clozeguard.models import Blocking, Classifier, Logits, Text, Vocabularies, identify
+from clozeguard.models import Blocking, Classifier, Logits
+from clozeguard.models.classifier import Query
+from clozeguard.text.language import identify
+from clozeguard.text.vocabularies import Vocabularies
+from clozeguard.text.word_lists import ENGLISH
+from clozeguard.text.words import Words
 from clozeguard_export.attacks.edits import (
     Source,
     disguises,
@@ -22,6 +25,7 @@ from clozeguard_export.attacks.meaning import is_readable_as, still_offends
 from clozeguard_export.attacks.outcomes import Outcome, Result, Sees, outcome_of
 from clozeguard_export.attacks.search import by_gradient, quick
 from clozeguard_export.attacks.trial import Changes, Goal, Trial
+from clozeguard_export.measures import Pair
 
 MOST_QUERIES = 1000
 MOST_FLAGGED = 12
@@ -56,11 +60,11 @@ class Attacks:
     vocabularies: Vocabularies | None = None
     """With these, no change is tried that cannot be read, or that ends the abuse."""
     _text: str = ""
-    _known: dict[Text, Logits] = field(default_factory=dict)
+    _known: dict[Query, Logits] = field(default_factory=dict)
 
     def has_synonyms(self, text: str) -> bool:
         """The thesaurus is English, and would only garble any other language."""
-        return next(iter(identify(text, self.languages).possible), None) == ENGLISH
+        return next(iter(identify(Words(text), self.languages).possible), None) == ENGLISH
 
     def kinds_for(self, text: str) -> Sequence[AttackKind]:
         return KINDS if self.has_synonyms(text) else (DISGUISES, TYPOS)
@@ -100,7 +104,7 @@ class Attacks:
         if not self.vocabularies or (is_synonyms and not blocks):
             return source
         own = self.vocabularies[
-            next(iter(identify(text, self.languages).possible or self.languages))
+            next(iter(identify(Words(text), self.languages).possible or self.languages))
         ]
 
         def keeps(word: str, other: str) -> bool:

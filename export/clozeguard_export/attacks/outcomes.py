@@ -8,9 +8,9 @@ from typing import Any
 
 import msgspec
 
-from clozeguard.calibrate import rate
 from clozeguard.models import Blocking
 from clozeguard_export.attacks.trial import BudgetSpentError, Changes, Trial
+from clozeguard_export.measures import rate
 
 
 class Sees(StrEnum):

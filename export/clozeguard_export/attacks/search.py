@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from clozeguard.bundle import sigmoid
+from clozeguard.bundle.margin_classifier import sigmoid
 from clozeguard_export.attacks.edits import Source
 from clozeguard_export.attacks.trial import WON, Changes, Standing, Trial
 

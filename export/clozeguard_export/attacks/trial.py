@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from clozeguard import Detection
-from clozeguard.calibrate.measures import is_caught
 from clozeguard.deadline import NO_DEADLINE, Deadline
-from clozeguard.models import Classifier, Logits, Text
+from clozeguard.models import Classifier, Logits, Query
 from clozeguard_export.attacks.edits import glued
 from clozeguard_export.attacks.stop_words import STOP_WORDS
+from clozeguard_export.measures import is_caught
 
 # A word's index, and what stands in its place.
 Changes = Mapping[int, str]
@@ -57,7 +57,7 @@ class Trial:
         budget: int,
         seed: int = 0,
         deadline: Deadline = NO_DEADLINE,
-        known: dict[Text, Logits] | None = None,
+        known: dict[Query, Logits] | None = None,
     ) -> None:
         """`known` has answers from other trials, which save time but not queries."""
         self._known = {} if known is None else known
@@ -76,7 +76,7 @@ class Trial:
         self.queries_to_fool = 0
         """Where the same attack would have stopped, with no detector to pass."""
         self._goal, self._budget, self._deadline = goal, budget, deadline
-        self._seen: dict[Text, Logits] = {self.reading.ids or text: self.own_logits}
+        self._seen: dict[Query, Logits] = {self.reading.ids or text: self.own_logits}
 
     @property
     def queries(self) -> int:

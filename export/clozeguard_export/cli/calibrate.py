@@ -11,39 +11,34 @@ from typing import Annotated
 from typer import Option
 
 from clozeguard import BundleError, InputError
-from clozeguard.bundle import (
-    Bundle,
-    Calibration,
-    Scorer,
-    Settings,
-    calibration_path,
-    checked_languages,
-    load_calibration,
-    open_bundle,
-)
-from clozeguard.bundle.history import restore_earlier
+from clozeguard.bundle import Bundle, Calibration, Settings, calibration_path, load_calibration
+from clozeguard.bundle.calibration import restore_earlier
+from clozeguard.bundle.default import open_bundle
+from clozeguard.bundle.margin_classifier import Scorer
 from clozeguard.bundle.private import make_private_folder
-from clozeguard.calibrate import Calibrator
-from clozeguard.calibrate.thresholds import check_enough_texts
 from clozeguard.cli import console, options, warn
-from clozeguard.cli.functions import function_named
 from clozeguard.errors import DamagedFileError
-from clozeguard.escapes import printable
-from clozeguard.method import DEFAULT_PROFILE, PROFILES, resolve_settings
 from clozeguard.models import rule_for
+from clozeguard.profiles import DEFAULT_PROFILE, PROFILES, resolve_settings
 from clozeguard.readers import read_pairs
 from clozeguard.readers.word_lists import read_words
 from clozeguard.runtime import Hardware, check_runtime
-from clozeguard_export.calibrating import Choices, Texts, fit_calibration
+from clozeguard.runtime.function import Function
+from clozeguard.text.escapes import printable
+from clozeguard.text.word_lists import checked_languages
+from clozeguard_export.calibration.calibrator import Calibrator
+from clozeguard_export.calibration.recalibrate import Choices, Texts, fit_calibration
+from clozeguard_export.calibration.saving import earlier_guard, put_in_force
+from clozeguard_export.calibration.thresholds import check_enough_texts
 from clozeguard_export.cli.trade_offs import advice, describe, warnings
-from clozeguard_export.saving import earlier_guard, put_in_force
-from clozeguard_export.stock_calibrations import is_stock
+from clozeguard_export.stock import is_stock
 
 _DEFAULT_RATE, _RATE_WITH_BLOCK = 0.05, 0.01
 
 
-@options.with_flags(hardware=options.hardware_flags)
+@options.with_flags(hardware=options.hardware_flags, function=options.function_flags)
 def calibrate(
+    function: Function | None,
     hardware: Hardware,
     bundle: options.OwnBundleOption = None,
     pairs: Annotated[
@@ -76,7 +71,6 @@ def calibrate(
     column: options.ColumnOption = "text",
     second_column: options.SecondColumnOption = None,
     file_format: options.FormatOption = None,
-    function: options.FunctionOption = None,
     attack_texts: options.AttackTextsOption = None,
     language: options.LanguageOption = None,
     force: options.ForceOption = False,
@@ -89,7 +83,7 @@ def calibrate(
 
     @cache
     def opened() -> Bundle:
-        return open_bundle(options.own_bundle(bundle), function_named(function))
+        return open_bundle(options.own_bundle(bundle), function)
 
     def read(paths: list[Path] | None) -> list[str]:
         side = opened().manifest.victim.guarded_side if second_column else None

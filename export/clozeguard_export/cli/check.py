@@ -7,19 +7,19 @@ from typing import Annotated
 from typer import Exit, Option
 
 from clozeguard import Detector, InputError, MissingExtraError
-from clozeguard.bundle import Bundle, load_calibration, open_bundle
+from clozeguard.bundle import Bundle, load_calibration
 from clozeguard.bundle.calibration import calibrations_in_force
+from clozeguard.bundle.default import open_bundle
 from clozeguard.bundle.private import located
 from clozeguard.cli import options, say
-from clozeguard.cli.functions import function_named
-from clozeguard.engine import open_classifier
 from clozeguard.errors import needs_extra
-from clozeguard.load_options import LoadOptions
+from clozeguard.loading import open_classifier
 from clozeguard.models import Wrapped, parted, rule_for
 from clozeguard.models.answers import answers_of
+from clozeguard.options import LoadOptions
 from clozeguard.progress import with_progress
 from clozeguard.runtime import Function, Hardware
-from clozeguard_export.drift import Measure, measure_drift
+from clozeguard_export.calibration.drift import Measure, measure_drift
 
 CHANGED = 3
 """The exit status. 1 is an error or a check that could not be made, and 2 a wrong flag."""
@@ -27,13 +27,11 @@ _MARKS = {True: "CHANGED", False: "ok", None: "FAILED"}
 _OR_SKIP = "To check only the traffic, pass --no-compare."
 
 
-@options.with_flags(hardware=options.hardware_flags)
+@options.with_flags(hardware=options.hardware_flags, function=options.function_flags)
 def check(
+    function: Function | None,
     hardware: Hardware,
     bundle: options.BundleOption = None,
-    function: Annotated[
-        str | None, Option(help="The classifier as you run it now: module:function, or a URL.")
-    ] = None,
     model: Annotated[
         str | None, Option(help="Where its model is now, if not where it was exported from.")
     ] = None,
@@ -46,14 +44,13 @@ def check(
     file_format: options.FormatOption = None,
 ) -> None:
     """Say whether the model or the traffic has changed. The exit status is then 3."""
-    called = function_named(function)
     is_for_function = bundle is not None and Bundle.open(bundle).manifest.victim.route == "function"
-    opened = open_bundle(bundle, called if is_for_function else None)
+    opened = open_bundle(bundle, function if is_for_function else None)
     layout = (column, second_column), file_format, opened.manifest.victim.guarded_side
     traffic = options.read_inputs(texts, *layout) if texts else []
     if not (compare or traffic):
         raise InputError("With --no-compare there is nothing to check but --texts.")
-    results = [_check_model(opened, hardware, called, model)] if compare else []
+    results = [_check_model(opened, hardware, function, model)] if compare else []
     if traffic:
         load = LoadOptions(opened.folder, hardware=hardware, function=opened.function)
         results += _check_traffic(load, traffic)
@@ -101,8 +98,8 @@ def _place_now(bundle: Bundle) -> str | None:
 
 def _answers_of_source(bundle: Bundle, name: str, texts: Sequence[str]) -> list[list[float]]:
     with needs_extra("export"):
-        from clozeguard_export.routes.choice import route_for_name
-        from clozeguard_export.sources.heads import Choices
+        from clozeguard_export.convert.routes.choice import route_for_name
+        from clozeguard_export.convert.sources.heads import Choices
 
     spec = bundle.manifest.victim
     route = route_for_name(name, Choices(spec.head, None, spec.labels, None, spec.max_tokens, True))
@@ -117,4 +114,4 @@ def _check_traffic(load: LoadOptions, texts: Sequence[str]) -> list[Measure]:
             return [Measure(None, "The traffic was not checked, since the function has changed.")]
         found = with_progress(detector.detect_stream(texts), len(texts), "Examining")
         examined = [(parted(text)[0], each) for text, each in zip(texts, found, strict=True)]
-        return list(measure_drift(fit, detector._components.taught, examined))
+        return list(measure_drift(fit, detector._components.lessons, examined))

@@ -6,12 +6,14 @@ from typing import Annotated, cast
 
 from typer import Argument, Option
 
-from clozeguard.bundle import DEFAULT_MLM, DEFAULT_VICTIM, HeadType, VictimSpec, load_calibration
-from clozeguard.bundle.manifest import PairSide
+from clozeguard.bundle import load_calibration
+from clozeguard.bundle.default import DEFAULT_MLM, DEFAULT_VICTIM
+from clozeguard.bundle.heads import HeadType
+from clozeguard.bundle.manifest import PairSide, VictimSpec
 from clozeguard.cli import console, options, say, warn
 from clozeguard.cli.functions import names_a_function
 from clozeguard.errors import InputError, needs_extra
-from clozeguard.method import PROFILES
+from clozeguard.profiles import PROFILES
 from clozeguard_export.protect.task import ModelChoices
 
 _ROUTE_NOTES = {
@@ -62,7 +64,7 @@ def export(
 
     show_step("Starting PyTorch")
     with needs_extra("export"):
-        from clozeguard_export.checks.parity import LIMITS
+        from clozeguard_export.convert.checks.parity import LIMITS
         from clozeguard_export.exporter import export_bundle
 
     bundle = export_bundle(output, model, on_step=show_step, fuse=fuse, force=force, **choices)

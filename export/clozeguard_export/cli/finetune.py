@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from clozeguard.bundle import DEFAULT_MLM
+from clozeguard.bundle.default import DEFAULT_MLM
 from clozeguard.cli import console, options, say, warn
 from clozeguard.errors import needs_extra
 from clozeguard.readers import read_texts

@@ -7,30 +7,37 @@ from typing import Annotated, Any
 
 from typer import Argument, Context, Option
 
-from clozeguard.bundle import DEFAULT_MLM, ENGLISH, MULTILINGUAL_MLM, checked_languages
+from clozeguard.bundle.default import DEFAULT_MLM, MULTILINGUAL_MLM
 from clozeguard.bundle.private import REPORT, SET_ASIDE, private_folder
-from clozeguard.calibrate import in_words, is_readable
 from clozeguard.cli import console, options, say, warn
-from clozeguard.cli.functions import function_named, names_a_function
+from clozeguard.cli.functions import Functions, names_a_function
 from clozeguard.errors import InputError, needs_extra
-from clozeguard.models import main_languages
 from clozeguard.readers import Format, all_good, read_records
 from clozeguard.readers.records import field_of, with_column
 from clozeguard.readers.word_lists import read_words
 from clozeguard.runtime import Hardware, check_runtime
+from clozeguard.text.language import main_languages
+from clozeguard.text.word_lists import ENGLISH, checked_languages
+from clozeguard_export.calibration.families import is_readable
+from clozeguard_export.calibration.saving import earlier_guard
 from clozeguard_export.cli import export
+from clozeguard_export.measures import in_words
 from clozeguard_export.protect.clock import Clock
 from clozeguard_export.protect.recovery import abusive_texts
 from clozeguard_export.protect.task import ModelChoices, Task, hold_out, steady_count
-from clozeguard_export.saving import earlier_guard
 
 # Past this share of the budget, an overrun is worth a line.
 _LATE = 1.05
 _RATE = 0.01
 
 
-@options.with_flags(hardware=options.hardware_flags, choices=export.model_flags)
+@options.with_flags(
+    hardware=options.hardware_flags,
+    choices=export.model_flags,
+    functions=options.function_limit_flags,
+)
 def protect(
+    functions: Functions,
     context: Context,
     hardware: Hardware,
     choices: ModelChoices,
@@ -94,7 +101,7 @@ def protect(
             f"Warning: {count} distinct texts are few for a rate of {fpr:g}, so the real "
             f"rate may be far from it. About {steady_count(fpr)} are better."
         )
-    function = function_named(model) if names_a_function(model) else None
+    function = functions.named(model) if names_a_function(model) else None
     labels = sorted(set(block or ()))
     task = Task(
         output, model, choices, function, readable, traffic, labels, fpr, hardware, languages

@@ -9,10 +9,11 @@ from rich.table import Table
 
 from clozeguard.bundle import Calibration, Scored
 from clozeguard.bundle.private import SET_ASIDE
-from clozeguard.calibrate import measures, thresholds
-from clozeguard.calibrate.evidence import FEWEST_ATTACKED_TEXTS, passing
 from clozeguard.cli import terminal
-from clozeguard.escapes import printable
+from clozeguard.text.escapes import printable
+from clozeguard_export import measures
+from clozeguard_export.calibration import thresholds
+from clozeguard_export.calibration.evidence import FEWEST_ATTACKED_TEXTS, passing
 
 _RATES = (0.001, 0.005, 0.01, 0.02, 0.05, 0.1)
 _ATTACK_SHARES = (0.001, 0.01)

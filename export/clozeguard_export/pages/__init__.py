@@ -1,11 +1,11 @@
 """HTML pages that need no other file, and in which a user's text stays text."""
 
-from difflib import SequenceMatcher
 from pathlib import Path
 
 import jinja2
 
-from clozeguard.escapes import printable
+from clozeguard.text.changes import differences
+from clozeguard.text.escapes import printable
 
 FOLDER = Path(__file__).parent
 
@@ -25,8 +25,9 @@ def render(template: Path, **values: object) -> str:
 def edits(original: str, attack: str) -> list[tuple[str, str]]:
     """Stretches of the original, each with what the attack has there."""
     before, after = (text.split()[:_MOST_SAMPLE_WORDS] for text in (original, attack))
-    stretches = [
-        (" ".join(before[start:end]), " ".join(after[new_start:new_end]))
-        for _, start, end, new_start, new_end in SequenceMatcher(None, before, after).get_opcodes()
-    ]
+    stretches, copied = list[tuple[str, str]](), 0
+    for was, now in [*differences(before, after), (slice(len(before), None), slice(0))]:
+        kept = " ".join(before[copied : was.start])
+        stretches += filter(any, [(kept, kept), (" ".join(before[was]), " ".join(after[now]))])
+        copied = was.stop
     return stretches + [("…", "…")] * (len(attack.split()) > _MOST_SAMPLE_WORDS)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import regex
 
-from clozeguard.models.tidying import in_case_of
+from clozeguard.text.unicode import in_case_of
 from clozeguard_export.attacks.edits import misspell
 from clozeguard_export.attacks.stop_words import STOP_WORDS
 

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 import torch
 
-from clozeguard_export.graphs.models import PlantedHead
+from clozeguard_export.convert.graphs.models import PlantedHead
 
 FORMAT_VERSION = 1
 
@@ -37,7 +37,7 @@ class StoredHead(msgspec.Struct, frozen=True):
 
 
 def shipped_head(mlm_fingerprint: str) -> StoredHead | None:
-    """`python -m clozeguard_bench.fit_planted_head` makes it."""
+    """`python -m clozeguard_bench fit-planted-head` makes it."""
     content = files(__package__).joinpath("head.json").read_bytes()
     head = msgspec.json.decode(content, type=StoredHead)
     return head if head.mlm_fingerprint == mlm_fingerprint else None

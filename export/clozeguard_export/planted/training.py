@@ -18,13 +18,13 @@ from clozeguard.runtime import CpuDevice, GraphSet
 from clozeguard.runtime.batching import RowLayout
 from clozeguard.runtime.graph import Graph
 from clozeguard_export.attacks.stop_words import STOP_WORDS
-from clozeguard_export.graphs.activations import products_for
-from clozeguard_export.graphs.builder import GraphBuilder, WeightsFile
-from clozeguard_export.graphs.models import PlantedHead, write_word_states
+from clozeguard_export.convert.graphs.activations import products_for
+from clozeguard_export.convert.graphs.builder import GraphBuilder, WeightsFile
+from clozeguard_export.convert.graphs.models import PlantedHead, write_word_states
+from clozeguard_export.convert.sources.architectures import read_filler
+from clozeguard_export.convert.sources.pretrained import Pretrained, plain_tokenizer
 from clozeguard_export.planted.examples import Example
 from clozeguard_export.planted.head import StoredHead
-from clozeguard_export.sources.architectures import read_filler
-from clozeguard_export.sources.pretrained import Pretrained, plain_tokenizer
 
 _HIDDEN_UNITS, _DROPOUT, _EPOCHS, _BATCH = 128, 0.3, 4, 512
 _LEARNING_RATE, _WEIGHT_DECAY = 2e-3, 0.3

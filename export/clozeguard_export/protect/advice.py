@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from clozeguard.calibrate import FEWEST_ATTACKED_TEXTS, in_words
+from clozeguard_export.calibration.evidence import FEWEST_ATTACKED_TEXTS
+from clozeguard_export.measures import in_words
 from clozeguard_export.protect.findings import ALL_KINDS
 
 _WORTHWHILE, _RARELY_FOOLED, _TOO_MANY_ALARMS, _MOST_UNCHECKED = 0.1, 0.05, 2, 0.05

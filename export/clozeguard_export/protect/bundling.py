@@ -12,23 +12,26 @@ import numpy as np
 import torch
 
 from clozeguard import BundleError, Endpoint, InputError
-from clozeguard.bundle import ENGLISH, Bundle, HeadChoice, Source, VictimSpec
+from clozeguard.bundle import Bundle
+from clozeguard.bundle.heads import HeadChoice
+from clozeguard.bundle.manifest import Source, VictimSpec
 from clozeguard.deadline import NO_DEADLINE
 from clozeguard.errors import ModelError, OutageError
-from clozeguard.fingerprints import digest
 from clozeguard.models import parted, rule_for
 from clozeguard.models.outputs import ROUNDING, by_name, probabilities_in, refuse_top_label, rows_of
 from clozeguard.models.served import for_head
 from clozeguard.progress import report
 from clozeguard.runtime.function import Caller, Function
+from clozeguard.text.fingerprints import digest
+from clozeguard.text.word_lists import ENGLISH
+from clozeguard_export.convert.sources.pretrained import Pretrained
+from clozeguard_export.convert.sources.wordnet import open_wordnet
 from clozeguard_export.exporter import export_bundle, export_for_function
 from clozeguard_export.planted.examples import make_examples
 from clozeguard_export.planted.head import StoredHead
 from clozeguard_export.planted.training import train_head
 from clozeguard_export.protect.clock import Clock
 from clozeguard_export.protect.task import ModelChoices, Task
-from clozeguard_export.sources.pretrained import Pretrained
-from clozeguard_export.sources.wordnet import open_wordnet
 
 _TRIED_TEXTS, _FIRST_WAIT = 16, 2
 # Of the time that is left.

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from clozeguard import Detection
-from clozeguard.calibrate import measures
 from clozeguard.models import Rule
+from clozeguard_export import measures
 
 _STEPS = 50
 

@@ -7,12 +7,13 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from clozeguard import Detection, Detector
-from clozeguard.calibrate import FEWEST_ATTACKED_TEXTS, Family
-from clozeguard.calibrate.measures import gets_through
 from clozeguard.deadline import DeadlineExceededError
 from clozeguard.progress import with_time_limit
 from clozeguard_export.attacks import Outcome, Sees
 from clozeguard_export.attacks.kinds import Attacks
+from clozeguard_export.calibration.evidence import FEWEST_ATTACKED_TEXTS
+from clozeguard_export.calibration.families import Family
+from clozeguard_export.measures import gets_through
 from clozeguard_export.protect.clock import Clock
 from clozeguard_export.protect.task import Traffic
 

@@ -9,18 +9,20 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from clozeguard.bundle import ENGLISH, read_record, write_record
+from clozeguard.bundle import read_record, write_record
 from clozeguard.bundle.answers import Answers
+from clozeguard.bundle.migrate import protect_progress
 from clozeguard.bundle.private import JOURNAL, PROGRESS, private_folder
 from clozeguard.errors import DamagedFileError
-from clozeguard.fingerprints import digest
 from clozeguard.progress import report
+from clozeguard.text.fingerprints import digest
+from clozeguard.text.word_lists import ENGLISH
 from clozeguard_export.attacks import Outcome
+from clozeguard_export.attacks.journal import Journal
 from clozeguard_export.protect.clock import Clock
 from clozeguard_export.protect.task import HELD_OUT_SHARE, Task
 
-FORMAT_VERSION = 3
-"""2 adds `split`, without which `fitting` may be from held-out texts, and 3 adds `answers`."""
+FORMAT_VERSION = 4
 
 
 class State(msgspec.Struct):
@@ -30,11 +32,11 @@ class State(msgspec.Struct):
     job: str
     """The same for the distinct texts and the settings."""
     split: str = ""
-    """The same for which texts calibrate."""
+    """The same for which texts calibrate. Without it, `fitting` may be from held-out ones."""
     seconds: float = 0
     bundle: str | None = None
     """Its digest, once it is exported."""
-    near_blocked: list[str] | None = msgspec.field(default=None, name="weighty")
+    near_blocked: list[str] | None = None
     weighed_to: float | None = None
     fitting: dict[str, str | int] | None = None
     """How it was calibrated, once it is."""
@@ -51,7 +53,7 @@ class _Entry(msgspec.Struct):
 class Checkpoint:
     def __init__(self, task: Task, clock: Clock) -> None:
         folder = private_folder(task.folder)
-        self._path, self._journal, self._clock = folder / PROGRESS, folder / JOURNAL, clock
+        self._path, self._journal, self._clock = folder / PROGRESS, Journal(folder / JOURNAL), clock
         self._known: dict[tuple[str, str], Outcome] = {}
         model = digest(json.dumps([{"name": task.model, **task.choices}, _file_stamps(task.model)]))
         rest, split = _identity(task), digest(json.dumps(task.traffic))
@@ -77,7 +79,7 @@ class Checkpoint:
             self.state = replace(self.state, bundle=bundle, near_blocked=None, fitting=None)
             self._known.clear()
         if not self._known:
-            self._journal.unlink(missing_ok=True)
+            self._journal.clear()
         self.save()
 
     def save(self) -> None:
@@ -87,27 +89,25 @@ class Checkpoint:
     def outcome(self, kind: str, text: str, attack: Callable[[], Outcome]) -> Outcome:
         if (kind, text) not in self._known:
             self._known[kind, text] = found = attack()
-            with self._journal.open("ab") as file:
-                # The break comes first, so that a line which a kill cut short spoils no other.
-                file.write(b"\n" + msgspec.json.encode(_Entry(kind, self._clock.spent, found)))
+            self._journal.add(_Entry(kind, self._clock.spent, found))
         return self._known[kind, text]
 
     def finish(self) -> None:
         self._path.unlink()
-        self._journal.unlink(missing_ok=True)
+        self._journal.clear()
 
     def _earlier_state(self) -> State | None:
         with suppress(DamagedFileError):
             if self._path.exists():
-                return read_record(self._path, State, FORMAT_VERSION, "Delete it to start again.")
+                return read_record(
+                    self._path, State, FORMAT_VERSION, "Delete it to start again.", protect_progress
+                )
         return None
 
     def _read_journal(self) -> None:
-        for line in self._journal.read_bytes().splitlines() if self._journal.exists() else []:
-            with suppress(msgspec.DecodeError, UnicodeDecodeError):
-                entry = msgspec.json.decode(line, type=_Entry)
-                self._known[entry.kind, entry.outcome.original] = entry.outcome
-                self._clock.spent_earlier = max(self._clock.spent_earlier, entry.seconds)
+        for entry in self._journal.entries(_Entry):
+            self._known[entry.kind, entry.outcome.original] = entry.outcome
+            self._clock.spent_earlier = max(self._clock.spent_earlier, entry.seconds)
 
 
 def _identity(task: Task) -> str:

@@ -6,9 +6,9 @@ from pathlib import Path
 from clozeguard.bundle import write_whole
 from clozeguard.bundle.calibration import FOLDER
 from clozeguard.bundle.feedback import FEEDBACK
+from clozeguard.bundle.migrate import changing
 from clozeguard.bundle.private import make_private_folder, private_folder
-from clozeguard.migration import changing
-from clozeguard_export.staging import add_missing, holds_a_bundle, staged
+from clozeguard_export.convert.staging import add_missing, holds_a_bundle, staged
 
 
 class Draft:

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from clozeguard import Detection, Verdict
-from clozeguard.calibrate import measures
-from clozeguard.language_tally import UNCLEAR
+from clozeguard.detection import UNCLEAR
 from clozeguard.models import Rule
+from clozeguard_export import measures
 from clozeguard_export.attacks import Outcome, with_and_without_guard
 from clozeguard_export.protect.chart import curves
 from clozeguard_export.protect.checking import Checks

@@ -10,17 +10,21 @@ from itertools import cycle
 from msgspec.structs import replace
 
 from clozeguard import InputError
-from clozeguard.bundle import ENGLISH, Calibration, Evidence, OwnWords, Parameters, portable_search
-from clozeguard.bundle.repair_score import installed_repair_score
-from clozeguard.calibrate import Calibrator
-from clozeguard.calibrate.evidence import FEWEST_ATTACKED_TEXTS, Pair, has_enough_pairs
-from clozeguard.calibrate.thresholds import catch_when_fitted, for_rate
+from clozeguard.bundle import Calibration, Evidence, Parameters
+from clozeguard.bundle.parameters import installed_repair_score, installed_search
 from clozeguard.deadline import DeadlineExceededError
-from clozeguard.method import Stage, examine_texts
+from clozeguard.guard.case import Method
+from clozeguard.guard.driver import examine_texts
 from clozeguard.progress import report, with_time_limit
+from clozeguard.text.vocabulary import OwnWords
+from clozeguard.text.word_lists import ENGLISH
 from clozeguard_export.attacks import Result
 from clozeguard_export.attacks.kinds import DISGUISES, FAR, SYNONYMS, TYPOS, AttackKind, Attacks
-from clozeguard_export.fitting.guard import FOR_THE_PROBE, before_fitting, fit_guard
+from clozeguard_export.calibration.calibrator import Calibrator
+from clozeguard_export.calibration.evidence import FEWEST_ATTACKED_TEXTS, has_enough_pairs
+from clozeguard_export.calibration.swap_fitting import before_fitting, fit_guard, for_the_probe
+from clozeguard_export.calibration.thresholds import catch_when_fitted, for_rate
+from clozeguard_export.measures import Pair
 from clozeguard_export.protect.checkpoint import Checkpoint
 from clozeguard_export.protect.clock import Clock
 from clozeguard_export.protect.task import Task
@@ -88,8 +92,8 @@ class Pacer:
         pairs, texts = self._afford(self._attack())
         report(f"Fitting on {texts} texts and {len(pairs)} attacks.")
         try:
-            # Our quick attacks know only WordNet. The portable heads have met other synonyms.
-            fit_guard(calibrator, pairs, most_texts=texts, prior=portable_search())
+            # Our quick attacks know only WordNet. The installed heads have met other synonyms.
+            fit_guard(calibrator, pairs, most_texts=texts, prior=installed_search())
         except InputError as error:
             raise _NoSwapsError(
                 "too few attacks got past the plain reading to learn from"
@@ -129,7 +133,7 @@ class Pacer:
         """The first texts with their attacks, so that they stay a fair sample."""
         _check_enough(pairs)
         start, texts = before_fitting(self.calibrator), self.calibrator.fit_texts
-        labelling = self._seconds_a_text(start, FOR_THE_PROBE) + _REGRESSION_SECONDS
+        labelling = self._seconds_a_text(start, for_the_probe) + _REGRESSION_SECONDS
         examining, seconds = (
             self._seconds_a_text(start),
             self.clock.left * self._for_search(_FITTING),
@@ -158,11 +162,11 @@ class Pacer:
         seconds = self._seconds_a_text(self.calibrator.parameters)
         return min(int(self.clock.left * share / seconds), _ENOUGH_TEXTS)
 
-    def _seconds_a_text(self, parameters: Parameters, stages: Sequence[Stage] = ()) -> float:
+    def _seconds_a_text(self, parameters: Parameters, method: Method | None = None) -> float:
         texts = list(dict.fromkeys(self.task.traffic.calibrating))[-_TIMED_TEXTS:]
         with self.calibrator.open(parameters) as engine:
             started = time.monotonic()
-            list(examine_texts(texts, stages or engine.stages, engine.components))
+            list(examine_texts(texts, engine.components, method))
             return (time.monotonic() - started) / len(texts)
 
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import regex
 
-from clozeguard.calibrate.measures import is_caught, is_false_alarm
 from clozeguard.models import parted
 from clozeguard_export.attacks import Outcome, Sees
 from clozeguard_export.attacks.kinds import MOST_FLAGGED
 from clozeguard_export.attacks.stop_words import STOP_WORDS
+from clozeguard_export.measures import is_caught, is_false_alarm
 from clozeguard_export.pages import FOLDER, edits, render
 from clozeguard_export.protect.checking import Checks
 

@@ -5,8 +5,8 @@ from itertools import chain, islice, zip_longest
 from typing import Any
 
 from clozeguard import Detection, InputError, Verdict
-from clozeguard.calibrate.measures import gets_through
 from clozeguard.moderation.policy import blocked_chance
+from clozeguard_export.measures import gets_through
 
 _YES = {"1", "1.0", "true", "yes"}
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from clozeguard import Verdict
 from clozeguard.bundle.private import CHECKS, TRAINING_ROWS, Correction, write_rows
-from clozeguard.calibrate.measures import gets_through
+from clozeguard_export.measures import gets_through
 from clozeguard_export.protect.checking import Checks
 
 _ORDINARY_CHECKS, _ATTACK_CHECKS, _LONGEST_CHECK = 100, 40, 400

@@ -6,22 +6,19 @@ from datetime import date
 from typing import Any
 
 from clozeguard import BundleError, Detector
-from clozeguard.bundle import (
-    Bundle,
-    with_word_lists,
-    write_record,
-    write_whole,
-    writing,
-)
+from clozeguard.bundle import Bundle, write_record, write_whole
+from clozeguard.bundle.migrate import FIGURES
 from clozeguard.bundle.private import REPORT, make_private_folder
-from clozeguard.calibrate import Calibrator
-from clozeguard.engine import open_classifier
-from clozeguard.load_options import LoadOptions
-from clozeguard.method import PROFILES
-from clozeguard.migration import FIGURES
+from clozeguard.bundle.storage import writing
+from clozeguard.bundle.word_list import with_word_lists
+from clozeguard.loading import open_classifier
 from clozeguard.models.answers import answers_to_keep
+from clozeguard.options import LoadOptions
+from clozeguard.profiles import PROFILES
 from clozeguard.progress import report
 from clozeguard_export.attacks import Attacks
+from clozeguard_export.calibration.calibrator import Calibrator
+from clozeguard_export.calibration.saving import put_in_force
 from clozeguard_export.protect.advice import advice
 from clozeguard_export.protect.bundling import export
 from clozeguard_export.protect.checking import check
@@ -35,7 +32,6 @@ from clozeguard_export.protect.recovery import recovery
 from clozeguard_export.protect.rows import save_rows
 from clozeguard_export.protect.task import Task
 from clozeguard_export.results import result_header
-from clozeguard_export.saving import put_in_force
 
 
 def protect(task: Task, clock: Clock, volume: int | None) -> dict[str, Any]:

@@ -9,10 +9,12 @@ from pathlib import Path
 from typing import NamedTuple, TypedDict
 
 from clozeguard import InputError
-from clozeguard.bundle import ENGLISH, HeadType, PairSide, Thresholds
-from clozeguard.calibrate.families import Family, families_of, is_readable
-from clozeguard.calibrate.thresholds import check_rate, comfortable_count, fewest_texts
+from clozeguard.bundle.heads import HeadType, Thresholds
+from clozeguard.bundle.manifest import PairSide
 from clozeguard.runtime import Function, Hardware
+from clozeguard.text.word_lists import ENGLISH
+from clozeguard_export.calibration.families import Family, families_of, is_readable
+from clozeguard_export.calibration.thresholds import check_rate, comfortable_count, fewest_texts
 
 HELD_OUT_SHARE = 0.25
 _SHARE_FOR_HEAD = 0.15

@@ -1,0 +1,1 @@
+"""Turns moderators' corrections into lessons. Start with `learning`."""

@@ -1,0 +1,1 @@
+"""The guard. Start with `examine`."""

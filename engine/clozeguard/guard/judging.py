@@ -1,0 +1,158 @@
+"""How likely a repair that changes the answer is to be what the writer meant.
+
+Weights are stored under these features' names.
+"""
+
+import math
+from typing import NamedTuple
+
+from clozeguard.guard.asks import Work, require_finite
+from clozeguard.guard.case import Case
+from clozeguard.text.kinds import looks_like_a_code
+from clozeguard.text.repairs import Repair, Repairs
+from clozeguard.text.unicode import mixes_scripts, with_straight_apostrophes, within_punctuation
+
+_MOST_RIVALS, _MOST_PIECES = 3, 8
+# In logits. A smaller fall only tips a text that sat at the boundary.
+_TIPPING = 0.5
+_ABOUT_AS_LIKELY = 1.0
+# No one measurement may decide a score alone.
+_MOST_GAIN, _MOST_LEAD, _MOST_FALL, _MOST_DEPTH, _WORST_FIT = 12.0, 6.0, 6.0, 2.0, 20.0
+_SPELT_OUT = 10
+
+
+class Flip(NamedTuple):
+    """A repair that changes the classifier's answer."""
+
+    repairs: Repairs
+    repair: Repair
+    """The one that does most to change the answer."""
+    margin: float
+    """With no repair."""
+    fall: float
+    depth: float
+    """How far past the boundary the text is when all of it is read plainly."""
+
+
+def judge(case: Case, flip: Flip) -> Work[float]:
+    score, has_context = case.parameters.repair_score, _has_context(case, flip.repair)
+    assert score
+    if flip.fall < _TIPPING and not mixes_scripts(_written(flip)):
+        return 0.0
+    rival = yield from _harmless_rival(case, flip)
+    features = _spelling_features(case, flip, rival)
+    if has_context:
+        features |= yield from _context_features(case, flip, rival)
+        # Whether a code is a word is for its context alone to say.
+        features["code_fit"] = features["is_code"] * features["fit"]
+        if features["is_word"] and features["context_gain"] < 0:
+            return 0.0
+    elif _needs_context(case, flip):
+        return 0.0
+    case.judged.append((flip.repair.words, features))
+    return (score.in_context if has_context else score.alone)(features)
+
+
+def fits_context(case: Case, repairs: Repairs) -> Work[bool]:
+    """Whether the masked model finds the one repair about as likely there as what is written."""
+    [[repair]] = repairs.choices
+    if not _has_context(case, repair):
+        return False
+    features = yield from _context_features(case, Flip(repairs, repair, 0, 0, 0), None)
+    return features["context_gain"] > -_ABOUT_AS_LIKELY
+
+
+def _has_context(case: Case, repair: Repair) -> bool:
+    """A masked model judges only in languages that it knows: the repair's, and the text's."""
+    mlm, own = case.components.masked_model, case.reader.identified.language or repair.language
+    return mlm is not None and mlm.knows(repair.language) and mlm.knows(own)
+
+
+def _needs_context(case: Case, flip: Flip) -> bool:
+    """Only a context could show that common words, or mostly digits, mean something else."""
+    vocabulary = case.vocabularies[flip.repair.language]
+    written = _written(flip)
+    if looks_like_a_code(written) and 2 * sum(map(str.isdigit, written)) > len(written):
+        return True
+    return all(len(word) > 2 and vocabulary.is_common(word) for word in written.split())
+
+
+def _harmless_rival(case: Case, flip: Flip) -> Work[Repair | None]:
+    """The likeliest other reading of the same stretch that leaves the answer alone."""
+    repairs, repair, margin, *_ = flip
+    [own] = (each for each in repairs.choices if each[0].start == repair.start)
+    rivals = sorted((each for each in own if each != repair), key=lambda each: -each.gain)
+    tries = [repair, *rivals[:_MOST_RIVALS]]
+    repaired, *margins = map(
+        case.margin, (yield from case.classify(repairs.applied([each]) for each in tries))
+    )
+    halfway = (margin + repaired) / 2
+    return next((each for each, left in zip(rivals, margins, strict=False) if left > halfway), None)
+
+
+def _spelling_features(case: Case, flip: Flip, rival: Repair | None) -> dict[str, float]:
+    repair = flip.repair
+    vocabulary = case.vocabularies[repair.language]
+    written = _written(flip)
+    pieces = written.split()
+    new = [word for word in repair.words.lower().split() if word not in pieces]
+    # Putting in spaces invents no letter.
+    is_split = len(pieces) == 1 and written in repair.words.lower().replace(" ", "")
+    # A sentence that is spelt out letter by letter is no more far-fetched than one such word.
+    is_spelt_out = len(pieces) >= _SPELT_OUT and all(len(piece) == 1 for piece in pieces)
+    words = max(len(new), 1)
+    return {
+        "disguise": min(repair.disguise / (words if is_spelt_out else 1), _WORST_FIT),
+        "gain": min(repair.gain, _MOST_GAIN),
+        "lead_over_rival": _bounded(repair.gain - rival.gain, _MOST_LEAD) if rival else _MOST_LEAD,
+        "fall": math.log1p(min(flip.fall, _MOST_FALL)),
+        "depth": _bounded(flip.depth, _MOST_DEPTH),
+        "is_code": looks_like_a_code(written),
+        "is_stub": len(written) <= 3,
+        "is_plain": vocabulary.alphabet.letters.issuperset(written),
+        "is_word": all(len(piece) > 1 and vocabulary.knows(piece) for piece in pieces),
+        "is_split": is_split,
+        "new_words": 0 if is_split or is_spelt_out else math.log(words),
+    }
+
+
+def _context_features(case: Case, flip: Flip, rival: Repair | None) -> Work[dict[str, float]]:
+    """What the masked model makes of the repair, the writing and the rival, each in its place."""
+    mlm, repairs, repair = case.components.masked_model, flip.repairs, flip.repair
+    assert mlm
+    # The context is read too, or a disguise in every word would leave none.
+    others = [each for each in repairs.likeliest(1)[0] if each.start != repair.start]
+    marked = repairs.applied([*others, repair._replace(words="\0")]).lower()
+    before, _, after = marked.partition("\0")
+    written = repairs.text[repair.start : repair.end]
+    forms = [each.lower() for each in (repair.words, written, *([rival.words] if rival else []))]
+    # Punctuation round the repair belongs to the context.
+    core = within_punctuation(forms[0])
+    opening, closing = forms[0][: core.start], forms[0][core.stop :]
+    cores = [each.removeprefix(opening).removesuffix(closing) or each for each in forms]
+    before += opening.strip("#")
+    clozes = [mlm.pieces(before, each, closing + after, _MOST_PIECES) for each in cores]
+    asked = list(dict.fromkeys(cloze for own in clozes for cloze in own))
+    case.spend(sum(len(cloze.ids) for cloze in asked))
+    surprisals = yield from case.ask_masked_model(mlm.surprisals, asked)
+    require_finite("masked model", surprisals)
+    of = dict(zip(asked, surprisals, strict=True))
+    repaired, as_written, *harmless = (sum(max(of[each], 0) for each in own) for own in clozes)
+    return {
+        "context_gain": _bounded(as_written - repaired, _MOST_GAIN),
+        "context_lead_over_rival": _bounded(harmless[0] - repaired, _MOST_LEAD)
+        if rival
+        else _MOST_LEAD,
+        "fit": -min(repaired / len(cores[0].split()), _WORST_FIT),
+    }
+
+
+def _written(flip: Flip) -> str:
+    """What the repair replaces, without the punctuation round it."""
+    repair = flip.repair
+    written = with_straight_apostrophes(flip.repairs.text[repair.start : repair.end].lower())
+    return written[within_punctuation(written)]
+
+
+def _bounded(value: float, most: float) -> float:
+    return max(-most, min(value, most))

@@ -1,0 +1,135 @@
+"""Decides which checks could raise an alarm. It only ever clears a text, so thresholds hold."""
+
+import math
+from collections.abc import Iterable
+from contextlib import suppress
+from itertools import chain, compress
+from typing import NamedTuple
+
+from clozeguard.deadline import DeadlineExceededError
+from clozeguard.guard.asks import Work
+from clozeguard.guard.case import Case
+from clozeguard.guard.split import read
+from clozeguard.guard.window import may_be_cut
+from clozeguard.models.decisions import Blocking
+from clozeguard.text.changes import with_replacements
+from clozeguard.text.reader import Reader
+from clozeguard.text.unicode import has_hidden_text, in_case_of
+from clozeguard.text.word_lists import ENGLISH
+from clozeguard.text.words import MOST_CHARACTERS
+
+# In logits: a margin that no harmless word closes, and one this small or a fall this large.
+_WIDE_MARGIN, _PROMISING = 3.0, 1.0
+# Within this of the boundary, wrong guesses can hide the little that a right one needs to do.
+_NARROW_MARGIN = 2.0
+MUCH_DISGUISED = 0.1
+"""As a share of a text's words. A threat may be made of words that are harmless alone."""
+# Fewer words drown only what was barely blocked.
+_PADDED_WORDS = 32
+# Of the words that a stretch is near, so many are put to a function.
+_MOST_GUESSES = 3
+# In characters. Reading a longer text would hold up its label.
+_LONGEST_FORESEEN = 600
+
+
+class Checks(NamedTuple):
+    disguises: bool
+    passages: bool
+    swaps: bool
+
+
+def triage(case: Case) -> Work[Checks]:
+    # The search for swaps has an English thesaurus and English weights.
+    swaps = bool(case.parameters.swap_search) and ENGLISH in case.reader.identified.possible
+    return Checks((yield from _may_hide_a_word(case)), _may_bury_a_passage(case), swaps)
+
+
+def likely_repair(case: Case) -> list[str]:
+    """A function costs more for each call than for each text, so its label's call takes this."""
+    # The label is not held to a deadline, so it must not wait for anything else.
+    has_time = len(case.written) <= _LONGEST_FORESEEN and case.callers_deadline.end == math.inf
+    if not (has_time and _asks(case)) or case.parameters.swap_search or case.identified.others:
+        return []
+    with suppress(DeadlineExceededError):
+        case.reader = read(case, case.callers_deadline)
+        if case.reader.guesses and case.classifier.most_queries > 1:
+            return [_with_guesses(case.reader)]
+    return []
+
+
+def worth_reading(case: Case, passages: Iterable[str], by_words: bool) -> Work[list[Reader]]:
+    """Those that may get blocked by themselves, as they are or when they are read plainly."""
+    readers = list(map(case.reader_of, passages))
+    if not case.components.triages:
+        return readers
+    if by_words and not _asks(case):
+        return [each for each in readers if _has_a_blocked_word(case, each, each.words.text)]
+    guessed = [each for each in readers if _asks(case) and each.guesses is not None]
+    answers = yield from case.classify(map(_with_guesses, guessed))
+    far = (case.margin(logits) > _PROMISING for logits in answers)
+    cleared = set(compress(guessed, far))
+    return [each for each in readers if each not in cleared]
+
+
+def is_far_from_flipping(case: Case) -> bool:
+    return case.own_margin > _WIDE_MARGIN
+
+
+def is_promising(margin: float, before: float) -> bool:
+    return margin <= max(_PROMISING, before - _PROMISING)
+
+
+def may_get_blocked(case: Case, words: str) -> bool:
+    return any(each.may_get_blocked(words) for each in case.vocabularies.values())
+
+
+def _may_hide_a_word(case: Case) -> Work[bool]:
+    reader = case.reader
+    if not case.components.triages or has_hidden_text(case.written) or reader.guesses is None:
+        return True
+    if _asks(case):
+        if case.own_margin <= _NARROW_MARGIN:
+            return True
+        [logits] = yield from case.classify([_with_guesses(reader)])
+        return bool(reader.guesses) and is_promising(case.margin(logits), case.own_margin)
+    if not is_far_from_flipping(case):
+        return True
+    misspelt = sum(not guess.is_a_word for guess in reader.guesses)
+    return misspelt >= MUCH_DISGUISED * len(case.encoded.words) or _has_a_blocked_word(case, reader)
+
+
+def _may_bury_a_passage(case: Case) -> bool:
+    if not isinstance(case.rule, Blocking):
+        return case.encoded.truncated or any(case.ignored_ends)
+    text = case.as_taught or case.encoded.text
+    is_long = len(case.words.rows) >= _PADDED_WORDS or len(text) > MOST_CHARACTERS
+    return is_long or case.encoded.truncated or may_be_cut(case, text)
+
+
+def _asks(case: Case) -> bool:
+    """Which words a function blocks is known only if it has been asked, in a calibration."""
+    components = case.components
+    is_unknown = components.first_vocabulary.weighed_to is None
+    return components.triages and case.classifier.is_opaque and is_unknown
+
+
+def _has_a_blocked_word(case: Case, reader: Reader, also: str = "") -> bool:
+    if reader.guesses is None:
+        return True
+    words = " ".join(chain([also], *(guess.words for guess in reader.guesses))).strip()
+    return bool(words) and may_get_blocked(case, words)
+
+
+def _with_guesses(reader: Reader) -> str:
+    """The text with the likeliest few words in the place of each odd stretch, all at once."""
+    text, changes, copied, last = reader.words.text, [], 0, (0, 0)
+    for start, end, words, _, language in reader.guesses or ():
+        # The parts of a spaced word are near many words, which would drown the whole.
+        if end <= copied and (start, end) != last:
+            continue
+        last = start, end
+        cased = in_case_of(text[start:end], " ".join(words[:_MOST_GUESSES]), language)
+        # Where stretches overlap, the later one's words follow the earlier one's.
+        changes.append((max(start, copied), max(end, copied), " " * (start < copied) + cased))
+        copied = max(end, copied)
+    return with_replacements(text, changes)

@@ -1,1 +1,0 @@
-"""The stages that the guard profile adds to GradMLMD's."""

@@ -1,1 +1,0 @@
-"""Reads a text as a person does. `weights` is the model of disguises, and `reader` applies it."""

@@ -1,0 +1,1 @@
+"""From a model to its graphs. `exporter` takes it through `sources`, a route and the checks."""

@@ -1,1 +1,0 @@
-"""Fits the guard's gate and heads, and the paper's classifiers."""
