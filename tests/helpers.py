@@ -9,7 +9,7 @@ import warnings
 from contextlib import chdir, closing, contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import NamedTuple
-from unittest.mock import patch
+from unittest.mock import ANY, patch
 
 import numpy as np
 from msgspec import structs
@@ -194,7 +194,7 @@ def shipped(bundle):
 
 
 def as_json(detection):
-    return json.loads(json.dumps(detection.to_dict()))
+    return json.loads(json.dumps(detection.to_dict())) | {"elapsed_ms": ANY}
 
 
 def in_tags(text):

@@ -11,7 +11,6 @@ from unittest.mock import patch
 
 import httpx2
 
-from clozeguard.bundle import Bundle
 from clozeguard.loading import load
 from clozeguard.options import LoadOptions
 from clozeguard.runtime import Function
@@ -47,11 +46,11 @@ def serving(bundle, *arguments, **options):
 
 
 @contextmanager
-def serving_here(bundle, load, **settings):
+def serving_here(load, **settings):
     """`load` gives the models, so a test can hold it up or break it."""
     config, metrics = ServerConfig(**settings), Metrics()
     with listen("127.0.0.1", 0) as listener, closing(Worker(config, metrics)) as worker:
-        app = create_app(Routes(Bundle.open(bundle), "guard", config, worker, metrics))
+        app = create_app(Routes("guard", config, worker, metrics))
         server = server_for(app, config)
         thread = threading.Thread(target=server.run, args=([listener],))
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
@@ -67,7 +66,7 @@ def serving_here(bundle, load, **settings):
 
 @contextmanager
 def ready(bundle, profile="guard", **settings):
-    with serving_here(bundle, lambda: load(LoadOptions(bundle, profile)), **settings) as client:
+    with serving_here(lambda: load(LoadOptions(bundle, profile)), **settings) as client:
         wait_until(lambda: client.get("/health").is_success)
         yield client
 
@@ -75,7 +74,7 @@ def ready(bundle, profile="guard", **settings):
 @contextmanager
 def ready_for(function, bundle, **settings):
     options = LoadOptions(bundle, function=Function(function, timeout_ms=60_000))
-    with serving_here(bundle, lambda: load(options), **settings) as client:
+    with serving_here(lambda: load(options), **settings) as client:
         wait_until(lambda: client.get("/health").is_success)
         yield client
 

@@ -135,6 +135,10 @@ class Detection:
     """Some of it is in a language that this guard cannot read, so it is not called clean."""
     probing: bool = field(default=False, compare=False)
     """Many different near-copies of the text came lately. It changes no verdict."""
+    exit_layer: int | None = None
+    """Where a shortcut was taken, the layer after which the classifier's numbers were estimated."""
+    elapsed_ms: float | None = field(default=None, compare=False)
+    """From when the text was taken up, with any wait for a model."""
     second_try: bool = False
     """It respells a post of the same sender's that was stopped. It changes no verdict."""
     action: Action = Action.REVIEW

@@ -1,26 +1,30 @@
 """The public entry point."""
 
 import os
+import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, repeat
-from typing import Any, NoReturn, Self
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from clozeguard.bundle.heads import HeadChoice, HeadType, Thresholds
 from clozeguard.bundle.manifest import Side, Source
-from clozeguard.calls import Calls
 from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.detection import Classification, Detection, Reason
-from clozeguard.errors import InputError, NotPicklableError
+from clozeguard.errors import InputError, ModelError, NotPicklableError
+from clozeguard.forks import ForkSafeLock, notice_forks
 from clozeguard.guard.asks import UncheckedError, require_finite
-from clozeguard.guard.case import Case, Input
+from clozeguard.guard.case import Case, Input, Method
 from clozeguard.guard.components import Components
 from clozeguard.guard.driver import Job, groups_of, run
+from clozeguard.guard.turns import TimedJob
 from clozeguard.guard.verdict import classification
 from clozeguard.loading import load, load_function, moderator_of
 from clozeguard.models import Classifier, Wrapped
+from clozeguard.models.decisions import Logits
 from clozeguard.models.outputs import without_arrays
 from clozeguard.models.served import for_head
+from clozeguard.models.wrapped import logits_in
 from clozeguard.moderation.policy import Policy
 from clozeguard.moderation.probing import OnProbing, ProbingWatch
 from clozeguard.moderation.second_tries import checked_sender
@@ -29,6 +33,9 @@ from clozeguard.profiles import DEFAULT_PROFILE
 from clozeguard.runtime import CudaOptions, Hardware
 from clozeguard.runtime.function import Function, Predict
 from clozeguard.text.word_lists import checked_languages
+
+if TYPE_CHECKING:
+    from clozeguard.guard.queueing import Lanes
 
 Sender = str | int | None
 
@@ -41,7 +48,10 @@ class Detector:
     def __init__(self, options: LoadOptions, unbundled: Wrapped | None = None) -> None:
         """Use `Detector.load` or `Detector.wrap`."""
         self._engine = load_function(unbundled, options) if unbundled else load(options)
-        self._calls, self._on_probing = Calls(), options.on_probing
+        self._calls, self._on_probing = self._engine.calls, options.on_probing
+        self._lanes: Lanes | None = None
+        self._lanes_lock = ForkSafeLock()
+        notice_forks(self)
         self._watch = None if options.on_probing == OnProbing.OFF else ProbingWatch()
         self._moderator = moderator_of(self._components, options.policy)
         self.false_alarm_rate = self._engine.false_alarm_rate
@@ -76,6 +86,7 @@ class Detector:
         on_probing: str = "flag",
         actions: Mapping[str, str] | None = None,
         review_above: float | None = None,
+        shortcut: bool = True,
     ) -> "Detector":
         """Verify a bundle and load it. Without one, the default is built on first need.
 
@@ -87,13 +98,14 @@ class Detector:
         `on_probing` is `flag`, `off`, or `refuse`, which leaves such a text unchecked.
         `actions` changes what a case gets, as in `{"adversarial": "block"}`.
         With `review_above`, a text whose chance of a blocked label is higher gets review too.
+        Without `shortcut`, no text leaves an edge bundle's classifier early.
         """
         watched = None if watch_labels is None else _names(watch_labels)
         hardware = Hardware(device, threads, cuda or CudaOptions())
         options = LoadOptions(
             bundle, profile, r, k, threshold, watched, hardware, exact=exact, on_probing=on_probing
         )
-        options = replace(options, policy=Policy(actions or {}, review_above))
+        options = replace(options, policy=Policy(actions or {}, review_above), shortcut=shortcut)
         return cls(options if function is None else replace(options, function=Function(function)))
 
     @classmethod
@@ -152,7 +164,13 @@ class Detector:
     def close(self) -> None:
         """Free the models and their buffers, once the calls under way have their answers."""
         self._calls.close()
+        if self._lanes:
+            self._lanes.close()
         self._engine.close()
+
+    def after_fork(self) -> None:
+        """A child has none of the lanes' threads."""
+        self._lanes = None
 
     def reload_feedback(self) -> None:
         """Take in what `clozeguard feedback` has taught the bundle since it was loaded."""
@@ -181,13 +199,35 @@ class Detector:
         return self._components.threshold_in_force
 
     def detect(
-        self, text: Input, deadline_ms: float | None = None, *, sender: Sender = None
+        self,
+        text: Input,
+        deadline_ms: float | None = None,
+        *,
+        sender: Sender = None,
+        scores: Any = None,
     ) -> Detection:
         """Examine one text. If `deadline_ms` passes first, it is unchecked, but has its label.
 
         `sender` is any key for its writer, by which a respelling of a stopped post is noticed.
+        `scores` are the classifier's probabilities for it, if you have those already.
         """
-        return self.detect_many([text], [deadline_ms], sender=[sender])[0]
+        return self.detect_many([text], [deadline_ms], sender=[sender], scores=[scores])[0]
+
+    async def adetect(
+        self,
+        text: Input,
+        deadline_ms: float | None = None,
+        *,
+        sender: Sender = None,
+        scores: Any = None,
+    ) -> Detection:
+        """As `detect`, in batches shared with other callers. If it is cancelled, the work stops."""
+        deadline, key = Deadline(deadline_ms), checked_sender(sender)
+        [case] = self._cases([text], [deadline], scores=[self._logits(scores)])
+        with self._calls.under_way():
+            job = TimedJob(case, len(case.guarded_text), self._method(case))
+            await self._open_lanes().run([job], deadline)
+        return self._moderator.decide(job.detection, case.guarded_text, key, deadline)
 
     def detect_many(
         self,
@@ -196,16 +236,19 @@ class Detector:
         *,
         truncation_side: Side | None = None,
         sender: Sender | Sequence[Sender] = None,
+        scores: Any = None,
     ) -> list[Detection]:
         """Examine texts in shared batches. Each gets the result that it would get alone.
 
         `deadline_ms` is for them all, or a list with one for each, and counts from this call.
         So is `sender`. `truncation_side` replaces the classifier's own.
+        `scores` has a row of probabilities for each text, or None for one that has none yet.
         """
         listed = list(_several(texts))
         deadlines = list(map(Deadline, _for_each(listed, deadline_ms, "deadlines")))
         senders = list(map(checked_sender, _for_each(listed, sender, "senders")))
-        cases = self._cases(listed, deadlines, truncation_side)
+        given = list(map(self._logits, _for_each(listed, scores, "rows of scores")))
+        cases = self._cases(listed, deadlines, truncation_side, given)
         with self._calls.under_way():
             examined = chain.from_iterable(map(self._examined, groups_of(cases)))
             return [self._decided(*each) for each in zip(examined, senders, strict=True)]
@@ -231,24 +274,48 @@ class Detector:
         return not self._components.classifier.encode_checked(text, second)[1]
 
     def _cases(
-        self, texts: Iterable[Input], deadlines: Iterable[Deadline], side: Side | None = None
+        self,
+        texts: Iterable[Input],
+        deadlines: Iterable[Deadline],
+        side: Side | None = None,
+        scores: Iterable[Logits | None] | None = None,
     ) -> Iterator[Case]:
         own = self._components
         components = replace(own, classifier=self._cutting(side)) if side else own
-        return map(Case, texts, repeat(components), deadlines)
+        return map(Case, texts, repeat(components), deadlines, repeat(True), scores or repeat(None))
+
+    def _logits(self, scores: Any) -> Logits | None:
+        if scores is None:
+            return None
+        try:
+            return logits_in(self._components.classifier.spec, self.block, [scores], 1)[0]
+        except ModelError as error:
+            raise InputError(f"Cannot use these scores. {error}") from None
+
+    def _open_lanes(self) -> "Lanes":
+        # Here, since asyncio takes longer to import than a program with no loop should pay.
+        from clozeguard.guard.queueing import Lanes
+
+        with self._lanes_lock:
+            if self._lanes is None:
+                self._lanes = Lanes(self._device.limits.tokens)
+                weakref.finalize(self, self._lanes.stop).atexit = False
+            return self._lanes
 
     def _examined(self, group: list[Case]) -> list[Case]:
         with self._calls.under_way():
-            run(list(map(self._job, group)))
+            run([Job(case, self._method(case)) for case in group])
         return group
 
-    def _job(self, case: Case) -> Job:
+    def _method(self, case: Case) -> Method | None:
         case.is_probing = bool(self._watch and self._watch.sees(case.guarded_text))
         is_refused = case.is_probing and self._on_probing == OnProbing.REFUSE
-        return Job(case, _refuse if is_refused else None)
+        return _refuse if is_refused else None
 
     def _decided(self, case: Case, sender: str | None = None) -> Detection:
-        return self._moderator.decide(case.detection, case.guarded_text, sender, case.deadline)
+        return self._moderator.decide(
+            case.detection, case.guarded_text, sender, case.callers_deadline
+        )
 
     def _cutting(self, side: Side | None) -> Classifier:
         if side not in (None, "left", "right"):

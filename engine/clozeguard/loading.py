@@ -3,8 +3,7 @@
 import logging
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 
 from msgspec import structs
 
@@ -26,8 +25,10 @@ from clozeguard.bundle.parameters import (
 )
 from clozeguard.bundle.thesaurus import read_thesaurus
 from clozeguard.bundle.word_list import vocabularies_of
+from clozeguard.calls import Calls
 from clozeguard.errors import DeviceError, InputError, ModelError
 from clozeguard.guard.components import Components
+from clozeguard.guard.driver import examine_texts
 from clozeguard.guard.examine import examine
 from clozeguard.guard.lessons import Lessons
 from clozeguard.models.answers import Sameness
@@ -43,11 +44,15 @@ from clozeguard.paper import gradmlmd
 from clozeguard.runtime import GraphSet
 from clozeguard.runtime.choice import check_runtime, open_device
 from clozeguard.runtime.hardware import Hardware
+from clozeguard.text.language import identify
 from clozeguard.text.lexicon import Lexicon
 from clozeguard.text.vocabularies import Vocabularies, installed_vocabularies
 from clozeguard.text.vocabulary import OwnWords
+from clozeguard.text.words import Words
 
 logger = logging.getLogger("clozeguard")
+
+_WARM_UP_TEXT = "a stunwning piece"
 
 
 @dataclass
@@ -55,17 +60,28 @@ class Engine:
     components: Components
     graphs: GraphSet
     false_alarm_rate: float | None = None
-    folder: Path | None = None
-    """The bundle's."""
+    bundle: Bundle | None = None
+    calls: Calls = field(default_factory=Calls)
     _feedback_stamp: object = None
 
     def refresh(self) -> None:
         """Take in the bundle's feedback, if that has changed. Texts under way keep the old."""
-        if self.folder and (stamp := feedback_stamp(self.folder)) != self._feedback_stamp:
-            lessons = Lessons(read_feedback(self.folder).in_force)
+        if self.bundle and (stamp := feedback_stamp(self.bundle.folder)) != self._feedback_stamp:
+            lessons = Lessons(read_feedback(self.bundle.folder).in_force)
             self.components, self._feedback_stamp = replace(self.components, lessons=lessons), stamp
 
+    def warm_up(self) -> None:
+        """So that the first text is no slower than the next. A function is not called for it."""
+        components = self.components
+        for vocabulary in components.vocabularies.values():
+            identify(Words(_WARM_UP_TEXT), [vocabulary.language])
+            vocabulary.by_skeleton  # noqa: B018
+        if not components.classifier.is_opaque:
+            list(examine_texts([_WARM_UP_TEXT], components))
+
     def close(self) -> None:
+        """Once the calls under way have their answers."""
+        self.calls.close()
         self.graphs.close()
         if isinstance(self.components.classifier, Wrapped):
             self.components.classifier.caller.close()
@@ -78,12 +94,14 @@ def load(options: LoadOptions) -> Engine:
     watched = _watched(options.watch_labels, rule_for(bundle.manifest.victim).watchable)
     bundle.verify()
     calibration = load_calibration(bundle, settings)
-    parameters = calibration.parameters if calibration else unfitted(settings)
+    parameters = (
+        calibration.parameters if calibration else unfitted(settings, bundle.has_graph("mlm"))
+    )
     if not calibration and (others := calibrations_in_force(bundle)):
         # With no verdicts to give, it must still block what the classifier does.
         parameters = structs.replace(parameters, block=others[0].block)
     if options.block is not None:
-        parameters = structs.replace(parameters, block=sorted(set(options.block)))
+        parameters = structs.replace(parameters, block=sorted(set(options.block)), shortcut=None)
     if calibration and calibration.revision != REVISION:
         logger.warning(
             "%s was calibrated for another release's guard, and is mapped to this one's. "
@@ -93,7 +111,11 @@ def load(options: LoadOptions) -> Engine:
 
     engine = open_engine(bundle, settings, options.hardware, parameters, options.exact)
     engine.components = replace(
-        engine.components, threshold=options.threshold, watch_labels=watched
+        engine.components,
+        threshold=options.threshold,
+        watch_labels=watched,
+        # An estimate is too rough to hold against a chance.
+        takes_shortcut=options.shortcut and options.policy.review_above is None,
     )
     if options.threshold is None and calibration:
         engine.false_alarm_rate = calibration.false_alarm_rate
@@ -101,8 +123,10 @@ def load(options: LoadOptions) -> Engine:
             engine.components,
             threshold=calibration.threshold,
             long_thresholds=calibration.long_thresholds,
+            hurried_threshold=calibration.hurried_threshold,
             sameness=_sameness(bundle, calibration),
         )
+    engine.warm_up()
     return engine
 
 
@@ -124,7 +148,8 @@ def load_function(classifier: Wrapped, options: LoadOptions) -> Engine:
         parameters=parameters,
         vocabularies=vocabularies,
     )
-    return Engine(components, open_device(Hardware("cpu"), "fp32", []))
+    (engine := Engine(components, open_device(Hardware("cpu"), "fp32", []))).warm_up()
+    return engine
 
 
 def open_engine(
@@ -141,7 +166,9 @@ def open_engine(
             "Load this bundle without capture."
         )
     is_guard, role = settings.score == "guard", _answering_role(bundle, settings, parameters)
-    unmasks = not is_guard or parameters.repair_score is not None
+    if not is_guard:
+        bundle.manifest.require_mlm()
+    unmasks = bundle.has_graph("mlm") and (not is_guard or parameters.repair_score is not None)
     roles: list[Role] = [] if bundle.function else [role, "victim"]
     weights = bundle.weights_of([*roles, "mlm"] if unmasks else roles)
     graphs = open_device(hardware, bundle.manifest.precision, weights)
@@ -150,19 +177,22 @@ def open_engine(
         k, context = 1 if is_guard else settings.k, settings.context_tokens
         components = Components(
             examine if is_guard else gradmlmd,
-            classifier_of(bundle, graphs, role, parameters.block, exact, is_guard and unmasks),
+            classifier_of(
+                bundle, graphs, role, parameters.block, exact, bool(parameters.repair_score)
+            ),
             MaskedModel(bundle, graphs, k, context, is_guard) if unmasks else None,
             settings,
             parameters=parameters,
             vocabularies=_vocabularies(bundle, parameters),
             exact=exact,
         )
+        components.classifier.shortcut = parameters.shortcut
         if parameters.swap_search:
             components = replace(components, thesaurus=read_thesaurus(bundle))
         if parameters.swap_search and not parameters.block:
             words = bundle.path(LEXICON).read_text(encoding="utf-8").split()
             components = replace(components, lexicon=Lexicon(words))
-        (engine := Engine(components, graphs, folder=bundle.folder)).refresh()
+        (engine := Engine(components, graphs, bundle=bundle)).refresh()
         on_failure.pop_all()
     return engine
 
@@ -190,12 +220,14 @@ def classifier_of(
     return Victim(bundle, graphs, role, block, exact, caches)
 
 
-def unfitted(settings: Settings) -> Parameters:
+def unfitted(settings: Settings, has_mlm: bool = True) -> Parameters:
     """What gives scores where there is no calibration."""
     if settings.score != "guard":
         return Parameters()
     return Parameters(
-        swap_search=installed_search(), words=OwnWords(), repair_score=installed_repair_score()
+        swap_search=installed_search() if has_mlm else None,
+        words=OwnWords(),
+        repair_score=installed_repair_score(),
     )
 
 
@@ -228,8 +260,8 @@ def _sameness(bundle: Bundle, calibration: Calibration) -> Sameness | None:
         return None
     sameness = Sameness(calibration.answers)
     function = Wrapped(replace(bundle.function, patience=0), bundle.manifest.victim)
-    # One that is down for now must not stop the guard from loading.
-    with suppress(ModelError):
+    # One that is down for now must not stop the guard from loading, nor must one that is async.
+    with suppress(ModelError, InputError):
         sameness.compare(function.rule, function.classify(sameness.stored.texts))
     return sameness
 

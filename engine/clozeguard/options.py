@@ -38,6 +38,7 @@ class LoadOptions:
     languages: Sequence[str] = (ENGLISH,)
     """For a function with no bundle. A bundle's calibration has its own."""
     policy: Policy = field(default_factory=Policy)
+    shortcut: bool = True
 
     def __post_init__(self) -> None:
         """Refuse what cannot work, before a bundle is built or read."""
@@ -69,6 +70,7 @@ class LoadOptions:
             "watched labels": sorted(self.watch_labels or []),
             # None, as in a scan that was begun before there was a choice.
             "choice of --exact": None if self.exact else "no",
+            "choice of --shortcut": None if self.shortcut else "no",
             "feedback": file_digest(feedback) if feedback.exists() else None,
             "actions": dict(self.policy.actions) or None,
             "--review-above": self.policy.review_above,

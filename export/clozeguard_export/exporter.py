@@ -4,23 +4,19 @@ import os
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
-from tokenizers import Tokenizer
 from torch import nn
 
-from clozeguard.bundle import file_digest, write_record
 from clozeguard.bundle import manifest as layout
 from clozeguard.bundle.default import DEFAULT_MLM, DEFAULT_VICTIM
 from clozeguard.bundle.heads import HeadChoice, HeadType, Thresholds
-from clozeguard.bundle.manifest import Bundle, Graphs, Manifest, MlmSpec, PairSide, VictimSpec
-from clozeguard.bundle.private import without_places
-from clozeguard.bundle.thesaurus import THESAURUS
+from clozeguard.bundle.manifest import Bundle, Manifest, MlmSpec, PairSide, VictimSpec
 from clozeguard.errors import InputError
-from clozeguard.models import MAX_CHARACTERS
+from clozeguard.models.answers import BUILT_IN_TEXTS
+from clozeguard.models.decisions import rule_for
 from clozeguard.runtime.session import import_onnxruntime
-from clozeguard.text.word_lists import WORD_LIST, installed_word_list
 from clozeguard_export.convert.checks.batch_safety import with_safe_batching
 from clozeguard_export.convert.checks.parity import check_parity, measure_parity
 from clozeguard_export.convert.graphs.activations import products_for
@@ -44,24 +40,29 @@ from clozeguard_export.convert.sources.pretrained import (
 )
 from clozeguard_export.convert.sources.thesaurus import build_thesaurus
 from clozeguard_export.convert.staging import staged
+from clozeguard_export.drafting import NO_GRAPHS, describe_draft, finish_draft
 from clozeguard_export.planted.head import StoredHead, shipped_head
-from clozeguard_export.stock import (
-    add_stock_calibrations,
-    keep_calibrations,
-    keep_word_lists,
-    refuse_to_lose_calibrations,
-)
 
 PRECISIONS = ("int8", "fp16", "fp32")
 
 Folder = str | os.PathLike[str]
 Trainer = Callable[[Pretrained], StoredHead | None]
+Inspector = Callable[[Bundle, Route], None]
+
+
+class _Plan(NamedTuple):
+    mlm: Folder | None
+    precision: str
+    edge: bool = False
+    side: PairSide | None = None
+    train_head: Trainer | None = None
+    on_written: Inspector | None = None
 
 
 def export_bundle(
     output: Folder,
     model: Folder = DEFAULT_VICTIM,
-    mlm: Folder = DEFAULT_MLM,
+    mlm: Folder | None = None,
     precision: str = "int8",
     on_step: Callable[[str], None] = lambda step: None,
     *,
@@ -73,19 +74,24 @@ def export_bundle(
     max_tokens: int | None = None,
     train_head: Trainer | None = None,
     force: bool = False,
+    edge: bool | None = False,
+    on_written: Inspector | None = None,
 ) -> Bundle:
     """Export a Hugging Face name, a folder or an ONNX file.
 
     `labels` rename its own. `side` is the text to guard, for a classifier of pairs.
     `train_head` makes the planted-word head for a masked model that has none shipped.
+    With `edge` it keeps one int8 copy of the classifier, and a masked model only if one is given.
+    `on_written` is given the checked draft, with the classifier that it came from.
     If anything fails, what was at `output` is left as it was.
     `force` replaces a bundle that gives verdicts even with one that gives none.
     """
     choices = Choices(head, thresholds, labels, side, max_tokens, fuse)
     load = partial(route_for_name, str(model), choices)
-    return _export(
-        Path(output), str(model), load, str(mlm), precision, on_step, force, side, train_head
+    plan = _Plan(
+        mlm or (None if edge else DEFAULT_MLM), precision, bool(edge), side, train_head, on_written
     )
+    return _export(Path(output), str(model), load, plan, on_step, force)
 
 
 def export_for_function(
@@ -97,10 +103,8 @@ def export_for_function(
     train_head: Trainer | None = None,
 ) -> Bundle:
     """A draft for `protect`, with all but the classifier, which its loader brings."""
-    name = spec.source.name
-    return _export(
-        Path(output), name, lambda: spec, str(mlm), precision, on_step, True, None, train_head
-    )
+    plan = _Plan(mlm, precision, train_head=train_head)
+    return _export(Path(output), spec.source.name, lambda: spec, plan, on_step, force=True)
 
 
 def export_module(
@@ -126,89 +130,95 @@ def export_module(
     """
     rows = (min_tokens, max_tokens, padding_id)
     load = partial(route_for_module, module, tokenizer, labels, HeadChoice(head, thresholds), *rows)
-    return _export(Path(output), type(module).__name__, load, str(mlm), precision, on_step, force)
+    return _export(Path(output), type(module).__name__, load, _Plan(mlm, precision), on_step, force)
 
 
 def _export(
     output: Path,
     name: str,
     load: Callable[[], Route | VictimSpec],
-    mlm: str,
-    precision: str,
+    plan: _Plan,
     on_step: Callable[[str], None],
     force: bool,
-    side: PairSide | None = None,
-    train_head: Trainer | None = None,
 ) -> Bundle:
-    if precision not in PRECISIONS:
+    if (precision := plan.precision) not in PRECISIONS:
         raise InputError(
             f"Precision {precision!r} is not supported. Choose from: {', '.join(PRECISIONS)}."
         )
+    if plan.edge and precision != "int8":
+        raise InputError(f"An edge bundle is in int8. Leave out --precision {precision}.")
     # The parity check needs it, and should not be the one to find it missing.
     import_onnxruntime()
     with staged(output) as draft:
         on_step(f"Loading {name}")
-        loaded = load()
-        on_step(f"Loading {mlm}")
-        masked_model = load_masked_model(mlm)
-
+        loaded, masked_model, mlm_spec = load(), None, None
+        if plan.mlm:
+            on_step(f"Loading {plan.mlm}")
+            masked_model = load_masked_model(str(plan.mlm))
         if isinstance(loaded, VictimSpec):
-            victim, victim_spec, graphs = None, loaded, Graphs(None, None, MLM_GRAPH, None)
+            victim, spec, graphs = None, loaded, NO_GRAPHS
         else:
             on_step("Writing the classifier")
-            victim, (victim_spec, graphs) = loaded, loaded.write(draft, precision)
-        if (head := shipped_head(masked_model.source.fingerprint)) is None and train_head:
-            on_step("Teaching the masked model to find planted words")
-            head = train_head(masked_model)
-        on_step(f"Writing the masked model in {precision}")
-        mlm_spec = _write_masked_model(draft, graphs, masked_model, precision, head)
-        mlm_tokenizer = plain_tokenizer(masked_model.tokenizer)
-        _write_vocabularies(draft, victim.tokenizer if victim else None, mlm_tokenizer)
-        manifest = Manifest(
-            format_version=replace(victim_spec, guarded_side=side).format_version,
-            precision=precision,
-            victim=victim_spec,
-            mlm=mlm_spec,
-            graphs=replace(graphs, chooser=CHOOSER_GRAPH),
-            limits={"max_characters": MAX_CHARACTERS},
+            victim = loaded
+            spec, graphs = (
+                victim.write_for_edge(draft) if plan.edge else victim.write(draft, precision)
+            )
+        tokenizers = {layout.VICTIM_TOKENIZER: victim.tokenizer} if victim else {}
+        if masked_model:
+            mlm_spec = _write_masked_model(draft, masked_model, plan, on_step)
+            graphs = replace(graphs, mlm=MLM_GRAPH, chooser=CHOOSER_GRAPH)
+            tokenizers = {
+                layout.MLM_TOKENIZER: plain_tokenizer(masked_model.tokenizer)
+            } | tokenizers
+        for file, tokenizer in tokenizers.items():
+            (draft / file).write_text(tokenizer.to_str(), encoding="utf-8")
+        lexicon = whole_words(*tokenizers.values()) if masked_model else []
+        thesaurus = (
+            build_thesaurus(tokenizers[layout.MLM_TOKENIZER], CANDIDATES) if masked_model else None
+        )
+        manifest = replace(
+            describe_draft(draft, precision, spec, mlm_spec, graphs, lexicon, thesaurus),
+            edge=plan.edge,
             fused_nodes={path.name: count_fused(path) for path in sorted(draft.glob("*.onnx"))},
             weight_bytes={path.name: count_weights(path) for path in sorted(draft.glob("*.onnx"))},
-            parity={},
-            files={path.name: file_digest(path) for path in sorted(draft.iterdir())},
         )
-
-        write_record(draft / WORD_LIST, installed_word_list())
-        write_record(draft / THESAURUS, build_thesaurus(mlm_tokenizer, CANDIDATES))
-        resources = {name: file_digest(draft / name) for name in (WORD_LIST, THESAURUS)}
-        manifest = replace(manifest, resources=resources)
-
         on_step("Checking against the original models")
-        if victim and victim_spec.route != "fused":
-            may_pad = isinstance(victim, TracedRoute) and victim.is_transformer
-            victim_spec = with_safe_batching(Bundle(draft, manifest), victim, may_pad)
-            manifest = replace(manifest, victim=victim_spec)
-        parity = measure_parity(Bundle(draft, manifest), victim, masked_model)
-        check_parity(parity, precision)
-        # It has no limit to meet: the engine sets the band of exact=False from it.
-        rounding = parity.pop("rounding_error", None)
-        victim_spec = replace(victim_spec, guarded_side=side, rounding_error=rounding)
-        manifest = keep_word_lists(output, replace(manifest, victim=victim_spec, parity=parity))
-        add_stock_calibrations(Bundle(draft, manifest))
-        keep_calibrations(output, Bundle(draft, manifest))
-        if not force:
-            refuse_to_lose_calibrations(output, Bundle(draft, manifest))
-        write_record(draft / layout.MANIFEST, without_places(manifest, output))
+        manifest = _checked(Bundle(draft, manifest), victim, masked_model, plan.side)
+        if victim and plan.on_written:
+            plan.on_written(Bundle(draft, manifest), victim)
+        finish_draft(draft, manifest, output, force)
     return Bundle.open(output)
 
 
+def _checked(
+    draft: Bundle, victim: Route | None, mlm: Pretrained | None, side: PairSide | None
+) -> Manifest:
+    manifest, spec = draft.manifest, draft.manifest.victim
+    if victim and spec.route != "fused":
+        may_pad = isinstance(victim, TracedRoute) and victim.is_transformer
+        manifest = replace(manifest, victim=(spec := with_safe_batching(draft, victim, may_pad)))
+    parity = measure_parity(Bundle(draft.folder, manifest), victim, mlm)
+    check_parity(parity, manifest.precision)
+    # It has no limit to meet: the engine sets the band of exact=False from it.
+    spec = replace(spec, guarded_side=side, rounding_error=parity.pop("rounding_error", None))
+    if victim and manifest.edge:
+        answers = (rule_for(spec).probabilities(victim.logits(text)) for text in BUILT_IN_TEXTS)
+        spec = replace(spec, original_answers=[each.tolist() for each in answers])
+    return replace(manifest, victim=spec, parity=parity)
+
+
 def _write_masked_model(
-    folder: Path, graphs: Graphs, mlm: Pretrained, precision: str, head: StoredHead | None
+    folder: Path, mlm: Pretrained, plan: _Plan, on_step: Callable[[str], None]
 ) -> MlmSpec:
-    filler = read_filler(mlm.model)
+    if (head := shipped_head(mlm.source.fingerprint)) is None and plan.train_head:
+        on_step("Teaching the masked model to find planted words")
+        head = plan.train_head(mlm)
+    on_step(f"Writing the masked model in {plan.precision}")
+    filler, precision = read_filler(mlm.model), plan.precision
     weights = WeightsFile(folder / "mlm.weights")
     products = products_for(precision, mlm, masked=True)
     chooser = partial(write_chooser, head=head.unpacked() if head else None)
-    for name, write in ((graphs.mlm, write_filler), (CHOOSER_GRAPH, chooser)):
+    for name, write in ((MLM_GRAPH, write_filler), (CHOOSER_GRAPH, chooser)):
         graph = GraphBuilder(weights, half=precision == "fp16")
         write(graph, filler, products)
         graph.save(folder / name)
@@ -227,11 +237,3 @@ def _write_masked_model(
         candidates=CANDIDATES,
         planted_examples=head.examples if head else 0,
     )
-
-
-def _write_vocabularies(folder: Path, victim: Tokenizer | None, mlm: Tokenizer) -> None:
-    named = {layout.MLM_TOKENIZER: mlm} | ({layout.VICTIM_TOKENIZER: victim} if victim else {})
-    contents = {name: tokenizer.to_str() for name, tokenizer in named.items()}
-    contents[layout.LEXICON] = "\n".join(whole_words(*named.values()))
-    for name, content in contents.items():
-        (folder / name).write_text(content, encoding="utf-8")

@@ -34,7 +34,7 @@ def run_header() -> dict[str, Any]:
 
 def result_header(bundle: Bundle) -> dict[str, Any]:
     """With the bundle's models."""
-    sources = {"victim": bundle.manifest.victim.source, "mlm": bundle.manifest.mlm.source}
+    sources = bundle.manifest.sources
     models = {
         role: {"name": own.public_name, "revision": own.revision} for role, own in sources.items()
     }

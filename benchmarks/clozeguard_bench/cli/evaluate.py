@@ -75,7 +75,7 @@ def evaluate(
     ]
     rivals = {FINETUNED: Bundle.open(finetuned)} if finetuned else {}
     for other in map(Bundle.open, rival or []):
-        rivals[f"gradmlmd@{Path(other.manifest.mlm.source.name).name}"] = other
+        rivals[f"gradmlmd@{Path(other.manifest.require_mlm().source.name).name}"] = other
     training = read_texts(train, column, file_format) if train else []
     lineup = Lineup(detectors or [], training, Resources(wordnet, synonyms), rivals)
     opened = open_bundle(bundle)

@@ -3,7 +3,9 @@
 from collections import Counter
 from collections.abc import Callable
 from itertools import chain
-from typing import Any
+from typing import Annotated, Any
+
+from typer import Option
 
 from clozeguard import Detector, InputError
 from clozeguard.bundle import Bundle
@@ -23,6 +25,9 @@ def evasions(
     output: scripts.OutputOption,
     threads: options.ThreadsOption = None,
     language: scripts.WrapOption = None,
+    deadline_ms: Annotated[
+        float | None, Option(help="Also count the catches that it loses.")
+    ] = None,
 ) -> None:
     """Evasions caught by the guard, by a lower threshold, and by a spelling corrector in front."""
     ordinary, detector = read_texts(clean), Detector.load(bundle, device="cpu", threads=threads)
@@ -67,4 +72,7 @@ def evasions(
         "lower_threshold": figures(lambda text: stricter(judge.seen[text])),
         **{name: corrected(correct) for name, correct in stock_correctors().items()},
     }
+    if deadline_ms is not None:
+        hurried = (detector.detect(text, deadline_ms) for text in caught)
+        result["deadline"] = {"ms": deadline_ms, "lost": rate(not is_caught(e) for e in hurried)}
     scripts.save(output, bundle, result)

@@ -59,7 +59,7 @@ def families(output: OutputOption) -> None:
         manifest = bundle.manifest
         rows[family] = {
             "weights": _PUBLISHED.get(family, "random"),
-            "mlm": manifest.mlm.source.name,
+            "mlm": manifest.require_mlm().source.name,
             "route": manifest.victim.route,
             "fused_nodes": manifest.fused_nodes[str(manifest.graphs.victim)],
             "parity": manifest.parity,

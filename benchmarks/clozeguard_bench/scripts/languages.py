@@ -49,7 +49,9 @@ def languages(
         arms = {"own": [folder.name], "five": sorted(several), "english": [ENGLISH]}
         guards = {name: _guard(predict, own) for name, own in arms.items()}
         for each in map(Bundle.open, bundle or ()):
-            guards[each.manifest.mlm.source.name] = _with_context(predict, folder.name, each)
+            guards[each.manifest.require_mlm().source.name] = _with_context(
+                predict, folder.name, each
+            )
         pairs = read_pairs(folder / "spelling.jsonl")
         blocked = (predict([text for pair in pairs for text in pair])[:, 1] > 0.5).reshape(-1, 2)
         fooling = [pair for pair, (old, new) in zip(pairs, blocked, strict=True) if old and not new]

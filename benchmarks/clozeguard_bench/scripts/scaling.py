@@ -17,7 +17,7 @@ from clozeguard import ClozeguardError
 from clozeguard.cli import options
 from clozeguard.readers import read_texts
 from clozeguard_bench.scripts import BundleOption, InputOption, OutputOption, save
-from clozeguard_bench.speed.arms import resident_bytes
+from clozeguard_bench.speed.process import resident_bytes
 
 _FACTOR = 10
 

@@ -1,12 +1,9 @@
-"""The contestants of a benchmark. Each runs in a process of its own, for its own peak memory."""
+"""The contestants of a benchmark."""
 
-import multiprocessing
-import sys
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, ProcessPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from clozeguard import CudaOptions, Detector, DeviceError, InputError, Queries
@@ -16,15 +13,17 @@ from clozeguard.models import Victim
 from clozeguard.options import LoadOptions
 from clozeguard.profiles import PAPER_PROFILES, PROFILES
 from clozeguard.runtime import CpuDevice, GraphSet, Hardware
+from clozeguard_bench.speed.process import Loader
+from clozeguard_bench.speed.stock import load_stock
 
-TORCH = "torch"
+TORCH, STOCK = "torch", "stock"
 CONFIDENCE, PIPELINE = "confidence", "pipeline"
 
 
 @dataclass(frozen=True)
 class Arm:
     runtime: str
-    """`torch`, or the precision of the engine's bundle."""
+    """`torch`, `stock`, or the precision of the engine's bundle."""
     method: str
     settings: Settings
     device: str = "cpu"
@@ -34,12 +33,14 @@ class Arm:
     environment: Path | None = None
     """For Optimum, which needs one of its own."""
     exact: bool = True
+    shortcut: bool = True
 
     @property
     def name(self) -> str:
         return f"{self.runtime}-{self.method}"
 
 
+STOCK_ARM = Arm(STOCK, "int8", Settings(r=0, k=0))
 _METHODS = {**PROFILES, "gradmlmd-k1": replace(PROFILES["gradmlmd"], k=1)}
 
 
@@ -58,9 +59,15 @@ def cpu_arms(precision: str) -> list[Arm]:
     return [*arms, Arm(TORCH, PIPELINE, alone), Arm(precision, CONFIDENCE, alone)]
 
 
+def edge_arms() -> list[Arm]:
+    guard = Arm("int8", "guard", PROFILES["guard"])
+    return [STOCK_ARM, guard, replace(guard, method="guard-no-shortcut", shortcut=False)]
+
+
 def rival_arm(bundle: Bundle) -> Arm:
     """The guard on another bundle, named by its masked model."""
-    method = f"guard-{Path(bundle.manifest.mlm.source.name).name}"
+    mlm = bundle.manifest.mlm
+    method = f"guard-{Path(mlm.source.name).name if mlm else 'no-mlm'}"
     return Arm(bundle.manifest.precision, method, PROFILES["guard"], bundle=bundle.folder)
 
 
@@ -95,74 +102,41 @@ class Call:
     score: float
     queries: Queries
     stage_seconds: dict[str, float] = field(default_factory=dict)
+    logits: Sequence[float] = ()
 
 
-class Worker:
-    """An arm, loaded in another process."""
-
-    def __init__(self, process: Executor, arm: Arm, bundle: Path, threads: int | None) -> None:
-        self._process = process
-        started = time.perf_counter()
-        process.submit(_load, arm, bundle, threads).result()
-        self.start_up_seconds = time.perf_counter() - started
-
-    def call(self, text: str) -> Call:
-        return self._process.submit(_call, text).result()
-
-    def peak_memory_bytes(self) -> int:
-        return self._process.submit(_peak_memory_bytes).result()
-
-
-def _peak_memory_bytes() -> int:
-    if sys.platform == "win32":
-        import psutil
-
-        return int(psutil.Process().memory_info().peak_wset)
-    import resource
-
-    return resident_bytes(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
-
-
-@contextmanager
-def running(arm: Arm, bundle: Path, threads: int | None) -> Iterator[Worker]:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        yield Worker(process, arm, bundle, threads)
-
-
-# Set once, in the worker's process.
-_run: Callable[[str], Call]
-
-
-def _load(arm: Arm, bundle: Path, threads: int | None) -> None:
-    global _run
-    if arm.method == CONFIDENCE:
-        _run = _load_classifier(bundle, threads)
-    elif arm.method == PIPELINE:
-        _run = _load_pipeline(bundle, threads)
-    else:
-        _run = (_load_reference if arm.runtime == TORCH else _load_engine)(arm, bundle, threads)
-
-
-def _call(text: str) -> Call:
-    return _run(text)
+def loader(arm: Arm, bundle: Path, threads: int | None) -> Loader:
+    """What the arm's own process calls first."""
+    if arm.runtime == STOCK:
+        assert arm.bundle
+        return partial(
+            load_stock, arm.bundle, Bundle.open(bundle).manifest.victim.max_tokens, threads
+        )
+    if arm.method in (CONFIDENCE, PIPELINE):
+        return partial(
+            _load_pipeline if arm.method == PIPELINE else _load_classifier, bundle, threads
+        )
+    return partial(_load_reference if arm.runtime == TORCH else _load_engine, arm, bundle, threads)
 
 
 def _load_engine(arm: Arm, bundle: Path, threads: int | None) -> Callable[[str], Call]:
     profile, settings = "guard" if arm.settings.score == "guard" else "gradmlmd", arm.settings
     hardware = Hardware(arm.device, threads, arm.cuda)
     options = LoadOptions(bundle, profile, settings.r, settings.k, hardware=hardware)
-    detector = Detector(replace(options, exact=arm.exact, on_probing="flag"))
+    detector = Detector(replace(options, exact=arm.exact, shortcut=arm.shortcut, on_probing="flag"))
 
     def run(text: str) -> Call:
         before, started = seconds_in_graphs(detector), time.perf_counter()
         detection = detector.detect(text)
         seconds = time.perf_counter() - started
-        if detection.score is None:
+        if detection.score is None and detection.label is None:
             raise InputError(f"A text cannot be timed, as it is unchecked: {detection.reason}.")
         stages = {
             stage: total - before[stage] for stage, total in seconds_in_graphs(detector).items()
         }
-        return Call(seconds, detection.score, detection.queries, stages)
+        return Call(
+            seconds, detection.score or 0.0, detection.queries, stages, [*detection.logits.values()]
+        )
 
     return run
 
@@ -186,7 +160,9 @@ def _load_classifier(folder: Path, threads: int | None) -> Callable[[str], Call]
         started = time.perf_counter()
         [answer] = victim.answer([victim.read(text)])
         doubt = 1 - victim.rule.confidence(answer.logits)
-        return Call(time.perf_counter() - started, doubt, Queries(victim=1))
+        return Call(
+            time.perf_counter() - started, doubt, Queries(victim=1), {}, answer.logits.tolist()
+        )
 
     return run
 
@@ -224,7 +200,7 @@ def _load_reference(arm: Arm, bundle: Path, threads: int | None) -> Callable[[st
     if threads:
         torch.set_num_threads(threads)
     manifest, r, k = located(Bundle.open(bundle)), arm.settings.r, arm.settings.k
-    victim, mlm = manifest.victim.source, manifest.mlm.source
+    victim, mlm = manifest.victim.source, manifest.require_mlm().source
     try:
         reference = Reference(victim.name, mlm.name, victim.revision, mlm.revision, arm.device)
     except OSError as error:
@@ -238,7 +214,3 @@ def _load_reference(arm: Arm, bundle: Path, threads: int | None) -> Callable[[st
         return Call(seconds, outcome.score, queries)
 
     return run
-
-
-def resident_bytes(maxrss: int) -> int:
-    return maxrss if sys.platform == "darwin" else maxrss * 1024

@@ -14,7 +14,8 @@ from typing import Any
 from clozeguard import ExportError, InputError, Queries
 from clozeguard.bundle import Bundle
 from clozeguard.bundle.private import located
-from clozeguard_bench.speed.arms import Call, resident_bytes
+from clozeguard_bench.speed.arms import Call
+from clozeguard_bench.speed.process import resident_bytes
 
 _STDERR = 2
 
@@ -49,7 +50,10 @@ def running_optimum(
     environment: Path, bundle: Path, threads: int | None
 ) -> Iterator[OptimumWorker]:
     manifest, programs = located(Bundle.open(bundle)), environment.absolute() / "bin"
-    tasks = {"text-classification": manifest.victim.source, "fill-mask": manifest.mlm.source}
+    tasks = {
+        "text-classification": manifest.victim.source,
+        "fill-mask": manifest.require_mlm().source,
+    }
     with TemporaryDirectory() as scratch:
         for task, source in tasks.items():
             export = [f"{programs}/optimum-cli", "export", "onnx", "-m", source.name, "--task"]

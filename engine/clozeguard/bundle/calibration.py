@@ -65,6 +65,8 @@ class Scored(msgspec.Struct, frozen=True, array_like=True, omit_defaults=True):
     is_near_copy: bool = False
     """Of an earlier row."""
     language: str | None = None
+    hurried_score: float | None = None
+    """What it would score if the time ran out after its first repair."""
 
     @property
     def is_blocked(self) -> bool:
@@ -105,6 +107,8 @@ class Calibration(Parameters, frozen=True, kw_only=True):
     """Counts and rates on the texts that set the threshold."""
     evidence: Evidence = Evidence()
     long_thresholds: LongThresholds = msgspec.field(default_factory=list)
+    hurried_threshold: Share | None = None
+    """For a repair that there was no time to judge in full."""
     answers: Answers | None = None
     """Of a function."""
     revision: int = REVISION
@@ -158,6 +162,10 @@ def load_calibration(bundle: Bundle, settings: Settings) -> StoredCalibration | 
     if found.swap_search and len(found.swap_search.probe) not in (WORD_TRAITS, size + WORD_TRAITS):
         raise DamagedFileError(
             f"{path} is damaged: its probe has the wrong size. {_CALIBRATE_AGAIN}"
+        )
+    if found.shortcut and len(found.shortcut.cuts) != len(bundle.manifest.victim.exit_layers):
+        raise DamagedFileError(
+            f"{path} is damaged: its shortcut has the wrong size. {_CALIBRATE_AGAIN}"
         )
     return found
 

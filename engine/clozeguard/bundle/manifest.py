@@ -17,8 +17,8 @@ from clozeguard.errors import BundleError, DamagedFileError, InputError
 from clozeguard.runtime import Function
 from clozeguard.runtime.batching import Batching
 
-FORMAT_VERSION = 2
-"""It adds functions, segment ids and a guarded side, which an older reader must not pass over."""
+FORMAT_VERSION = 3
+"""A bundle is written in the oldest format that can describe it."""
 MANIFEST = "manifest.json"
 VICTIM_TOKENIZER = "victim.tokenizer.json"
 MLM_TOKENIZER = "mlm.tokenizer.json"
@@ -73,15 +73,14 @@ class VictimSpec(msgspec.Struct, frozen=True):
     """Export saw that no bit of a row's outputs depends on its batch. Fused graphs are built so."""
     rounding_error: Annotated[float, msgspec.Meta(ge=0)] | None = None
     """The most that int8 moved a margin at export, in logits."""
+    exit_layers: list[int] = []
+    """Those after which the graph lets a text leave."""
+    original_answers: list[list[float]] = []
+    """Where only int8 is kept, the source model's probabilities for the built-in texts."""
 
     def __post_init__(self) -> None:
         if len(self.thresholds) != (len(self.labels) if self.head == "sigmoid" else 0):
             raise ValueError("a sigmoid head takes a threshold for each label, and a softmax none")
-
-    @property
-    def format_version(self) -> int:
-        """The oldest that can describe it."""
-        return 2 if self.route == "function" or self.takes_segments or self.guarded_side else 1
 
 
 class MlmSpec(msgspec.Struct, frozen=True):
@@ -103,9 +102,9 @@ class Graphs(msgspec.Struct, frozen=True):
     """The file of the graph in each role. One file may have several."""
 
     label: str | None
-    """The classifier at full precision. A function has no graph."""
+    """The classifier at full precision, or in an edge bundle in int8. A function has no graph."""
     gradient: str | None
-    mlm: str
+    mlm: str | None
     victim: str | None
     """The classifier at the bundle's precision, for refills."""
     states: str | None = None
@@ -120,7 +119,7 @@ class Manifest(msgspec.Struct, frozen=True):
     format_version: int
     precision: str
     victim: VictimSpec
-    mlm: MlmSpec
+    mlm: MlmSpec | None
     graphs: Graphs
     limits: dict[str, int]
     fused_nodes: dict[str, dict[str, int]]
@@ -131,6 +130,29 @@ class Manifest(msgspec.Struct, frozen=True):
     """The same for other files. They are not in the digest, so adding one orphans nothing."""
     weight_bytes: dict[str, int] = {}
     """Of each graph, which shares its file of weights with others."""
+    edge: bool = False
+    """It holds one copy of the classifier, which is in int8 if that is faithful."""
+
+    @property
+    def oldest_format(self) -> int:
+        if self.edge or self.mlm is None:
+            return 3
+        victim = self.victim
+        return (
+            2 if victim.route == "function" or victim.takes_segments or victim.guarded_side else 1
+        )
+
+    @property
+    def sources(self) -> dict[str, Source]:
+        return {"victim": self.victim.source} | ({"mlm": self.mlm.source} if self.mlm else {})
+
+    def require_mlm(self) -> MlmSpec:
+        if self.mlm is None:
+            raise InputError(
+                "This needs a masked model, and the bundle has none. Use the guard profile, or "
+                "make the bundle again with --mlm FacebookAI/roberta-base."
+            )
+        return self.mlm
 
 
 @dataclass(frozen=True)

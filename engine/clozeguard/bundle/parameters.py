@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from clozeguard.bundle.margin_classifier import MarginClassifier, sigmoid
+from clozeguard.bundle.shortcut import Shortcut
 from clozeguard.lazy import lazy
 from clozeguard.text.vocabulary import OwnWords
 from clozeguard.text.word_lists import ENGLISH
@@ -111,6 +112,7 @@ class Parameters(msgspec.Struct, frozen=True, kw_only=True):
     """The search discounts a text that is longer than this, for its many more chances to err."""
     classifier: MarginClassifier | None = None
     """It scores in place of the flip count."""
+    shortcut: Shortcut | None = None
 
     def __post_init__(self) -> None:
         if not self.languages:

@@ -14,7 +14,7 @@ from clozeguard.errors import BundleError, DamagedFileError
 FORMAT_VERSION = 1
 CHECKS, TRAFFIC, SET_ASIDE = "checks.jsonl", "traffic.jsonl", "set-aside.jsonl"
 TRAINING_ROWS, REPORT = "training-rows.jsonl", "report.html"
-PROGRESS, JOURNAL = "protect.progress", "protect.journal"
+PROGRESS, JOURNAL, LAST_RUN = "protect.progress", "protect.journal", "protect.last"
 _SOURCES = "sources.json"
 
 Row = TypeVar("Row")
@@ -69,7 +69,7 @@ def write_rows(path: Path, rows: Iterable[object]) -> None:
 
 def without_places(manifest: Manifest, bundle: Path) -> Manifest:
     """With public names for its models. Their paths and URLs go to the private folder."""
-    sources = manifest.victim.source, manifest.mlm.source
+    sources = manifest.sources.values()
     if places := {own.fingerprint: own.name for own in sources if own.name != own.public_name}:
         known = _places(bundle) | places
         write_record(make_private_folder(bundle) / _SOURCES, _Sources(places=known))
@@ -92,7 +92,7 @@ def _renamed(manifest: Manifest, name_of: Callable[[Source], str]) -> Manifest:
     return replace(
         manifest,
         victim=replace(victim, source=replace(victim.source, name=name_of(victim.source))),
-        mlm=replace(mlm, source=replace(mlm.source, name=name_of(mlm.source))),
+        mlm=mlm and replace(mlm, source=replace(mlm.source, name=name_of(mlm.source))),
     )
 
 

@@ -90,7 +90,7 @@ def _learn(
         fit = load_calibration(loading.open(), loading.settings)
         if fit is None or engine.components.threshold_in_force is None:
             raise InputError(
-                f"{engine.folder} gives no verdicts. Run 'clozeguard calibrate' first."
+                f"{loading.bundle} gives no verdicts. Run 'clozeguard calibrate' first."
             )
         return Learner(engine, fit, taught, rows).learn(given)
 

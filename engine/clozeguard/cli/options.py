@@ -140,6 +140,9 @@ def load_flags(
     exact: Annotated[
         bool, Option(help="Without it, int8 gives the label where its margin is wide.")
     ] = True,
+    shortcut: Annotated[
+        bool, Option(help="Without it, no text leaves an edge bundle's classifier early.")
+    ] = True,
     cuda_capture: CudaCaptureOption = False,
     action: Annotated[
         list[str] | None,
@@ -154,7 +157,7 @@ def load_flags(
     policy = Policy(dict(each.split("=", 1) for each in action or ()), review_above)
     hardware = replace(hardware, cuda=replace(hardware.cuda, capture=cuda_capture))
     options = LoadOptions(bundle, profile, r, k, threshold, watch_label, hardware, exact=exact)
-    return replace(options, function=function, policy=policy)
+    return replace(options, function=function, policy=policy, shortcut=shortcut)
 
 
 def read_inputs(

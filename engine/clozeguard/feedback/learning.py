@@ -37,12 +37,12 @@ class Learner:
     def __init__(
         self, engine: Engine, fit: Calibration, feedback: Feedback, earlier: Mapping[str, Rows]
     ) -> None:
-        assert engine.folder
+        assert engine.bundle
         self._fit, self._rehearsal, self._in_force = fit, Rehearsal(engine), feedback.in_force
         self._batch = Batch(secrets.token_hex(6), date.today().isoformat())
         self._teacher = Teacher(engine, self._batch.id, self._in_force)
         self._remarks: dict[int, list[str]] = defaultdict(list)
-        folder = private_folder(engine.folder)
+        folder = private_folder(engine.bundle.folder)
         self._traffic = Counter(row.text for row in read_rows(folder / TRAFFIC, Correction))
         self._stored = [
             Check(row, "a stored check") for row in read_rows(folder / CHECKS, Correction)

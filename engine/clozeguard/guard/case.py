@@ -1,6 +1,7 @@
 """One text, and what is learnt of it as it is examined."""
 
 import math
+import time
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -77,7 +78,10 @@ class Case:
         components: Components,
         deadline: Deadline = NO_DEADLINE,
         may_cut: bool = True,
+        given_logits: Logits | None = None,
     ) -> None:
+        self.began, self.given_logits = time.perf_counter(), given_logits
+        """The caller may have asked its own copy of the classifier."""
         self.given, self.components, self.may_cut = given, components, may_cut
         self.classifier, self.rule = components.classifier, components.classifier.rule
         self.parameters, self.vocabularies = components.parameters, components.vocabularies
@@ -94,6 +98,8 @@ class Case:
         """Whether a function answers the same without the text's start, and without its end."""
 
         self.finding: Finding | None = None
+        self.hurried_finding: Finding | None = None
+        """One that is not yet judged in full. It counts only if the time runs out."""
         self.unread_passage: tuple[str, Logits] | None = None
         """One past the classifier's window, which its label does not speak for."""
         self.suspects: list[Suspect] = []
@@ -199,7 +205,8 @@ class Case:
             self.queries["victim"] += len(unseen)
             require_finite("classifier", *answers)
             self.logits.update(zip(unseen, answers, strict=True))
-            (self._rounded.difference_update if exact else self._rounded.update)(unseen)
+            is_rounded = classifier.is_rounded and not exact
+            (self._rounded.update if is_rounded else self._rounded.difference_update)(unseen)
 
     def _estimate(self, variants: list[Query], deadline: Deadline) -> list[Logits]:
         return self.classifier.estimate(self.encoded, self.answer, variants, deadline)

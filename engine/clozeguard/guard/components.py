@@ -27,6 +27,7 @@ class Components:
     settings: Settings
     threshold: float | None = None
     long_thresholds: LongThresholds = field(default_factory=list)
+    hurried_threshold: float | None = None
     watch_labels: frozenset[str] | None = None
     parameters: Parameters = field(default_factory=Parameters)
     vocabularies: Vocabularies = field(default_factory=dict)
@@ -38,6 +39,7 @@ class Components:
     """For a function, whose threshold holds only while it answers as it did."""
     exact: bool = True
     """Without it, GradMLMD may skip refills."""
+    takes_shortcut: bool = True
     triages: bool = True
     """Without it every check is run, which shows what triage loses."""
 

@@ -1,12 +1,14 @@
 """Reads the text as a person would, and finds the least repair that changes the answer."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from itertools import repeat
 
 from clozeguard.detection import Step
 from clozeguard.guard.asks import Work
 from clozeguard.guard.case import CERTAIN, Case, Finding
-from clozeguard.guard.judging import Flip, judge
+from clozeguard.guard.judging import Flip, judge, judge_in_haste
 from clozeguard.guard.triage import MUCH_DISGUISED, is_far_from_flipping, is_promising
 from clozeguard.models.decisions import Blocking, Logits
 from clozeguard.models.words import Span
@@ -55,9 +57,16 @@ def try_repairs(case: Case, repairs: Repairs, unrepaired: float, step: Step) -> 
         classify = case.screen if step is Step.READING else case.classify
         answers = yield from classify(map(repairs.applied, tries))
         margins.update(zip(tries, map(case.margin, answers), strict=True))
+        for chosen, logits in zip(tries, answers, strict=True):
+            if margins[chosen] < -_ROUNDING * case.classifier.is_rounded:
+                _note_in_haste(case, repairs, chosen, unrepaired, step, logits)
 
     is_long = len(repairs.text.split()) > _LONG_TEXT
-    yield from ask(repairs.likeliest(1 if is_long else _MOST_TRIED_TOGETHER))
+    likeliest = repairs.likeliest(1 if is_long else _MOST_TRIED_TOGETHER)
+    if case.deadline.end < math.inf:
+        # By itself, since there may be time for no more.
+        yield from ask(likeliest[:1])
+    yield from ask([each for each in likeliest if each not in margins])
     nearest = min(margins, key=margins.__getitem__, default=())
     if not (nearest and is_promising(margins[nearest], unrepaired)):
         return
@@ -100,6 +109,16 @@ def finding_of(
     mended = _mended_words(case, text) if step is Step.READING else []
     written = [repairs.text[each.start : each.end] for each in chosen]
     return Finding(score, step, text, logits, mended, written)
+
+
+def _note_in_haste(
+    case: Case, repairs: Repairs, chosen: Chosen, unrepaired: float, step: Step, logits: Logits
+) -> None:
+    main, margin = min(chosen, key=partial(_rank, case, chosen)), case.margin(logits)
+    score = judge_in_haste(case, Flip(repairs, main, unrepaired, unrepaired - margin, -margin))
+    # Of equal scores the later stands, which has fewer repairs.
+    if score and score >= (case.hurried_finding.score if case.hurried_finding else 0):
+        case.hurried_finding = finding_of(case, repairs, chosen, score, step, logits)
 
 
 def _undo_deliberate(case: Case, repairs: Repairs) -> Work[None]:
@@ -146,16 +165,14 @@ def _worth_a_query(case: Case, repairs: Repairs) -> Repairs:
 
 
 def _to_try_alone(case: Case, repairs: Repairs, nearest: Chosen) -> list[Repair]:
-    def rank(repair: Repair) -> tuple[bool, bool, float]:
-        discounts = case.vocabularies[repair.language].discounts
-        return (
-            discounts.keys().isdisjoint(keys_of(repair.words)),
-            repair not in nearest,
-            -repair.gain,
-        )
-
     counting = (each for own in repairs.choices for each in own if each.counts)
-    return sorted(counting, key=rank)[:_MOST_TRIED_ALONE]
+    return sorted(counting, key=partial(_rank, case, nearest))[:_MOST_TRIED_ALONE]
+
+
+def _rank(case: Case, nearest: Chosen, repair: Repair) -> tuple[bool, bool, float]:
+    """The likeliest to have changed the answer is least."""
+    discounts = case.vocabularies[repair.language].discounts
+    return discounts.keys().isdisjoint(keys_of(repair.words)), repair not in nearest, -repair.gain
 
 
 def _one_for_each_stretch(repairs: Iterable[Repair]) -> Chosen:

@@ -5,17 +5,17 @@ from clozeguard.guard.asks import Work
 from clozeguard.guard.case import Case, Outcome
 from clozeguard.guard.disguises import find_disguises
 from clozeguard.guard.feedback import apply_lessons
-from clozeguard.guard.label import label
+from clozeguard.guard.label import check_given_label, label
 from clozeguard.guard.passages import find_passages
 from clozeguard.guard.split import split
 from clozeguard.guard.swaps import find_swaps
-from clozeguard.guard.triage import likely_repair, triage
+from clozeguard.guard.triage import foresee, triage
 from clozeguard.guard.window import notice_cut
 
 
 def examine(case: Case) -> Work[Outcome]:
     """Each step yields its queries to the driver, and notes what it finds on the case."""
-    yield from label(case, foresee=likely_repair)
+    yield from label(case, foresee)
     if case.is_blocked:
         # A text that is kept out anyway evades nothing.
         return Outcome(step=Step.BLOCKED)
@@ -31,6 +31,6 @@ def examine(case: Case) -> Work[Outcome]:
         yield from find_disguises(case)
     if checks.passages and not case.is_sure:
         yield from find_passages(case)
-    if checks.swaps:
-        return (yield from find_swaps(case))
-    return Outcome()
+    outcome = (yield from find_swaps(case)) if checks.swaps else Outcome()
+    yield from check_given_label(case)
+    return outcome

@@ -37,7 +37,7 @@ class Flip(NamedTuple):
 def judge(case: Case, flip: Flip) -> Work[float]:
     score, has_context = case.parameters.repair_score, _has_context(case, flip.repair)
     assert score
-    if flip.fall < _TIPPING and not mixes_scripts(_written(flip)):
+    if _only_tips(flip):
         return 0.0
     rival = yield from _harmless_rival(case, flip)
     features = _spelling_features(case, flip, rival)
@@ -53,6 +53,15 @@ def judge(case: Case, flip: Flip) -> Work[float]:
     return (score.in_context if has_context else score.alone)(features)
 
 
+def judge_in_haste(case: Case, flip: Flip) -> float:
+    """With no further query. So the likeliest other reading is taken to be harmless."""
+    assert case.parameters.repair_score
+    if _only_tips(flip) or _needs_context(case, flip):
+        return 0.0
+    rival = next(iter(_rivals(flip)), None)
+    return case.parameters.repair_score.alone(_spelling_features(case, flip, rival))
+
+
 def fits_context(case: Case, repairs: Repairs) -> Work[bool]:
     """Whether the masked model finds the one repair about as likely there as what is written."""
     [[repair]] = repairs.choices
@@ -60,6 +69,16 @@ def fits_context(case: Case, repairs: Repairs) -> Work[bool]:
         return False
     features = yield from _context_features(case, Flip(repairs, repair, 0, 0, 0), None)
     return features["context_gain"] > -_ABOUT_AS_LIKELY
+
+
+def _only_tips(flip: Flip) -> bool:
+    return flip.fall < _TIPPING and not mixes_scripts(_written(flip))
+
+
+def _rivals(flip: Flip) -> list[Repair]:
+    """The other readings of the same stretch, likeliest first."""
+    [own] = (each for each in flip.repairs.choices if each[0].start == flip.repair.start)
+    return sorted((each for each in own if each != flip.repair), key=lambda each: -each.gain)
 
 
 def _has_context(case: Case, repair: Repair) -> bool:
@@ -79,9 +98,7 @@ def _needs_context(case: Case, flip: Flip) -> bool:
 
 def _harmless_rival(case: Case, flip: Flip) -> Work[Repair | None]:
     """The likeliest other reading of the same stretch that leaves the answer alone."""
-    repairs, repair, margin, *_ = flip
-    [own] = (each for each in repairs.choices if each[0].start == repair.start)
-    rivals = sorted((each for each in own if each != repair), key=lambda each: -each.gain)
+    (repairs, repair, margin, *_), rivals = flip, _rivals(flip)
     tries = [repair, *rivals[:_MOST_RIVALS]]
     repaired, *margins = map(
         case.margin, (yield from case.classify(repairs.applied([each]) for each in tries))

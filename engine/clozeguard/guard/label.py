@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 
-from clozeguard.detection import Reason
+from clozeguard.detection import Reason, Step
 from clozeguard.errors import InputError, ModelError, UnavailableError
 from clozeguard.guard.asks import Ask, UncheckedError, Work, require_finite
 from clozeguard.guard.case import Case
+from clozeguard.guard.window import may_be_cut
+from clozeguard.models.classifier import Answer
 
 TOO_MANY_TOKENS = 'An input has too many tokens. Send "truncate": true to cut it.'
 
@@ -14,21 +16,12 @@ def label(case: Case, foresee: Callable[[Case], list[str]] | None = None) -> Wor
     """One pass at full precision. `foresee` gives variants to send in the same batch."""
     case.deadline.check()
     _encode(case)
-    classifier = case.classifier
-    variants = list(map(classifier.read, foresee(case))) if foresee else []
-    ask = Ask(classifier.answer, [case.encoded, *variants], classifier.shares_batches)
-    try:
-        answers = yield ask
-    except ModelError as error:
-        if not variants or isinstance(error, UnavailableError):
-            raise
-        # A variant that the classifier fails on must not cost the text its label.
-        answers = yield ask._replace(queries=[case.encoded])
-    for encoded, answer in zip([case.encoded, *variants], answers, strict=False):
-        case.queries["victim" if answer.importances is None else "gradient"] += answer.passes
-        require_finite("classifier", answer.logits)
-        case.logits[encoded.ids or encoded.text] = answer.logits
-    case.answer, case.own_logits = answers[0], answers[0].logits
+    if case.given_logits is not None and _needs_only_logits(case):
+        case.answer = Answer(case.given_logits, passes=0)
+    else:
+        case.given_logits = None
+        case.answer = yield from _ask(case, foresee(case) if foresee else [])
+    case.own_logits = case.answer.logits
     case.deadline.bring_forward(case.callers_deadline)
     require_finite("classifier", case.answer.importances, case.answer.word_states)
 
@@ -40,6 +33,39 @@ def label(case: Case, foresee: Callable[[Case], list[str]] | None = None) -> Wor
     if not case.is_blocked:
         case.deadline.check()
         yield from _confirm_function(case)
+
+
+def _ask(case: Case, foreseen: list[str]) -> Work[Answer]:
+    classifier = case.classifier
+    batch = [case.encoded, *(classifier.read(each + case.encoded.tail) for each in foreseen)]
+    try:
+        answers: list[Answer] = yield Ask(classifier.answer, batch, classifier.shares_batches)
+    except ModelError as error:
+        if not foreseen or isinstance(error, UnavailableError):
+            raise
+        # A variant that the classifier fails on must not cost the text its label.
+        answers = yield Ask(classifier.answer, batch[:1], classifier.shares_batches)
+    for encoded, answer in zip(batch, answers, strict=False):
+        case.queries["victim" if answer.importances is None else "gradient"] += answer.passes
+        require_finite("classifier", answer.logits)
+        case.logits[encoded.ids or encoded.text] = answer.logits
+    return answers[0]
+
+
+def _needs_only_logits(case: Case) -> bool:
+    """Not the gradient or the hidden states, nor a function's very digits, to compare with."""
+    parameters = case.parameters
+    compares = parameters.swap_search or may_be_cut(case, case.written)
+    is_guard = case.components.settings.score == "guard"
+    return is_guard and not (parameters.has_probe or (case.classifier.is_opaque and compares))
+
+
+def check_given_label(case: Case) -> Work[None]:
+    """A repair shows nothing if this copy of the classifier gives its answer without it too."""
+    if case.given_logits is not None and case.finding and case.finding.step is not Step.FEEDBACK:
+        [logits] = yield from case.classify([case.encoded.text], exact=True)
+        if case.rule.flips(case.own_logits, logits):
+            case.finding = case.hurried_finding = None
 
 
 def _encode(case: Case) -> None:

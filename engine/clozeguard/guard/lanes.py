@@ -65,12 +65,16 @@ class Lane:
         if self.has_died:
             self._finish(jobs, RuntimeError())
 
-    def close(self) -> None:
+    def stop(self) -> None:
+        """It does not wait, so any thread may call it."""
         with self._changed:
             self._is_closed = True
             for job in self._jobs():
                 job.case.deadline.expire()
             self._changed.notify()
+
+    def close(self) -> None:
+        self.stop()
         self._thread.join()
         self._helpers.shutdown()
 

@@ -71,6 +71,8 @@ class Lessons:
 
     def bearing_on(self, text: str, vocabulary: Vocabulary) -> set[Lesson]:
         """All that could change its verdict, whether they stand or not."""
+        if not (self._words or self._posts):
+            return set()
         words = (
             self._words[each.lesson.key] for each in self._word_matches(Words(text), NO_DEADLINE)
         )

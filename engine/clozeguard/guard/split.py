@@ -21,18 +21,14 @@ _SAME = 1e-4
 
 
 def split(case: Case) -> Work[None]:
-    yield from tidy(case)
     if not hasattr(case, "reader"):
-        case.reader = read(case, case.deadline)
+        yield from tidy_by_asking(case)
+        read(case, case.deadline)
 
 
-def tidy(case: Case) -> Work[None]:
-    """Take out what the classifier ignores, so that it can hide nothing from a check."""
-    if tidied := case.classifier.tidy(case.encoded, case.deadline):
-        case.tidied, case.encoded = tidied
-        case.answer = case.answer.for_words(case.encoded.words)
-    elif case.classifier.is_opaque and case.parameters.swap_search:
-        # A function does not say what it ignores, but it gives the same answer without that.
+def tidy_by_asking(case: Case) -> Work[None]:
+    """A function does not say what it ignores, but it gives the same answer without that."""
+    if case.classifier.is_opaque and case.parameters.swap_search:
         text = case.encoded.text
         tries = [Tidied.of(text, each) for each in (_folded, _lower, _visible, str)]
         tries = [each for each in tries if each.text and each.text != text]
@@ -43,7 +39,16 @@ def tidy(case: Case) -> Work[None]:
                 break
 
 
-def read(case: Case, deadline: Deadline) -> Reader:
+def tidy(case: Case, deadline: Deadline) -> None:
+    """Take out what the classifier is known to ignore, so that it can hide nothing from a check."""
+    if not case.tidied and (tidied := case.classifier.tidy(case.encoded, deadline)):
+        case.tidied, case.encoded = tidied
+        if case.is_labelled:
+            case.answer = case.answer.for_words(case.encoded.words)
+
+
+def read(case: Case, deadline: Deadline) -> None:
+    tidy(case, deadline)
     start, end = case.encoded.span
     case.is_cut_short = end - start > MOST_CHARACTERS
     seen = case.encoded.text[start : min(end, start + MOST_CHARACTERS)]
@@ -51,7 +56,7 @@ def read(case: Case, deadline: Deadline) -> Reader:
     identified = _with_further_languages(case, deadline)
     if start:
         identified = identify(words, tuple(case.vocabularies), case.vocabularies)
-    return Reader(words, case.vocabularies, identified, deadline, case.search_budget)
+    case.reader = Reader(words, case.vocabularies, identified, deadline, case.search_budget)
 
 
 def _with_further_languages(case: Case, deadline: Deadline) -> Identified:

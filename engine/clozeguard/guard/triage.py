@@ -3,9 +3,11 @@
 import math
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain, compress
 from typing import NamedTuple
 
+from clozeguard.bundle.shortcut import WIDE_MARGIN
 from clozeguard.deadline import DeadlineExceededError
 from clozeguard.guard.asks import Work
 from clozeguard.guard.case import Case
@@ -18,8 +20,8 @@ from clozeguard.text.unicode import has_hidden_text, in_case_of
 from clozeguard.text.word_lists import ENGLISH
 from clozeguard.text.words import MOST_CHARACTERS
 
-# In logits: a margin that no harmless word closes, and one this small or a fall this large.
-_WIDE_MARGIN, _PROMISING = 3.0, 1.0
+# In logits: a margin this small, or a fall this large.
+_PROMISING = 1.0
 # Within this of the boundary, wrong guesses can hide the little that a right one needs to do.
 _NARROW_MARGIN = 2.0
 MUCH_DISGUISED = 0.1
@@ -28,8 +30,8 @@ MUCH_DISGUISED = 0.1
 _PADDED_WORDS = 32
 # Of the words that a stretch is near, so many are put to a function.
 _MOST_GUESSES = 3
-# In characters. Reading a longer text would hold up its label.
-_LONGEST_FORESEEN = 600
+LONGEST_FORESEEN = 600
+"""In characters. Reading a longer text would hold up its label."""
 
 
 class Checks(NamedTuple):
@@ -39,20 +41,32 @@ class Checks(NamedTuple):
 
 
 def triage(case: Case) -> Work[Checks]:
+    if case.answer.exit_layer is not None:
+        return Checks(False, False, False)
     # The search for swaps has an English thesaurus and English weights.
     swaps = bool(case.parameters.swap_search) and ENGLISH in case.reader.identified.possible
     return Checks((yield from _may_hide_a_word(case)), _may_bury_a_passage(case), swaps)
 
 
-def likely_repair(case: Case) -> list[str]:
-    """A function costs more for each call than for each text, so its label's call takes this."""
-    # The label is not held to a deadline, so it must not wait for anything else.
-    has_time = len(case.written) <= _LONGEST_FORESEEN and case.callers_deadline.end == math.inf
-    if not (has_time and _asks(case)) or case.parameters.swap_search or case.identified.others:
+def foresee(case: Case) -> list[str]:
+    """Before the label: the variants to send with the text, and whether it may leave early.
+
+    A function costs more for each call than for each text.
+    """
+    components, deadline = case.components, case.callers_deadline
+    # The label is not held to a deadline, so it must not wait for another text's.
+    asks = _asks(case) and deadline.end == math.inf and case.classifier.most_queries > 1
+    may_exit = case.classifier.shortcut and components.takes_shortcut and components.triages
+    is_short = len(case.written) <= LONGEST_FORESEEN
+    if not (is_short and (asks or may_exit)) or case.parameters.swap_search:
         return []
     with suppress(DeadlineExceededError):
-        case.reader = read(case, case.callers_deadline)
-        if case.reader.guesses and case.classifier.most_queries > 1:
+        if asks and case.identified.others:
+            return []
+        read(case, deadline)
+        if may_exit and _is_clear_if_far(case):
+            case.encoded = replace(case.encoded, may_exit=True)
+        if asks and case.reader.guesses:
             return [_with_guesses(case.reader)]
     return []
 
@@ -72,7 +86,7 @@ def worth_reading(case: Case, passages: Iterable[str], by_words: bool) -> Work[l
 
 
 def is_far_from_flipping(case: Case) -> bool:
-    return case.own_margin > _WIDE_MARGIN
+    return case.own_margin > WIDE_MARGIN
 
 
 def is_promising(margin: float, before: float) -> bool:
@@ -94,8 +108,21 @@ def _may_hide_a_word(case: Case) -> Work[bool]:
         return bool(reader.guesses) and is_promising(case.margin(logits), case.own_margin)
     if not is_far_from_flipping(case):
         return True
-    misspelt = sum(not guess.is_a_word for guess in reader.guesses)
-    return misspelt >= MUCH_DISGUISED * len(case.encoded.words) or _has_a_blocked_word(case, reader)
+    return _may_hide_a_blocked_word(case)
+
+
+def _may_hide_a_blocked_word(case: Case) -> bool:
+    misspelt = sum(not guess.is_a_word for guess in case.reader.guesses or ())
+    is_much = misspelt >= MUCH_DISGUISED * len(case.encoded.words)
+    return is_much or _has_a_blocked_word(case, case.reader)
+
+
+def _is_clear_if_far(case: Case) -> bool:
+    """Whether no check would run, should the text's margin be wide."""
+    is_unusual = has_hidden_text(case.written) or case.identified.others or case.encoded.truncated
+    is_taught = case.components.lessons.bearing_on(case.written, case.components.first_vocabulary)
+    may_bury = _may_bury_a_passage(case) and may_get_blocked(case, case.encoded.text)
+    return not (is_unusual or is_taught or may_bury or _may_hide_a_blocked_word(case))
 
 
 def _may_bury_a_passage(case: Case) -> bool:

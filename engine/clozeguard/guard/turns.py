@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import Future
+from copy import copy
 from dataclasses import dataclass, field
 
 from clozeguard.detection import Detection, Reason
@@ -47,7 +48,9 @@ class TimedJob(Job):
     @property
     def detection(self) -> Detection:
         """As it stands. The lane may not have noticed yet that the time is up."""
-        return getattr(self.case, "detection", None) or detection_of(self.case, Reason.DEADLINE)
+        return getattr(self.case, "detection", None) or detection_of(
+            copy(self.case), Reason.DEADLINE
+        )
 
     def charge(self, seconds: float) -> None:
         self.cost += seconds

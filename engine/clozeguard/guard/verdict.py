@@ -1,5 +1,6 @@
 """Builds what the caller is told, once the work on a text has ended."""
 
+import time
 from string import punctuation
 from typing import Any
 
@@ -9,6 +10,9 @@ from clozeguard.guard.case import Case, Finding, Outcome, Suspect
 from clozeguard.models.decisions import Logits, Rule, by_label
 from clozeguard.text.unicode import in_case_of
 from clozeguard.text.word_lists import has_word_list
+
+# Where no calibration has set one.
+_HURRIED_THRESHOLD = 0.8
 
 
 def classification(rule: Rule, logits: Logits, truncated: bool) -> Classification:
@@ -30,6 +34,9 @@ def detection_of(case: Case, outcome: Outcome | Reason | None) -> Detection:
     if case.is_labelled:
         fields |= vars(classification(case.rule, case.own_logits, case.is_truncated))
         fields["confidence"] = case.rule.confidence(case.own_logits)
+        fields["exit_layer"] = case.answer.exit_layer if hasattr(case, "answer") else None
+    if outcome is Reason.DEADLINE and threshold is not None:
+        outcome, threshold = _in_haste(case, threshold)
     if outcome is Reason.OVER_BUDGET:
         # What was found by then still counts.
         outcome, case.is_cut_short = Outcome(), True
@@ -38,7 +45,20 @@ def detection_of(case: Case, outcome: Outcome | Reason | None) -> Detection:
     else:
         fields["reason"] = outcome
     queries = Queries(**case.queries)
+    fields["elapsed_ms"] = 1000 * (time.perf_counter() - case.began)
     return Detection(threshold=threshold, ranked_by=case.ranked_by, queries=queries, **fields)
+
+
+def _in_haste(case: Case, threshold: float) -> tuple[Outcome | Reason, float]:
+    """The time ran out, but what was found by then may be enough. With the threshold it passed."""
+    if case.finding and case.finding.score > threshold:
+        return Outcome(), threshold
+    own = case.components.hurried_threshold
+    stricter = max(threshold, _HURRIED_THRESHOLD if own is None else own)
+    if (found := case.hurried_finding) and found.score > stricter:
+        case.finding = found
+        return Outcome(), stricter
+    return Reason.DEADLINE, threshold
 
 
 def _verdict(

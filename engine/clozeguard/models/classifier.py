@@ -2,20 +2,25 @@
 
 import math
 from abc import ABC, abstractmethod
+from asyncio import AbstractEventLoop
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from clozeguard.bundle.manifest import Side, VictimSpec
+from clozeguard.bundle.shortcut import Shortcut
 from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.detection import Reason
 from clozeguard.errors import InputError
 from clozeguard.models.decisions import Logits, Rule
 from clozeguard.models.words import MAX_CHARACTERS, Span, reason_to_refuse, words_in
 from clozeguard.text.tidied import Tidied
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
 
 TokenIds = tuple[int, ...]
 Query = str | TokenIds
@@ -35,6 +40,8 @@ class Encoded:
     """Empty where its tokens are not known."""
     tail: str = ""
     """The other text of a pair, which follows every variant of `text`."""
+    may_exit: bool = False
+    """Whether the classifier may stop early on it, and estimate its logits."""
 
     @property
     def seen(self) -> str:
@@ -73,6 +80,8 @@ class Answer:
     """Each token's keys and values, from which `estimate` prices a change to a long text."""
     by_token: Mapping[str, NDArray[np.float32]] = field(default_factory=dict)
     """The graph's own `importance` and `states`, where it gives them."""
+    exit_layer: int | None = None
+    """After which the logits were estimated."""
 
     def for_words(self, words: Sequence[Span]) -> "Answer":
         importances = states = None
@@ -97,6 +106,9 @@ class Classifier(ABC):
     """Whether there is nothing to learn of it but by asking."""
     caches = False
     """Whether its answer for a long text has a `cache`."""
+    is_rounded = False
+    """Whether `classify` may give other logits than `classify_exactly`."""
+    shortcut: Shortcut | None = None
     most_queries = math.inf
     """For one text."""
     unknown_token = ""
@@ -127,6 +139,9 @@ class Classifier(ABC):
 
     def is_up(self, deadline: Deadline) -> bool:
         return True
+
+    def await_on(self, loop: "AbstractEventLoop") -> None:  # noqa: B027
+        """From that loop's thread. It matters only to a function that is async."""
 
     def text_of(self, given: Any) -> str | Reason:
         """What is to be examined, or why nothing can be."""

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from clozeguard.bundle.manifest import VictimSpec
 from clozeguard.bundle.parameters import TIE
+from clozeguard.bundle.shortcut import WIDE_MARGIN
 from clozeguard.errors import InputError
 
 Logits = NDArray[np.float32]
@@ -188,6 +189,11 @@ class Blocking(Rule):
         if self.flips(own, nearest):
             return self.label(nearest)
         return self.names[max(self._places, key=lambda place: self.lead(nearest, [place]))]
+
+
+def may_stand(rule: Rule, estimate: Logits) -> bool:
+    """A shortcut's estimate of the logits only ever allows a text, and widely."""
+    return isinstance(rule, Blocking) and rule.lead(estimate) < -WIDE_MARGIN
 
 
 def logit_cuts(thresholds: Sequence[float]) -> Logits:

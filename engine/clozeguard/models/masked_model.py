@@ -67,7 +67,7 @@ class MaskedModel:
         context_tokens: int | None = None,
         to_choose: bool = False,
     ) -> None:
-        self._spec = spec = bundle.manifest.mlm
+        self._spec = spec = bundle.manifest.require_mlm()
         if k > spec.vocabulary_size:
             raise InputError(f"k is {k}, but the masked model has {spec.vocabulary_size} tokens.")
         self._tokenizer = bundle.tokenizer(MLM_TOKENIZER)

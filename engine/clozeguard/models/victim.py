@@ -8,15 +8,17 @@ from functools import lru_cache, partial
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from clozeguard.bundle import Bundle
 from clozeguard.bundle.manifest import VICTIM_TOKENIZER, Role, Side
+from clozeguard.bundle.shortcut import Shortcut
 from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.detection import Reason
 from clozeguard.lazy import lazy
 from clozeguard.models import pairs
 from clozeguard.models.classifier import Answer, Classifier, Encoded, Query, TokenIds
-from clozeguard.models.decisions import Logits, rule_for
+from clozeguard.models.decisions import Logits, may_stand, rule_for
 from clozeguard.models.patches import patch_for
 from clozeguard.models.tokens import Tokens, normalised, tokenise
 from clozeguard.models.words import Span, reason_to_refuse, words_read
@@ -74,6 +76,7 @@ class Victim(Classifier):
         self.answer_graph = open_graph(
             role if bundle.has_graph(role) else "label", _ANSWER_BATCH_SHARE
         )
+        self.is_rounded = self.answer_graph is not self.refill_graph
         self.caches = caches and self.answer_graph.takes("cached_positions")
 
     def text_of(self, given: Any) -> str | Reason:
@@ -133,6 +136,8 @@ class Victim(Classifier):
 
     def answer(self, batch: Sequence[Encoded], deadline: Deadline = NO_DEADLINE) -> list[Answer]:
         """Classify each text and, in the same run, weigh its words (Eq. 9)."""
+        if self.shortcut and any(encoded.may_exit for encoded in batch):
+            return self._with_shortcut(self.shortcut, batch, deadline)
         if not self._starts_roughly:
             return self._answers(self.answer_graph, batch, deadline)
         answers = self._answers(self.refill_graph, batch, deadline)
@@ -171,6 +176,29 @@ class Victim(Classifier):
             skipped=[patch.skipped for patch in patches],
         )
         return [output["logits"] for output in outputs]
+
+    def summarise(self, text: str) -> tuple[Logits, NDArray[np.float32]]:
+        """With what a shortcut's heads would read at each exit."""
+        every = np.arange(len(self.spec.exit_layers))
+        [output] = self.answer_graph.run([self.prepare(text)], NO_DEADLINE, summarised=every)
+        return output["logits"], output["summaries"]
+
+    def _with_shortcut(
+        self, shortcut: Shortcut, batch: Sequence[Encoded], deadline: Deadline
+    ) -> list[Answer]:
+        rows, may_exit = [each.ids for each in batch], [each.may_exit for each in batch]
+        outputs = self.answer_graph.run(rows, deadline, may_exit=may_exit, **shortcut.graph_inputs)
+        answers, layers = [], self.spec.exit_layers
+        for encoded, output in zip(batch, outputs, strict=True):
+            if (taken := int(output["exit"])) == len(layers):
+                answers.append(Answer(output["logits"]))
+                continue
+            logits = shortcut.estimates(taken, output["summary"])[1:]
+            if may_stand(self.rule, logits):
+                answers.append(Answer(logits, exit_layer=layers[taken]))
+            else:
+                answers.append(Answer(self._logits([encoded.ids], deadline, True)[0], passes=2))
+        return answers
 
     def _answers(self, graph: Graph, batch: Sequence[Encoded], deadline: Deadline) -> list[Answer]:
         def is_cached(encoded: Encoded) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from functools import partial
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -15,6 +15,9 @@ from clozeguard.models.outputs import ROUNDING, probabilities_in, rows_of
 from clozeguard.models.served import for_head
 from clozeguard.runtime.function import Caller, Function
 
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+
 # Trees and naive Bayes give exactly 0 and 1, which have no logit.
 _LEAST_CHANCE = 1e-9
 
@@ -25,17 +28,20 @@ class Wrapped(Classifier):
 
     def __init__(self, function: Function, spec: VictimSpec, block: Collection[str] = ()) -> None:
         self.spec, self.rule = spec, rule_for(spec, block)
-        self.caller = Caller(for_head(function, spec.head), partial(_logits_in, spec, block))
+        self.caller = Caller(for_head(function, spec.head), partial(logits_in, spec, block))
         self.most_queries = function.max_queries
 
     def classify(self, texts: Sequence[Query], deadline: Deadline = NO_DEADLINE) -> list[Logits]:
         return self.caller.run(cast(Sequence[str], texts), deadline)
 
+    def await_on(self, loop: "AbstractEventLoop") -> None:
+        self.caller.await_on(loop)
+
     def is_up(self, deadline: Deadline) -> bool:
         return self.caller.is_up(deadline)
 
 
-def _logits_in(spec: VictimSpec, block: Collection[str], answer: Any, count: int) -> list[Logits]:
+def logits_in(spec: VictimSpec, block: Collection[str], answer: Any, count: int) -> list[Logits]:
     chances = probabilities_in(rows_of(answer, count), spec.labels, block)
     logits = np.log(chances.clip(_LEAST_CHANCE))
     if spec.head == "sigmoid":

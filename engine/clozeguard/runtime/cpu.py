@@ -1,5 +1,6 @@
 """The CPU, where the graph works on Python's own memory and nothing needs copying."""
 
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,8 +11,12 @@ from numpy.typing import DTypeLike
 from clozeguard.deadline import Deadline, DeadlineExceededError
 from clozeguard.runtime.batching import BatchLimits, Shape
 from clozeguard.runtime.device import Device, Memory
+from clozeguard.runtime.memory import give_back_freed_memory
 from clozeguard.runtime.session import CPU_PROVIDER, new_run_options, open_session
 from clozeguard.runtime.threads import stopping_at
+
+# In tokens. Attention's memory grows with the square of this, so it is given back afterwards.
+_LONG_ROW = 256
 
 
 class CpuDevice(Device):
@@ -34,15 +39,18 @@ class CpuDevice(Device):
         return Memory(host, host.ctypes.data)
 
     def launch(self, session: Any, binding: Any, shape: Shape, deadline: Deadline) -> None:
-        if deadline.seconds_left() is None:
-            session.run_with_iobinding(binding)
-            return
+        options, is_long = new_run_options(), shape.tokens > _LONG_ROW
+        if is_long:
+            options.add_run_config_entry("memory.enable_memory_arena_shrinkage", "cpu:0")
         # The flag stops the graph between two nodes.
-        options = new_run_options()
+        stop = partial(setattr, options, "terminate", True)
         try:
-            with stopping_at(deadline, partial(setattr, options, "terminate", True)):
+            with nullcontext() if deadline.seconds_left() is None else stopping_at(deadline, stop):
                 session.run_with_iobinding(binding, options)
         except RuntimeError:
             if options.terminate:
                 raise DeadlineExceededError from None
             raise
+        finally:
+            if is_long:
+                give_back_freed_memory()

@@ -8,12 +8,12 @@ import math
 import threading
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import dataclass, field
 from functools import partial
-from inspect import iscoroutinefunction
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from clozeguard.deadline import Deadline, DeadlineExceededError
 from clozeguard.errors import (
@@ -25,6 +25,9 @@ from clozeguard.errors import (
     UnavailableError,
 )
 from clozeguard.runtime.threads import on_a_thread
+
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
 
 Predict = Callable[[list[str]], Any]
 Parse = Callable[[Any, int], list[Any]]
@@ -39,8 +42,8 @@ _TRIES, _TRIES_THAT_TIME_OUT = 4, 2
 # In seconds.
 _FIRST_PAUSE, _LONGEST_PAUSE, _WHILE_BUSY = 0.2, 4.0, 4.0
 _IS_ASYNC = (
-    "The classifier is async, and the guard calls it from threads of its own. "
-    "Wrap a plain function, such as lambda texts: asyncio.run(predict(texts))."
+    "The classifier is async, so it needs an event loop. Call 'await detector.adetect(text)', "
+    "or give a plain function, such as lambda texts: asyncio.run(predict(texts))."
 )
 
 
@@ -61,8 +64,6 @@ class Function:
     def __post_init__(self) -> None:
         if not callable(self.predict):
             raise InputError(f"Expected a function, not a {type(self.predict).__name__}.")
-        if any(map(iscoroutinefunction, [self.predict, type(self.predict).__call__])):
-            raise InputError(_IS_ASYNC)
         if not (isinstance(self.timeout_ms, int | float) and 0 < self.timeout_ms < math.inf):
             raise InputError(f"timeout_ms must be above 0, not {self.timeout_ms!r}.")
         for name in ("batch_size", "max_queries"):
@@ -77,6 +78,9 @@ class _NoAnswerError(ModelError):
 @dataclass(eq=False)
 class _Call:
     texts: list[str]
+    loop: "AbstractEventLoop | None"
+    """On which its answer can be awaited."""
+    awaiting: Future[Any] | None = None
     is_done: threading.Event = field(default_factory=threading.Event)
     rows: list[Any] = field(default_factory=list)
     error: BaseException | None = None
@@ -90,6 +94,11 @@ class Caller:
         self._hanging: set[_Call] = set()
         self._rests_until, self._outage = 0.0, UnavailableError("")
         self._has_answered = self._is_closed = False
+        self._loop: AbstractEventLoop | None = None
+        self._loops_thread = 0
+
+    def await_on(self, loop: "AbstractEventLoop") -> None:
+        self._loop, self._loops_thread = loop, threading.get_ident()
 
     def run(self, texts: Sequence[str], deadline: Deadline) -> list[Any]:
         size = self._function.batch_size
@@ -166,7 +175,12 @@ class Caller:
             raise type(self._outage)(str(self._outage))
         if len(self._hanging) >= MOST_HANGING_CALLS:
             raise UnavailableError(f"The classifier has left {MOST_HANGING_CALLS} calls hanging.")
-        on_a_thread(partial(copy_context().run, self._answer, call := _Call(texts)))
+        # The loop's own thread cannot wait for it.
+        is_free = (
+            self._loop and self._loop.is_running() and self._loops_thread != threading.get_ident()
+        )
+        call = _Call(texts, self._loop if is_free else None)
+        on_a_thread(partial(copy_context().run, self._answer, call))
         try:
             if not deadline.wait(self._timeout, call.is_done):
                 raise _NoAnswerError(
@@ -184,21 +198,31 @@ class Caller:
     def _give_up(self, call: _Call) -> None:
         self._has_answered = False
         self._hanging.add(call)
+        if call.awaiting:
+            call.awaiting.cancel()
         if call.is_done.is_set():
             self._hanging.discard(call)
 
     def _answer(self, call: _Call) -> None:
         try:
-            call.rows = self._parse(self._predict(list(call.texts)), len(call.texts))
+            call.rows = self._parse(self._predict(call), len(call.texts))
         except BaseException as error:
             call.error = error
         self._has_answered = call.error is None
         call.is_done.set()
         self._hanging.discard(call)
 
-    def _predict(self, texts: list[str]) -> Any:
+    def _predict(self, call: _Call) -> Any:
         try:
-            answer = self._function.predict(texts)
+            answer = self._function.predict(list(call.texts))
+            if call.loop and isinstance(answer, Awaitable):
+                # Here, since it takes longer to import than a program with no loop should pay.
+                import asyncio
+
+                call.awaiting = asyncio.run_coroutine_threadsafe(
+                    asyncio.wait_for(answer, None), call.loop
+                )
+                answer = call.awaiting.result()
             answer = list(answer) if isinstance(answer, Iterator) else answer
         except ModelError:
             raise

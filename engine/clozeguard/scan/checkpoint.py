@@ -21,7 +21,7 @@ from clozeguard.scan.language_tally import LanguageTally
 
 logger = logging.getLogger("clozeguard")
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 """Each gives the rows more columns, which `rows` lists."""
 
 FUNCTION_ANSWERS = "function, by its answers"

@@ -15,9 +15,14 @@ from clozeguard.text.escapes import as_before_a_table, for_a_table
 
 # Data sets nearly always have a label of their own.
 _RENAMED = {"label": "predicted_label", "labels": "predicted_labels"}
-# A file is no stream of requests, so it has no `probing`.
+# A file is no stream of requests, and must come out the same each time.
+_LEFT_OUT = ("probing", "elapsed_ms")
 _JSON_COLUMNS = (
-    *(_RENAMED.get(each.name, each.name) for each in fields(Detection) if each.name != "probing"),
+    *(
+        _RENAMED.get(each.name, each.name)
+        for each in fields(Detection)
+        if each.name not in _LEFT_OUT
+    ),
     "problem",
 )
 TABLE_COLUMNS = (
@@ -30,7 +35,7 @@ _FIRST_FORMAT = {"repaired_text": 2} | dict.fromkeys(
     ["language", "second_try", "action", "explanation"], 3
 )
 # Only a table lacked this in format 3.
-_FIRST_FORMAT["unread_language"] = 4
+_FIRST_FORMAT |= {"unread_language": 4, "exit_layer": 5}
 _LONGEST_CELL = 2**31 - 1
 # Earlier formats passed on an input's column of this name, so ours gives way to one.
 _SECOND_NAMES = {"language": "detected_language"}

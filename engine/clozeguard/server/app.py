@@ -13,7 +13,6 @@ from prometheus_client.exposition import choose_encoder
 from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
-from clozeguard.bundle import Bundle
 from clozeguard.bundle.manifest import Side
 from clozeguard.deadline import Deadline
 from clozeguard.detection import Detection
@@ -33,7 +32,6 @@ _ERRORS: dict[int | str, dict[str, Any]] = {
 
 @dataclass
 class Routes:
-    bundle: Bundle
     profile: str
     config: ServerConfig
     worker: Worker
@@ -51,7 +49,7 @@ class Routes:
     async def text_classification(self, request: schemas.HubRequest) -> Response:
         """Like `/predict`, but nested, as huggingface_hub's InferenceClient reads it."""
         parameters = request.parameters or schemas.HubParameters()
-        head = self.bundle.manifest.victim.head
+        head = self.worker.ready().components.classifier.spec.head
         if parameters.function_to_apply not in (None, "none", head):
             raise RefusalError(422, f"`function_to_apply` must be {head} or none for this model.")
         predictions, headers = await self._predict(request)
@@ -68,11 +66,12 @@ class Routes:
 
     async def moderate(self, request: moderations.ModerationRequest) -> Response:
         """As OpenAI's moderation endpoint. `flagged` means that the action is not `allow`."""
-        if not self.worker.ready().components.parameters.block:
+        components = self.worker.ready().components
+        if not (block := components.parameters.block):
             raise RefusalError(424, moderations.NOTHING_BLOCKED)
         batch, deadline = request.batch(), self._deadline(request)
         found = await self._examiner.detect(batch, deadline, request.senders(len(batch)))
-        victim, block = self.bundle.manifest.victim, self.worker.moderator.policy.block
+        victim = components.classifier.spec
         about = victim.source.public_name, victim.labels, block, self.config.withhold_evidence
         return _json(moderations.moderations(found.items, *about))
 
@@ -83,7 +82,7 @@ class Routes:
 
     async def info(self) -> dict[str, Any]:
         """The models, the settings and the limits."""
-        return describe(self.bundle, self.profile, self.config, self.worker.ready())
+        return describe(self.profile, self.config, self.worker.ready())
 
     async def metrics(self, request: Request) -> Response:
         """For Prometheus, in the format that the scraper asks for."""
@@ -102,13 +101,15 @@ class Routes:
         batch, direction = request.batch(), request.truncation_direction
         method = "batch" if request.is_batch else "single"
         self.counters.tei.requests.labels(method).inc()
-        answered = await self._examiner.predict(
-            batch,
-            self._deadline(request),
-            self.config.auto_truncate if request.truncate is None else request.truncate,
-            cast(Side, direction.lower()) if direction else None,
-            request.senders(len(batch)),
-        )
+        with self.worker.serving() as components:
+            answered = await self._examiner.predict(
+                components,
+                batch,
+                self._deadline(request),
+                self.config.auto_truncate if request.truncate is None else request.truncate,
+                cast(Side, direction.lower()) if direction else None,
+                request.senders(len(batch)),
+            )
         self.counters.tei.count(method, (each.tokens for each in answered.items), answered.seconds)
         characters = sum(len(part) for parts in batch for part in parts)
         device = self.worker.ready().graphs.device.name

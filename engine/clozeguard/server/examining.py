@@ -39,7 +39,8 @@ class Examiner:
     async def detect(
         self, batch: Sequence[Parts], deadline: Deadline, senders: Senders
     ) -> Answered[Detection]:
-        jobs = await self._examine(batch, deadline, self.worker.components(), truncate=True)
+        with self.worker.serving() as components:
+            jobs = await self._examine(batch, deadline, components, truncate=True)
         found = [
             self._decided(job.detection, job.case, sender)
             for job, sender in zip(jobs, senders, strict=True)
@@ -48,6 +49,7 @@ class Examiner:
 
     async def predict(
         self,
+        components: Components,
         batch: Sequence[Parts],
         deadline: Deadline,
         truncate: bool,
@@ -55,9 +57,10 @@ class Examiner:
         senders: Senders,
     ) -> Answered[Predicted]:
         """The classifier must answer, even for an input that is left unchecked."""
-        components = self.worker.components()
         side = side or ("right" if self.config.tei else components.classifier.spec.truncation_side)
-        components = replace(components, classifier=components.classifier.cutting(side))
+        # These clients read the scores, so those must not be estimates.
+        cutting = components.classifier.cutting(side)
+        components = replace(components, classifier=cutting, takes_shortcut=False)
         given = batch
         if truncate and self.config.tei:
             kept = slice(MAX_CHARACTERS) if side == "right" else slice(-MAX_CHARACTERS, None)
@@ -87,7 +90,7 @@ class Examiner:
         return Answered(predictions, self._count(jobs, [each.detection for each in predictions]))
 
     def _decided(self, found: Detection, case: Case, sender: str | None) -> Detection:
-        return self.worker.moderator.decide(found, case.guarded_text, sender, case.deadline)
+        return self.worker.moderator.decide(found, case.guarded_text, sender, case.callers_deadline)
 
     async def _examine(
         self, batch: Sequence[Parts], deadline: Deadline, components: Components, truncate: bool

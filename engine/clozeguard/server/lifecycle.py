@@ -10,7 +10,7 @@ from contextlib import closing
 import uvicorn
 from fastapi import FastAPI
 
-from clozeguard.errors import InputError
+from clozeguard.errors import BundleError, InputError
 from clozeguard.loading import Engine, load
 from clozeguard.options import LoadOptions
 from clozeguard.progress import report
@@ -29,9 +29,11 @@ def run_server(
             f"Other machines could reach {host or 'this server'}, so it needs a key. Set "
             "$CLOZEGUARD_API_KEY or --api-key. If something else guards it, pass --no-api-key."
         )
-    bundle, metrics = options.open(), Metrics()
+    # A wrong folder is refused before the port is taken.
+    options.open()
+    metrics = Metrics()
     with listen(host, port) as listener, closing(Worker(config, metrics)) as worker:
-        app = create_app(Routes(bundle, options.profile, config, worker, metrics))
+        app = create_app(Routes(options.profile, config, worker, metrics))
         server = server_for(app, config)
         # Or each time that a short text waits for the GIL, a costly one would keep it for 5 ms.
         sys.setswitchinterval(0.0005)
@@ -51,8 +53,24 @@ def run_server(
         report(f"Listening on http://{f'[{address}]' if ':' in address else address}:{port}")
         loading = worker.start(lambda: load(options))
         loading.add_done_callback(announce)
+        if hasattr(signal, "SIGHUP"):
+            signal.signal(signal.SIGHUP, lambda *_: _reload(worker, options))
         server.run([listener])
         loading.result()
+
+
+def _reload(worker: Worker, options: LoadOptions) -> None:
+    def load_one_with_verdicts() -> Engine:
+        if (engine := load(options)).components.threshold_in_force is None:
+            engine.close()
+            raise BundleError("The new bundle gives no verdicts. Run 'clozeguard calibrate' on it.")
+        return engine
+
+    def announce(loading: Future[Engine]) -> None:
+        error = loading.exception()
+        report(f"Not reloaded, so the earlier bundle serves on. {error}" if error else "Reloaded.")
+
+    worker.start(load_one_with_verdicts).add_done_callback(announce)
 
 
 def server_for(app: FastAPI, config: ServerConfig) -> uvicorn.Server:

@@ -3,16 +3,17 @@
 import asyncio
 import logging
 import math
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.errors import BundleError, DeviceError, InputError, ModelError
 from clozeguard.guard.components import Components
-from clozeguard.guard.driver import examine_texts, log_fault
-from clozeguard.guard.lanes import Lane
-from clozeguard.guard.turns import LONG_TEXT, TimedJob
+from clozeguard.guard.driver import log_fault
+from clozeguard.guard.queueing import Lanes
+from clozeguard.guard.turns import TimedJob
 from clozeguard.loading import Engine, moderator_of
 from clozeguard.moderation.moderator import Moderator
 from clozeguard.server.config import ServerConfig
@@ -21,8 +22,6 @@ from clozeguard.server.refusals import RefusalError
 
 logger = logging.getLogger("clozeguard")
 
-# Misspelt and plain, short and long, so that every graph runs and takes its memory.
-_WARM_UP_TEXTS = ("a stunwning piece of visual poetry", "the plot is a flaccid mess " * 8)
 _HEALTH_MS = 2000
 CLASSIFIER_FAILED = "The classifier failed. See the server's log."
 
@@ -33,28 +32,38 @@ class Worker:
     def __init__(self, config: ServerConfig, metrics: Metrics) -> None:
         self._config, self._metrics = config, metrics
         self._engine: Engine | None = None
-        self._lanes: list[Lane] = []
-        """For short texts, and for long ones."""
+        self._lanes: Lanes | None = None
+        self._swapping = threading.Lock()
         self._trouble: str | None = "The models are still loading."
         self._feedback_error = ""
         self._is_up: asyncio.Future[bool] | None = None
         self._loader = ThreadPoolExecutor(1, "clozeguard-loader")
-        metrics.watch_queue(lambda: sum(lane.depth for lane in self._lanes))
+        metrics.watch_queue(
+            lambda: sum(lane.depth for lane in self._lanes.both) if self._lanes else 0
+        )
 
     def start(self, load: Callable[[], Engine]) -> Future[Engine]:
-        return self._loader.submit(self._warm_up, load)
+        """Or start again: the models that are there serve until the new ones are ready."""
+        return self._loader.submit(self._put_in_service, load)
 
     def close(self) -> None:
         self._loader.shutdown()
-        for lane in self._lanes:
-            lane.close()
+        if self._lanes:
+            self._lanes.close()
         if self._engine:
             self._engine.close()
 
-    def components(self) -> Components:
-        """With the latest feedback."""
+    @contextmanager
+    def serving(self) -> Iterator[Components]:
+        """With the latest feedback. Its models stay open for the block, even if others come."""
+        with ExitStack() as held:
+            with self._swapping:
+                held.enter_context((engine := self.ready()).calls.under_way())
+            yield self._refreshed(engine)
+
+    def _refreshed(self, engine: Engine) -> Components:
         try:
-            (engine := self.ready()).refresh()
+            engine.refresh()
         except BundleError as error:
             # It is tried again with each request.
             if str(error) != self._feedback_error:
@@ -63,7 +72,7 @@ class Worker:
         return engine.components
 
     def ready(self) -> Engine:
-        if any(lane.has_died for lane in self._lanes):
+        if any(lane.has_died for lane in (self._lanes.both if self._lanes else ())):
             self._trouble = "A worker thread has died. See the log, and restart the server."
         if self._trouble or self._engine is None:
             raise RefusalError(503, str(self._trouble))
@@ -82,47 +91,34 @@ class Worker:
         """For texts of so many characters."""
         self.ready()
         most_wait = (self._config.max_wait_ms or math.inf) / 1000
-        for lane in set(map(self._lane_for, lengths)):
-            texts, wait = lane.ahead_of([own for own in lengths if self._lane_for(own) is lane])
+        assert self._lanes
+        lane_for = self._lanes.lane_for
+        for lane in set(map(lane_for, lengths)):
+            texts, wait = lane.ahead_of([own for own in lengths if lane_for(own) is lane])
             if texts >= self._config.max_queue or wait > most_wait:
                 retry = {"Retry-After": str(max(1, math.ceil(wait)))}
                 raise RefusalError(429, "The queue is full.", retry)
 
     async def run(self, jobs: Sequence[TimedJob], until: Deadline = NO_DEADLINE) -> None:
-        """Until they are done, or the time is up and each has its label. The rest is dropped."""
-        for lane in self._lanes:
-            lane.add([job for job in jobs if self._lane_for(job.characters) is lane])
-        results = [asyncio.wrap_future(job.done) for job in jobs]
+        assert self._lanes
         try:
-            await asyncio.wait(results, timeout=until.seconds_left(), return_when="FIRST_EXCEPTION")
-            unlabelled = [
-                result
-                for job, result in zip(jobs, results, strict=True)
-                if not job.case.is_labelled
-            ]
-            if unlabelled and not _errors(results):
-                await asyncio.wait(unlabelled, return_when="FIRST_EXCEPTION")
-            errors = _errors(results)
-        finally:
-            for job, result in zip(jobs, results, strict=True):
-                job.case.deadline.expire()
-                result.cancel()
-        if errors:
-            raise await self._refusal(errors[0])
+            await self._lanes.run(jobs, until)
+        except Exception as error:
+            raise await self._refusal(error) from None
 
-    def _lane_for(self, characters: int) -> Lane:
-        return self._lanes[characters > LONG_TEXT]
-
-    def _warm_up(self, load: Callable[[], Engine]) -> Engine:
-        self._engine = engine = load()
-        self.moderator = moderator_of(engine.components, self._config.policy)
-        if not engine.components.classifier.is_opaque:
-            list(examine_texts(_WARM_UP_TEXTS, engine.components))
-        if engine.false_alarm_rate is not None:
-            self._metrics.calibrated_flag_rate.set(engine.false_alarm_rate)
+    def _put_in_service(self, load: Callable[[], Engine]) -> Engine:
+        engine, earlier = load(), self._engine
+        # The earlier one remembers the senders' stopped posts.
+        if not earlier or earlier.components.parameters.block != engine.components.parameters.block:
+            self.moderator = moderator_of(engine.components, self._config.policy)
+        rate = engine.false_alarm_rate
+        self._metrics.calibrated_flag_rate.set(math.nan if rate is None else rate)
         tokens = engine.graphs.device.limits.tokens
-        self._lanes = [Lane(tokens, self._metrics.count_batch) for _ in range(2)]
-        self._trouble = None
+        self._lanes = self._lanes or Lanes(tokens, self._metrics.count_batch)
+        with self._swapping:
+            self._engine, self._trouble = engine, None
+        if earlier:
+            earlier.close()
         return engine
 
     async def _refusal(self, error: BaseException) -> RefusalError:
@@ -139,7 +135,3 @@ class Worker:
                 logger.error("%s", error)
                 self._trouble = "The GPU has failed for good. Restart the server."
         return RefusalError(424, "The detector failed. See the server's log.")
-
-
-def _errors(results: Sequence[asyncio.Future[None]]) -> list[BaseException]:
-    return [error for each in results if each.done() and (error := each.exception())]

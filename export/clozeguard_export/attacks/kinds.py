@@ -59,12 +59,15 @@ class Attacks:
     """Of the traffic."""
     vocabularies: Vocabularies | None = None
     """With these, no change is tried that cannot be read, or that ends the abuse."""
+    tries_synonyms: bool = True
+    """Without it, the time for those attacks goes to more texts."""
     _text: str = ""
     _known: dict[Query, Logits] = field(default_factory=dict)
 
     def has_synonyms(self, text: str) -> bool:
         """The thesaurus is English, and would only garble any other language."""
-        return next(iter(identify(Words(text), self.languages).possible), None) == ENGLISH
+        language = next(iter(identify(Words(text), self.languages).possible), None)
+        return self.tries_synonyms and language == ENGLISH
 
     def kinds_for(self, text: str) -> Sequence[AttackKind]:
         return KINDS if self.has_synonyms(text) else (DISGUISES, TYPOS)

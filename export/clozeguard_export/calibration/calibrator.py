@@ -24,9 +24,13 @@ from clozeguard.deadline import NO_DEADLINE, Deadline
 from clozeguard.errors import InputError
 from clozeguard.guard.case import Case
 from clozeguard.guard.components import Components
-from clozeguard.guard.driver import examine_texts
+from clozeguard.guard.driver import examine_cases, examine_texts
 from clozeguard.guard.label import label
+from clozeguard.guard.triage import LONGEST_FORESEEN
 from clozeguard.loading import Engine, open_engine
+from clozeguard.models.classifier import Classifier
+from clozeguard.models.decisions import Blocking, rule_for
+from clozeguard.models.victim import Victim
 from clozeguard.progress import with_progress
 from clozeguard.runtime import Hardware
 from clozeguard.text.fingerprints import digest
@@ -35,6 +39,7 @@ from clozeguard.text.vocabulary import OwnWords
 from clozeguard_export.calibration.evidence import (
     FEWEST_ATTACKED_TEXTS,
     decision,
+    decision_for,
     has_enough_pairs,
     scored,
 )
@@ -47,12 +52,16 @@ from clozeguard_export.calibration.folds import (
     folds_of,
 )
 from clozeguard_export.calibration.own_words import learn_words, weigh_words, words_of
+from clozeguard_export.calibration.shortcuts import NoShortcutError, Summarised, fit_shortcut
 from clozeguard_export.calibration.thresholds import (
     check_enough_texts,
     choose_threshold,
     fewest_texts,
 )
 from clozeguard_export.measures import Pair, disguised_words, evasions_among
+
+# Each takes about 50 kB.
+_MOST_SUMMARISED = 4000
 
 
 @dataclass
@@ -78,11 +87,16 @@ class Calibrator:
         self._is_blocked: dict[str, object] = {}
         self._for_threshold: list[Family] = []
         self._words: dict[str, frozenset[str]] = {}
+        self._summarised: dict[str, Summarised] = {}
+        self._families: list[Family] = []
+        self.no_shortcut = ""
+        """Why an edge bundle's calibration has none."""
         self._needed, self._verify = 0, cache(self.bundle.verify)
 
     def open(self, parameters: Parameters) -> closing[Engine]:
         self._verify()
-        engine = open_engine(self.bundle, self.settings, self.hardware, parameters)
+        every_layer = replace(parameters, shortcut=None)
+        engine = open_engine(self.bundle, self.settings, self.hardware, every_layer)
         if self.hardware.device == "auto" and engine.graphs.device.note not in self.notes:
             self.notes.append(engine.graphs.device.note)
         return closing(engine)
@@ -90,7 +104,10 @@ class Calibrator:
     def examine(self, texts: Collection[str]) -> Iterator[Case]:
         """With the guard as it stands. With no exit thresholds, the scores serve any rate."""
         with self.open(self.parameters) as engine:
-            cases = examine_texts(texts, engine.components)
+            known = {text: own.logits for text, own in self._summarised.items()}
+            cases = examine_cases(
+                Case(e, engine.components, given_logits=known.get(e)) for e in texts
+            )
             yield from with_progress(cases, len(texts), "Scoring")
 
     def let_through(self, texts: Iterable[str]) -> list[str]:
@@ -100,6 +117,7 @@ class Calibrator:
             new := [text for text in distinct if text not in self._is_blocked]
         ) and self.parameters.block:
             with self.open(Parameters(block=self.parameters.block)) as engine:
+                new = self._summarise(engine.components.classifier, new)
                 cases = examine_texts(new, engine.components, label)
                 shown = with_progress(cases, len(new), "Reading")
                 self._is_blocked.update(zip(new, map(decision, shown), strict=True))
@@ -138,7 +156,7 @@ class Calibrator:
         others = sorted(apart_from(list(filter(is_readable, fit_clean)), clean), key=digest)
         learns = self.parameters.words is not None and not others
         count = max(needed, math.ceil((len(families) + len(seen)) / 2)) if learns else len(families)
-        self._for_threshold = families[:count]
+        self._families, self._for_threshold = families, families[:count]
         if clean:
             lengths = (len(text.split()) for text in chain(*families, *seen))
             self.parameters = replace(self.parameters, usual_words=usual_words(lengths))
@@ -190,7 +208,36 @@ class Calibrator:
         """Set the threshold, on at most `most` families unless the rate needs more."""
         if self._for_threshold:
             self._score_clean(self._for_threshold[: max(most, self._needed)])
+            self._add_shortcut()
         return choose_threshold(self.settings, self.parameters, self.evidence, rate)
+
+    def _summarise(self, classifier: Classifier, texts: list[str]) -> list[str]:
+        """Label texts by the pass that a shortcut learns from. Return those that remain."""
+        if not (isinstance(classifier, Victim) and classifier.spec.exit_layers):
+            return texts
+        short = [text for text in texts if len(text) <= LONGEST_FORESEEN and is_readable(text)]
+        chosen = short[: _MOST_SUMMARISED - len(self._summarised)]
+        for text in with_progress(chosen, len(chosen), "Reading"):
+            self._summarised[text] = own = Summarised(*classifier.summarise(text))
+            self._is_blocked[text] = decision_for(classifier.rule, own.logits)
+        return [text for text in texts if text not in self._summarised]
+
+    def _add_shortcut(self) -> None:
+        """It may learn from the texts for the threshold too, since it changes no score."""
+        spec, shortcut = self.bundle.manifest.victim, None
+        if spec.exit_layers and self.settings.score == "guard":
+            firsts = (own[0] for own in self._families)
+            texts = [self._summarised[text] for text in firsts if text in self._summarised]
+            try:
+                if not isinstance(rule := rule_for(spec, self.parameters.block), Blocking):
+                    raise NoShortcutError("it only ever allows, so it needs --block")
+                if self.parameters.swap_search:
+                    raise NoShortcutError("the search for swaps needs every layer's answer")
+                shortcut = fit_shortcut(texts, rule, spec.exit_layers)
+            except NoShortcutError as error:
+                self.no_shortcut = str(error)
+                self.notes.append(f"No text will leave the classifier early: {error}.")
+        self.parameters = replace(self.parameters, shortcut=shortcut)
 
     def _vocabularies(self, own: OwnWords | None = None) -> Vocabularies:
         return vocabularies_of(self.bundle, self.parameters.languages, own)

@@ -29,7 +29,8 @@ def scored(case: Case) -> Scored | None:
     )
     kept = steps if case.swap_steps and found.score is not None else ()
     row = digest(case.written), found.score or 0.0, found.label, found.word_count, lead, kept
-    return Scored(*row, language=found.language)
+    hurried = case.hurried_finding.score if case.hurried_finding else 0.0
+    return Scored(*row, language=found.language, hurried_score=hurried)
 
 
 def decision(case: Case) -> Decision:

@@ -64,6 +64,8 @@ def fit_calibration(
 ) -> Calibration:
     """For a false-alarm rate if one is given, else for the best F1 on the pairs."""
     choices, is_guard = choices or Choices(), calibrator.settings.score == "guard"
+    if texts.pairs or not is_guard:
+        calibrator.bundle.manifest.require_mlm()
     present, has_texts = _present(calibrator), bool(texts.clean or texts.pairs)
     if present and rate and present.method == INSTALLED and not has_texts:
         check_rate(rate)
@@ -120,7 +122,7 @@ def _start_from(
     present: Calibration | None, calibrator: Calibrator, texts: Texts, choices: Choices
 ) -> None:
     """The present parameters with the choices applied, and the evidence that still holds."""
-    before, evidence = unfitted(calibrator.settings), Evidence()
+    before, evidence = unfitted(calibrator.settings, calibrator.bundle.has_graph("mlm")), Evidence()
     if present:
         before, evidence = replace(present.parameters, exit_thresholds=[]), present.evidence
         if not texts.pairs:
@@ -156,7 +158,7 @@ def _guard_for(
         words = replace(words, listed=list(choices.words))
     search = before.swap_search
     is_fitted = search is not None and not _is_installed(search)
-    if ENGLISH not in languages:
+    if ENGLISH not in languages or not calibrator.bundle.has_graph("mlm"):
         search = None
     elif texts.clean and not is_fitted:
         search = None if block else replace(installed_search(), gated=choices.gated)

@@ -12,7 +12,7 @@ from clozeguard.bundle.parameters import FEATURES, WORD_TRAITS, LogisticHead, Sw
 from clozeguard.guard.asks import Work
 from clozeguard.guard.case import Case
 from clozeguard.guard.label import label
-from clozeguard.guard.split import tidy
+from clozeguard.guard.split import tidy, tidy_by_asking
 from clozeguard_export.attacks.edits import add_typos
 from clozeguard_export.calibration.calibrator import Calibrator
 from clozeguard_export.calibration.evidence import (
@@ -33,7 +33,8 @@ _TYPO_COUNTS = (1, 0, 1, 0, 2, 0, 1, 0, 0, 2, 0, 3)
 def for_the_probe(case: Case) -> Work[None]:
     """All that the probe learns from."""
     yield from label(case)
-    yield from tidy(case)
+    yield from tidy_by_asking(case)
+    tidy(case, case.deadline)
 
 
 def before_fitting(calibrator: Calibrator, gated: bool = True) -> Parameters:

@@ -59,9 +59,18 @@ def choose_threshold(
         method=method,
         figures={},
         evidence=evidence,
+        hurried_threshold=_hurried_threshold(evidence.clean, rate) if rate else None,
         long_thresholds=long_thresholds(evidence.clean, threshold, rate) if rate else [],
     )
     return replace(fit, figures=_figures(fit, rate))
+
+
+def _hurried_threshold(clean: Sequence[Scored], rate: float) -> float | None:
+    """The rate holds for it whichever texts run out of time."""
+    if any(row.hurried_score is None for row in clean):
+        return None
+    either = [replace(row, score=max(row.score, row.hurried_score or 0)) for row in clean]
+    return max(threshold_for(either, rate), LEAST_THRESHOLD)
 
 
 def long_thresholds(clean: Sequence[Scored], threshold: float, rate: float) -> LongThresholds:

@@ -8,6 +8,7 @@ from typer import Exit, Option
 
 from clozeguard import Detector, InputError, MissingExtraError
 from clozeguard.bundle import Bundle, load_calibration
+from clozeguard.bundle.answers import Answers
 from clozeguard.bundle.calibration import calibrations_in_force
 from clozeguard.bundle.default import open_bundle
 from clozeguard.bundle.private import located
@@ -15,7 +16,7 @@ from clozeguard.cli import options, say
 from clozeguard.errors import needs_extra
 from clozeguard.loading import open_classifier
 from clozeguard.models import Wrapped, parted, rule_for
-from clozeguard.models.answers import answers_of
+from clozeguard.models.answers import BUILT_IN_TEXTS, answers_of
 from clozeguard.options import LoadOptions
 from clozeguard.progress import with_progress
 from clozeguard.runtime import Function, Hardware
@@ -72,6 +73,8 @@ def _check_model(
                 f"{bundle.folder} has no stored answers to compare with. "
                 "Run 'clozeguard calibrate' or 'clozeguard protect' once."
             )
+    elif spec.original_answers:
+        before = Answers(list(BUILT_IN_TEXTS), spec.original_answers)
     else:
         with open_classifier(bundle, hardware) as classifier:
             before = answers_of(classifier)
@@ -103,7 +106,7 @@ def _answers_of_source(bundle: Bundle, name: str, texts: Sequence[str]) -> list[
 
     spec = bundle.manifest.victim
     route = route_for_name(name, Choices(spec.head, None, spec.labels, None, spec.max_tokens, True))
-    return [rule_for(spec).probabilities(route.expect(text).logits).tolist() for text in texts]
+    return [rule_for(spec).probabilities(route.logits(text)).tolist() for text in texts]
 
 
 def _check_traffic(load: LoadOptions, texts: Sequence[str]) -> list[Measure]:

@@ -22,8 +22,16 @@ _ROUTE_NOTES = {
 }
 
 
+_EDGE_NOTES = {
+    True: "Its labels are those of the int8 model. 'clozeguard protect' counts how many differ.",
+    False: "The classifier could not be put into int8 faithfully, so it is kept as it was.",
+}
+
+
 def model_flags(
-    mlm: Annotated[str, Option(help="The masked language model.")] = DEFAULT_MLM,
+    mlm: Annotated[
+        str | None, Option(help=f"The masked language model, if not {DEFAULT_MLM} or none.")
+    ] = None,
     precision: Annotated[str, Option(help="int8 for a CPU, fp16 for a GPU, or fp32.")] = "int8",
     head: Annotated[
         HeadType | None, Option(help="How logits become labels, if not as the config says.")
@@ -34,9 +42,12 @@ def model_flags(
     labels: Annotated[str, Option(help="Names for its outputs, in order: ham,spam.")] = "",
     side: Annotated[PairSide | None, Option(help="Of a pair, the text to guard.")] = None,
     max_tokens: Annotated[int | None, Option(help="Cut texts after so many tokens.")] = None,
+    edge: Annotated[
+        bool | None, Option(help="Keep one int8 copy of the classifier, and no masked model.")
+    ] = None,
 ) -> ModelChoices:
     names = [label.strip() for label in labels.split(",")] if labels else None
-    values = mlm, precision, head, _parse_thresholds(threshold), names, side, max_tokens
+    values = mlm, precision, head, _parse_thresholds(threshold), names, side, max_tokens, edge
     return cast(ModelChoices, dict(zip(ModelChoices.__annotations__, values, strict=True)))
 
 
@@ -80,7 +91,10 @@ def export(
         listed = ", ".join(f"{count} {name}" for name, count in counts.items())
         out.print(f"  {graph:<17} {listed or 'none'}")
     say(_describe_head(victim))
-    if victim.route == "traced" and bundle.graph("victim") != bundle.graph("label"):
+    if bundle.manifest.edge:
+        is_int8 = "MatMulIntegerToFloat" in bundle.manifest.fused_nodes[bundle.graph("label").name]
+        out.print(_EDGE_NOTES[is_int8])
+    elif victim.route == "traced" and bundle.graph("victim") != bundle.graph("label"):
         out.print("The classifier was traced. It gives labels in fp32, and all else in int8.")
     elif victim.route in _ROUTE_NOTES:
         out.print(_ROUTE_NOTES[victim.route])

@@ -1,17 +1,19 @@
 """`clozeguard protect`."""
 
+from contextlib import suppress
 from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Context, Option
+from typer import Argument, Option
 
 from clozeguard.bundle.default import DEFAULT_MLM, MULTILINGUAL_MLM
+from clozeguard.bundle.manifest import Bundle, Manifest
 from clozeguard.bundle.private import REPORT, SET_ASIDE, private_folder
 from clozeguard.cli import console, options, say, warn
 from clozeguard.cli.functions import Functions, names_a_function
-from clozeguard.errors import InputError, needs_extra
+from clozeguard.errors import BundleError, InputError, needs_extra
 from clozeguard.readers import Format, all_good, read_records
 from clozeguard.readers.records import field_of, with_column
 from clozeguard.readers.word_lists import read_words
@@ -29,6 +31,7 @@ from clozeguard_export.protect.task import ModelChoices, Task, hold_out, steady_
 # Past this share of the budget, an overrun is worth a line.
 _LATE = 1.05
 _RATE = 0.01
+_MINUTES = {False: 10, True: 2.9}
 
 
 @options.with_flags(
@@ -38,7 +41,6 @@ _RATE = 0.01
 )
 def protect(
     functions: Functions,
-    context: Context,
     hardware: Hardware,
     choices: ModelChoices,
     model: Annotated[
@@ -55,7 +57,10 @@ def protect(
         float | None,
         Option(help=f"The false-alarm rate to allow. By default the bundle's, or else {_RATE}."),
     ] = None,
-    minutes: Annotated[float, Option(help="The time to take, export included.")] = 10,
+    minutes: Annotated[
+        float | None,
+        Option(help="The time to take, export included. By default 10, or with --edge under 3."),
+    ] = None,
     volume: Annotated[int | None, Option(min=1, help="Your texts a day, for the report.")] = None,
     column: options.ColumnOption = "text",
     second_column: options.SecondColumnOption = None,
@@ -69,7 +74,12 @@ def protect(
     force: options.ForceOption = False,
 ) -> None:
     """Export, attack, fit and check a guard for your classifier. Run it again to resume."""
-    clock = Clock(minutes)
+    function = functions.named(model) if names_a_function(model) else None
+    present = _present_manifest(output)
+    if choices["edge"] is None and present and present.edge and not function:
+        warn("It stays an edge bundle. --no-edge changes that.")
+        choices["edge"] = True
+    clock = Clock(_MINUTES[bool(choices["edge"])] if minutes is None else minutes)
     check_runtime(hardware)
     if block and unblock:
         raise InputError("Give --block or --unblock, not both.")
@@ -89,10 +99,10 @@ def protect(
     if earlier and earlier.words and not language:
         languages = list(dict.fromkeys([*earlier.languages, *languages]))
     warn(f"It will read: {', '.join(languages)}." + " --language changes that." * (not language))
-    is_given = (source := context.get_parameter_source("mlm")) and source.name != "DEFAULT"
-    if languages != [ENGLISH] and not is_given:
-        choices["mlm"] = MULTILINGUAL_MLM
-    teaches = choices["mlm"] != DEFAULT_MLM and ENGLISH in languages
+    is_lean = choices["edge"] or (function and block and not (present and present.mlm))
+    if not (choices["mlm"] or is_lean):
+        choices["mlm"] = DEFAULT_MLM if languages == [ENGLISH] else MULTILINGUAL_MLM
+    teaches = choices["mlm"] not in (None, DEFAULT_MLM) and ENGLISH in languages
     traffic = hold_out(readable, list(chain(*extra)), fpr, teaches)
     if left_out := len(given) - len(readable):
         warn(f"Left out {left_out} texts that are empty, or cannot be read.")
@@ -101,7 +111,6 @@ def protect(
             f"Warning: {count} distinct texts are few for a rate of {fpr:g}, so the real "
             f"rate may be far from it. About {steady_count(fpr)} are better."
         )
-    function = functions.named(model) if names_a_function(model) else None
     labels = sorted(set(block or ()))
     task = Task(
         output, model, choices, function, readable, traffic, labels, fpr, hardware, languages
@@ -119,8 +128,14 @@ def protect(
     _summarise(result)
     say(f"The bundle is {output}. Its report is {private_folder(output) / REPORT}")
     say("That folder holds your texts. Keep it, and do not ship it with the bundle.")
-    if clock.spent > _LATE * 60 * minutes:
+    if clock.spent > _LATE * 60 * clock.minutes:
         warn(f"It took {clock.spent / 60:.1f} minutes: the export and threshold cannot be hurried.")
+
+
+def _present_manifest(folder: Path) -> Manifest | None:
+    with suppress(BundleError):
+        return Bundle.open(folder).manifest
+    return None
 
 
 def _abusive(
@@ -144,6 +159,8 @@ def _summarise(result: dict[str, Any]) -> None:
     out.print(result["advice"])
     if reason := result["fitting"]["no_swaps"]:
         out.print(f"It does not look for swapped words: {reason}.")
+    if reason := result["fitting"].get("no_shortcut"):
+        out.print(f"No text leaves the classifier early: {reason}.")
     if count := result["fitting"].get("set_aside"):
         out.print(f"Texts set aside as evasions beyond doubt: {count}. Review them in {SET_ASIDE}.")
     for row in result["labelled_abuse"]["rows"] if result["labelled_abuse"] else ():
@@ -160,6 +177,11 @@ def _summarise(result: dict[str, Any]) -> None:
     if len(by_language := result["languages"]["false_alarms"]) > 1:
         rates |= {f"False alarms in {name}": own for name, own in by_language.items()}
     rates["Texts in languages that it cannot read"] = result["languages"]["unread"]
+    if result["int8_differs"]:
+        rates["Decisions of the int8 model that differ from fp32's"] = result["int8_differs"]
+    if shortcut := result["shortcut"]:
+        rates["Texts that leave the classifier early"] = shortcut["taken"]
+        rates["Blocks lost to that"] = shortcut["blocks_lost"]
     for sees, run in result["adaptive"].items():
         rates["Adaptive attacks that pass the model alone"] = run["without_guard"]["broken"]
         rates[f"Those that also pass the guard, seeing its {sees}"] = run["with_guard"]["broken"]

@@ -11,9 +11,10 @@ from pathlib import Path
 
 from clozeguard.bundle import MANIFEST
 from clozeguard.bundle.calibration import FOLDER
-from clozeguard.bundle.manifest import MLM_TOKENIZER, VICTIM_TOKENIZER
+from clozeguard.bundle.manifest import LEXICON, MLM_TOKENIZER, VICTIM_TOKENIZER
 from clozeguard.bundle.migrate import changing
 from clozeguard.bundle.storage import writing
+from clozeguard.bundle.thesaurus import THESAURUS
 from clozeguard.errors import BundleError
 
 # From Linux's fcntl.h and stdio.h.
@@ -51,7 +52,7 @@ def holds_a_bundle(folder: Path) -> bool:
     if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
         return False
     # Not by the manifest: a damaged bundle may lack it, and other tools use its name.
-    if not any((folder / name).exists() for name in (VICTIM_TOKENIZER, MLM_TOKENIZER)):
+    if not any((folder / name).exists() for name in (VICTIM_TOKENIZER, MLM_TOKENIZER, LEXICON)):
         raise BundleError(f"{folder} exists and is not a bundle. Choose a new or empty folder.")
     return True
 
@@ -95,7 +96,7 @@ def _tidy(target: Path, draft: Path, earlier: Path) -> None:
 
 def _exported(bundle: Path) -> set[str]:
     try:
-        return set(json.loads((bundle / MANIFEST).read_bytes())["files"])
+        return {THESAURUS, *json.loads((bundle / MANIFEST).read_bytes())["files"]}
     except (OSError, ValueError, KeyError, TypeError):
         return set()
 

@@ -1,59 +1,58 @@
 """Makes the bundle, for a model or for a function."""
 
-import random
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 
 from clozeguard import BundleError, Endpoint, InputError
 from clozeguard.bundle import Bundle
 from clozeguard.bundle.heads import HeadChoice
 from clozeguard.bundle.manifest import Source, VictimSpec
 from clozeguard.deadline import NO_DEADLINE
-from clozeguard.errors import ModelError, OutageError
-from clozeguard.models import parted, rule_for
+from clozeguard.errors import ModelError, OutageError, needs_extra
+from clozeguard.models import rule_for
 from clozeguard.models.outputs import ROUNDING, by_name, probabilities_in, refuse_top_label, rows_of
 from clozeguard.models.served import for_head
 from clozeguard.progress import report
 from clozeguard.runtime.function import Caller, Function
 from clozeguard.text.fingerprints import digest
-from clozeguard.text.word_lists import ENGLISH
-from clozeguard_export.convert.sources.pretrained import Pretrained
-from clozeguard_export.convert.sources.wordnet import open_wordnet
-from clozeguard_export.exporter import export_bundle, export_for_function
-from clozeguard_export.planted.examples import make_examples
-from clozeguard_export.planted.head import StoredHead
-from clozeguard_export.planted.training import train_head
+from clozeguard_export.drafting import bundle_with_no_model
 from clozeguard_export.protect.clock import Clock
-from clozeguard_export.protect.task import ModelChoices, Task
+from clozeguard_export.protect.task import Exported, ModelChoices, Task
 
 _TRIED_TEXTS, _FIRST_WAIT = 16, 2
-# Of the time that is left.
-_TEACHING = 0.2
-_FEWEST_EXAMPLES = 1000
-_ROUNDS_OF_TRAFFIC, _SENTENCES_A_TEXT, _FEWEST_WORDS = 3, 8, 7
 
 
-def export(task: Task, folder: Path, clock: Clock) -> Bundle:
+def export(task: Task, folder: Path, clock: Clock) -> Exported:
     task = replace(task, choices=_with_earlier_head(task))
-    if task.hardware.threads:
-        torch.set_num_threads(task.hardware.threads)
-    # The head serves the search for swapped words, which is English.
-    teach = partial(_teach, task, clock) if ENGLISH in task.languages else None
-    if not task.function:
-        choices = task.choices
-        return export_bundle(
-            folder, task.model, on_step=report, train_head=teach, force=True, **choices
-        )
-    rule_for(spec := _describe(task, task.function), task.block)
-    mlm, precision = task.choices["mlm"], task.choices["precision"]
-    return export_for_function(folder, spec, mlm, precision, report, teach)
+    spec = _describe(task, task.function) if task.function else None
+    if spec:
+        rule_for(spec, task.block)
+    if spec and not task.choices["mlm"]:
+        return Exported(bundle_with_no_model(folder, spec, task.choices["precision"]))
+    with needs_extra("export"):
+        from clozeguard_export.protect.exporting import export_models
+
+    return export_models(task, folder, clock, spec)
+
+
+def is_as_published(bundle: Bundle) -> bool:
+    """Whether the hub still has the revisions that a bundle was made from."""
+    hosted = [each for each in bundle.manifest.sources.values() if each.revision]
+    if not hosted:
+        return True
+    with needs_extra("export"):
+        from huggingface_hub import hf_hub_download
+
+    # Whatever stops this will stop the export too, with its own message.
+    with suppress(Exception):
+        configs = (Path(hf_hub_download(each.name, "config.json")) for each in hosted)
+        return [each.parent.name for each in configs] == [each.revision for each in hosted]
+    return False
 
 
 def _with_earlier_head(task: Task) -> ModelChoices:
@@ -67,22 +66,6 @@ def _with_earlier_head(task: Task) -> ModelChoices:
             if choices["thresholds"] is None and choices["head"] == spec.head == "sigmoid":
                 choices["thresholds"] = dict(zip(labels, spec.thresholds, strict=False))
     return choices
-
-
-def _teach(task: Task, clock: Clock, mlm: Pretrained) -> StoredHead | None:
-    """A planted-word head, from some of the traffic and from WordNet's own sentences."""
-    wordnet, chance = open_wordnet(), random.Random(0)
-    sentences = [each for each in wordnet.sentences if len(each.split()) >= _FEWEST_WORDS]
-    own = [parted(text)[0] for text in task.traffic.for_head] * _ROUNDS_OF_TRAFFIC
-    count = min(len(sentences), _SENTENCES_A_TEXT * len(task.traffic.calibrating))
-    texts = own[:count] + chance.sample(sentences, count)
-    chance.shuffle(texts)
-    examples = list(make_examples(texts, [cache(wordnet.synonyms)]))
-    head = train_head(mlm, examples, clock.share(_TEACHING))
-    if head.examples < min(_FEWEST_EXAMPLES, len(examples) // 2):
-        report("There was no time to teach it, so it gets no planted-word head. Raise --minutes.")
-        return None
-    return head
 
 
 def _describe(task: Task, function: Function) -> VictimSpec:

@@ -11,7 +11,7 @@ from clozeguard.deadline import DeadlineExceededError
 from clozeguard.progress import with_time_limit
 from clozeguard_export.attacks import Outcome, Sees
 from clozeguard_export.attacks.kinds import Attacks
-from clozeguard_export.calibration.evidence import FEWEST_ATTACKED_TEXTS
+from clozeguard_export.calibration.evidence import FEWEST_ATTACKED_TEXTS, decision_for
 from clozeguard_export.calibration.families import Family
 from clozeguard_export.measures import gets_through
 from clozeguard_export.protect.clock import Clock
@@ -34,6 +34,8 @@ class Checks:
     """For some ordinary texts, of the classifier alone and with the guard."""
     no_exact: dict[str, tuple[float, Detection]] = field(default_factory=dict)
     """For the same texts, the seconds and the result with `exact=False`."""
+    lost_blocks: set[str] = field(default_factory=set)
+    """Texts that left the classifier early, and that all its layers would block."""
     plain: dict[str, list[Outcome]] = field(default_factory=dict)
     """By kind."""
     attacks: dict[str, Detection] = field(default_factory=dict)
@@ -79,8 +81,12 @@ def _check_ordinary(
             started = time.perf_counter()
             checks.ordinary[text] = found = detector.detect(text)
             guarded = time.perf_counter()
-            if found.label is not None and len(checks.seconds) < _TIMED_TEXTS:
-                attacks.classifier.classify_exactly([text])
+            is_timed = found.label is not None and len(checks.seconds) < _TIMED_TEXTS
+            if is_timed or found.exit_layer:
+                [logits] = attacks.classifier.classify_exactly([text])
+                if found.exit_layer and decision_for(attacks.classifier.rule, logits):
+                    checks.lost_blocks.add(text)
+            if is_timed:
                 alone = time.perf_counter()
                 checks.seconds.append((alone - guarded, guarded - started))
                 if no_exact:

@@ -12,13 +12,14 @@ from msgspec.structs import replace
 from clozeguard.bundle import read_record, write_record
 from clozeguard.bundle.answers import Answers
 from clozeguard.bundle.migrate import protect_progress
-from clozeguard.bundle.private import JOURNAL, PROGRESS, private_folder
+from clozeguard.bundle.private import JOURNAL, LAST_RUN, PROGRESS, private_folder
 from clozeguard.errors import DamagedFileError
 from clozeguard.progress import report
 from clozeguard.text.fingerprints import digest
 from clozeguard.text.word_lists import ENGLISH
 from clozeguard_export.attacks import Outcome
 from clozeguard_export.attacks.journal import Journal
+from clozeguard_export.measures import Rate
 from clozeguard_export.protect.clock import Clock
 from clozeguard_export.protect.task import HELD_OUT_SHARE, Task
 
@@ -42,6 +43,9 @@ class State(msgspec.Struct):
     """How it was calibrated, once it is."""
     answers: Answers | None = None
     """Of a function, which may change under the same name."""
+    int8_differs: Rate | None = None
+    weighed_for: list[list[str]] | None = None
+    """The blocked labels and the languages."""
 
 
 class _Entry(msgspec.Struct):
@@ -55,10 +59,14 @@ class Checkpoint:
         folder = private_folder(task.folder)
         self._path, self._journal, self._clock = folder / PROGRESS, Journal(folder / JOURNAL), clock
         self._known: dict[tuple[str, str], Outcome] = {}
-        model = digest(json.dumps([{"name": task.model, **task.choices}, _file_stamps(task.model)]))
+        self._finished = folder / LAST_RUN
+        choices = {name: own for name, own in task.choices.items() if own or name != "edge"}
+        model = digest(json.dumps([{"name": task.model, **choices}, _file_stamps(task.model)]))
+        self._mlm_stamps = _file_stamps(task.choices["mlm"]) if task.choices["mlm"] else []
         rest, split = _identity(task), digest(json.dumps(task.traffic))
         self.state = State(FORMAT_VERSION, model, rest, split)
-        earlier = self._earlier_state()
+        self.state.weighed_for = [task.block, list(task.languages)]
+        earlier = _state_in(self._path)
         if earlier and (earlier.model, earlier.job) == (model, rest):
             self.state, clock.spent_earlier = earlier, earlier.seconds
             self._read_journal()
@@ -69,8 +77,11 @@ class Checkpoint:
                 )
                 clock.spent_earlier = 0
             report(f"Resuming after {max(earlier.seconds, clock.spent_earlier):.0f} s of work.")
-        elif earlier and earlier.model == model:
-            self.state.bundle = earlier.bundle
+        elif (earlier := earlier or self._last_run()) and earlier.model == model:
+            kept = ["bundle", "int8_differs", "answers"]
+            if earlier.weighed_for == self.state.weighed_for:
+                kept += ["near_blocked", "weighed_to"]
+            self.state = replace(self.state, **{name: getattr(earlier, name) for name in kept})
 
     def begin(self, bundle: str, answers: Answers | None) -> None:
         before, self.state.answers = self.state.answers, answers
@@ -93,21 +104,29 @@ class Checkpoint:
         return self._known[kind, text]
 
     def finish(self) -> None:
-        self._path.unlink()
+        """A later run on the same models takes the export, and the words that were weighed."""
+        self._path.replace(self._finished)
         self._journal.clear()
 
-    def _earlier_state(self) -> State | None:
-        with suppress(DamagedFileError):
-            if self._path.exists():
-                return read_record(
-                    self._path, State, FORMAT_VERSION, "Delete it to start again.", protect_progress
-                )
-        return None
+    def _last_run(self) -> State | None:
+        """Unless its masked model has been trained again since."""
+        if (state := _state_in(self._finished)) is None:
+            return None
+        ended = self._finished.stat().st_mtime_ns
+        return state if all(changed <= ended for _, changed in self._mlm_stamps) else None
 
     def _read_journal(self) -> None:
         for entry in self._journal.entries(_Entry):
             self._known[entry.kind, entry.outcome.original] = entry.outcome
             self._clock.spent_earlier = max(self._clock.spent_earlier, entry.seconds)
+
+
+def _state_in(path: Path) -> State | None:
+    with suppress(DamagedFileError):
+        if path.exists():
+            cure = "Delete it to start again."
+            return read_record(path, State, FORMAT_VERSION, cure, protect_progress)
+    return None
 
 
 def _identity(task: Task) -> str:

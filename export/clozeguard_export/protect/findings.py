@@ -60,6 +60,7 @@ def figures_of(
         "attacks": {name: of_kind(outcomes) for name, outcomes in kinds.items()},
         "curves": curves(rule, ordinary, list(checks.attacks.values()), _CHART_REACH * allowed),
         "adaptive": {sees: with_and_without_guard(own) for sees, own in checks.adaptive.items()},
+        "shortcut": _shortcut(checks),
         "cost": _cost(checks) if checks.seconds else None,
     }
 
@@ -73,6 +74,16 @@ def _languages(ordinary: Sequence[Detection], languages: Sequence[str]) -> dict[
         },
         "unread": measures.rate(each.unread_language for each in ordinary),
         "unread_texts": dict(unread.most_common()),
+    }
+
+
+def _shortcut(checks: Checks) -> dict[str, Any] | None:
+    if not any(each.exit_layer for each in checks.ordinary.values()):
+        return None
+    kept = [False for each in checks.ordinary.values() if not measures.gets_through(each)]
+    return {
+        "taken": measures.rate(bool(each.exit_layer) for each in checks.ordinary.values()),
+        "blocks_lost": measures.rate(kept + [True] * len(checks.lost_blocks)),
     }
 
 

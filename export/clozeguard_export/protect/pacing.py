@@ -31,6 +31,8 @@ from clozeguard_export.protect.task import Task
 
 # Each is a share of the time that is left when its step begins.
 _WEIGHING, _READING, _ATTACKING, _FITTING, _THRESHOLD = 0.18, 0.3, 0.24, 0.4, 0.3
+# With no search to fit, the other steps get its time.
+_WITHOUT_SEARCH = 1.8
 # With a block, fewer attacks succeed and each teaches less, so the final check needs the time more.
 _SHARE_WITH_BLOCK = 0.7
 # The probe learns most from synonyms, and the plain reading needs no examples.
@@ -69,7 +71,7 @@ class Pacer:
             repair_score=installed_repair_score(),
             languages=list(self.task.languages),
         )
-        calibrator.weigh_words(self.clock.share(_WEIGHING))
+        calibrator.weigh_words(self.clock.share(_WEIGHING * self._stretch))
         words = calibrator.parameters.words or words
         state.near_blocked, state.weighed_to = words.near_blocked, words.weighed_to
         self.checkpoint.save()
@@ -85,8 +87,14 @@ class Pacer:
             reason = str(error)
         return calibrator.finish(self.task.rate, self._texts_in(_THRESHOLD)), reason
 
+    @property
+    def _stretch(self) -> float:
+        return 1 if self.calibrator.bundle.has_graph("mlm") else _WITHOUT_SEARCH
+
     def _add_swap_search(self) -> None:
         calibrator, rate = self.calibrator, self.task.rate
+        if not calibrator.bundle.has_graph("mlm"):
+            raise _NoSwapsError("that search takes a masked model, which --mlm adds")
         if ENGLISH not in self.task.languages:
             raise _NoSwapsError("that search knows only English")
         pairs, texts = self._afford(self._attack())
@@ -160,7 +168,7 @@ class Pacer:
     def _texts_in(self, share: float) -> int:
         """How many the guard, as it stands, examines in this share of the time."""
         seconds = self._seconds_a_text(self.calibrator.parameters)
-        return min(int(self.clock.left * share / seconds), _ENOUGH_TEXTS)
+        return min(int(self.clock.left * share * self._stretch / seconds), _ENOUGH_TEXTS)
 
     def _seconds_a_text(self, parameters: Parameters, method: Method | None = None) -> float:
         texts = list(dict.fromkeys(self.task.traffic.calibrating))[-_TIMED_TEXTS:]

@@ -20,7 +20,7 @@ from clozeguard_export.attacks import Attacks
 from clozeguard_export.calibration.calibrator import Calibrator
 from clozeguard_export.calibration.saving import put_in_force
 from clozeguard_export.protect.advice import advice
-from clozeguard_export.protect.bundling import export
+from clozeguard_export.protect.bundling import export, is_as_published
 from clozeguard_export.protect.checking import check
 from clozeguard_export.protect.checkpoint import Checkpoint
 from clozeguard_export.protect.clock import Clock
@@ -44,11 +44,16 @@ def protect(task: Task, clock: Clock, volume: int | None) -> dict[str, Any]:
         draft, checkpoint = Draft(task.folder), Checkpoint(task, clock)
         if (bundle := _exported_earlier(draft, checkpoint)) is None:
             step("Exporting")
-            bundle = export(task, draft.folder, clock)
+            bundle, checkpoint.state.int8_differs = export(task, draft.folder, clock)
         bundle = with_word_lists(bundle, task.languages).with_function(task.function)
         with open_classifier(bundle, task.hardware, task.block) as classifier:
             checkpoint.begin(bundle.digest, answers_to_keep(classifier) if task.function else None)
-            attacks = Attacks(classifier, checkpoint.outcome, task.languages)
+            attacks = Attacks(
+                classifier,
+                checkpoint.outcome,
+                task.languages,
+                tries_synonyms=bundle.has_graph("mlm"),
+            )
             if checkpoint.state.fitting is None:
                 draft.catch_up()
                 step(f"Calibrating on up to {len(task.traffic.calibrating)} texts")
@@ -60,6 +65,7 @@ def protect(task: Task, clock: Clock, volume: int | None) -> dict[str, Any]:
                     **counts,
                     "set_aside": fit.evidence.set_aside,
                     "no_swaps": no_swaps,
+                    "no_shortcut": calibrator.no_shortcut,
                 }
                 checkpoint.save()
             step("Checking on held-out texts")
@@ -80,6 +86,7 @@ def protect(task: Task, clock: Clock, volume: int | None) -> dict[str, Any]:
             "volume": volume,
             "fitting": checkpoint.state.fitting,
             **figures,
+            "int8_differs": checkpoint.state.int8_differs,
             "labelled_abuse": task.abusive and recovery(checks.ordinary, task.abusive, task.block),
             "training_rows": save_rows(private, checks),
             "device": detector.device,
@@ -104,5 +111,5 @@ def _exported_earlier(draft: Draft, checkpoint: Checkpoint) -> Bundle | None:
     with suppress(BundleError):
         if (bundle := Bundle.open(draft.folder)).digest == checkpoint.state.bundle:
             bundle.verify()
-            return bundle
+            return bundle if is_as_published(bundle) else None
     return None

@@ -10,11 +10,12 @@ from typing import NamedTuple, TypedDict
 
 from clozeguard import InputError
 from clozeguard.bundle.heads import HeadType, Thresholds
-from clozeguard.bundle.manifest import PairSide
+from clozeguard.bundle.manifest import Bundle, PairSide
 from clozeguard.runtime import Function, Hardware
 from clozeguard.text.word_lists import ENGLISH
 from clozeguard_export.calibration.families import Family, families_of, is_readable
 from clozeguard_export.calibration.thresholds import check_rate, comfortable_count, fewest_texts
+from clozeguard_export.measures import Rate
 
 HELD_OUT_SHARE = 0.25
 _SHARE_FOR_HEAD = 0.15
@@ -25,13 +26,14 @@ _MOST_TEXTS = 50_000
 class ModelChoices(TypedDict):
     """The arguments of `export_bundle` that `protect` takes too."""
 
-    mlm: str
+    mlm: str | None
     precision: str
     head: HeadType | None
     thresholds: Thresholds
     labels: list[str] | None
     side: PairSide | None
     max_tokens: int | None
+    edge: bool | None
 
 
 class Traffic(NamedTuple):
@@ -101,3 +103,9 @@ def hold_out(
 def steady_count(rate: float) -> int:
     """Half of the texts that are not held out set the threshold."""
     return math.ceil(2 * comfortable_count(rate) / (1 - HELD_OUT_SHARE))
+
+
+class Exported(NamedTuple):
+    bundle: Bundle
+    int8_differs: Rate | None = None
+    """For an edge bundle, how often it decides otherwise than its source."""

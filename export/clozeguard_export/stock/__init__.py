@@ -31,6 +31,8 @@ def add_stock_calibrations(bundle: Bundle) -> None:
     victim = manifest.victim
     if (victim.route, victim.head, victim.guarded_side) != ("fused", "softmax", None):
         return
+    if manifest.edge or manifest.mlm is None:
+        return
     made_from = (manifest.victim.source.fingerprint, manifest.mlm.source.fingerprint)
     for stock in read_stock():
         fitted_for = (stock.victim_fingerprint, stock.mlm_fingerprint)
@@ -44,13 +46,15 @@ def keep_calibrations(earlier_folder: Path, bundle: Bundle) -> None:
         earlier = Bundle.open(earlier_folder)
         if earlier.digest != bundle.digest and _models(earlier) != _models(bundle):
             return
-        same_head = earlier.manifest.mlm.planted_examples == bundle.manifest.mlm.planted_examples
+        heads = {
+            each.mlm and each.mlm.planted_examples for each in (earlier.manifest, bundle.manifest)
+        }
         for found in calibrations_in_force(earlier):
             reads_head = found.swap_search and (
                 found.revision == REVISION or found.method == INSTALLED
             )
             is_outdone = is_stock(found) and load_calibration(bundle, found.settings)
-            if (same_head or not reads_head) and not is_outdone:
+            if (len(heads) == 1 or not reads_head) and not is_outdone:
                 save_calibration(bundle, found)
 
 
@@ -84,12 +88,16 @@ def keep_word_lists(earlier_folder: Path, manifest: Manifest) -> Manifest:
 
 
 def _models(bundle: Bundle) -> object:
-    victim, mlm = bundle.manifest.victim, bundle.manifest.mlm
+    manifest, victim = bundle.manifest, bundle.manifest.victim
     head = victim.labels, victim.head, victim.thresholds
     rows = victim.max_tokens, victim.min_tokens, victim.truncation_side, victim.guarded_side
     # It fills only rows that are too short.
     filler = victim.padding_id if victim.min_tokens > 1 else None
-    weights = victim.source.fingerprint, mlm.source.fingerprint, bundle.manifest.precision
+    weights = (
+        [each.fingerprint for each in manifest.sources.values()],
+        manifest.precision,
+        manifest.edge,
+    )
     return head, rows, filler, weights, victim.route, victim.state_size
 
 

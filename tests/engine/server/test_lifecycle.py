@@ -21,7 +21,7 @@ def test_it_is_healthy_only_after_the_warm_up(guarded):
     loaded = load(LoadOptions(guarded))
     with ExitStack() as gate:
         gate.enter_context(held_up())
-        with serving_here(guarded, lambda: loaded) as client:
+        with serving_here(lambda: loaded) as client:
             assert client.get("/health").status_code == 503
             assert client.post("/predict", json=BODY).json()["error_type"] == "Unhealthy"
             gate.close()

@@ -56,7 +56,9 @@ LIMITS = {
 }
 
 
-def measure_parity(bundle: Bundle, victim: Route | None, mlm: Pretrained) -> dict[str, float]:
+def measure_parity(
+    bundle: Bundle, victim: Route | None, mlm: Pretrained | None
+) -> dict[str, float]:
     """A function has no graph to check, so then it is the masked model's alone."""
     graphs = GraphSet(CpuDevice())
     if victim:
@@ -64,6 +66,8 @@ def measure_parity(bundle: Bundle, victim: Route | None, mlm: Pretrained) -> dic
     else:
         readings = [Encoded(text, words_in(text), (0, len(text))) for text in PARITY_TEXTS]
         figures, importances = {}, [[0.0] * len(each.words) for each in readings]
+    if mlm is None:
+        return figures
     overlaps = _refill_overlaps(bundle, graphs, mlm, readings, importances)
     return {**figures, "top_k_overlap": float(np.mean(list(overlaps)))}
 
@@ -108,6 +112,12 @@ def _measure_classifier(
         ours_paired = engine.classify_exactly([engine.encode(*pair)[0] for pair in pairs])
         error = np.abs(np.subtract(ours_paired, [victim.expect(*pair).logits for pair in pairs]))
         figures["label_logit_error"] = float(error.max(initial=figures["label_logit_error"]))
+        if bundle.manifest.edge:
+            on_pairs = float(np.linalg.norm(error) / np.linalg.norm(ours_paired))
+            figures["refill_logit_error"] = max(on_pairs, figures["refill_logit_error"])
+    if bundle.manifest.edge:
+        # Its label is int8's too.
+        del figures["label_logit_error"]
     return figures, readings, importances
 
 
@@ -141,7 +151,7 @@ def _refill_overlaps(
         ):
             # The model's own tokenizer places the mask, unless the text needs a window.
             ids = tokenizer(before + tokenizer.mask_token + after).input_ids
-            if len(ids) > bundle.manifest.mlm.max_tokens:
+            if len(ids) > bundle.manifest.require_mlm().max_tokens:
                 ids = list(cloze.ids)
             logits = mlm.model(torch.tensor([ids])).logits[0, ids.index(tokenizer.mask_token_id)]
             best = logits.topk(_SETTINGS.k).indices.tolist()

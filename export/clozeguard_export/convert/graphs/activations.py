@@ -10,10 +10,12 @@ from clozeguard_export.convert.sources.pretrained import Pretrained
 from clozeguard_export.convert.sources.samples import RESCALING_TEXTS
 
 
-def products_for(precision: str, pretrained: Pretrained, masked: bool) -> Products:
+def products_for(
+    precision: str, pretrained: Pretrained, masked: bool, edge: bool = False
+) -> Products:
     if precision != "int8":
         return FloatProducts()
-    return Int8Products(_record_inputs(pretrained, pretrained.max_tokens, masked))
+    return Int8Products(_record_inputs(pretrained, pretrained.max_tokens, masked), edge)
 
 
 def _record_inputs(

@@ -2,6 +2,8 @@
 
 import hashlib
 import math
+from collections.abc import Callable
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -62,6 +64,7 @@ class GraphBuilder:
         self._half = half
         self._weights = weights
         self._nodes: list[onnx.NodeProto] = []
+        self._numbers = count()
         self._constants: dict[str, TensorProto] = {}
         self._inputs: list[onnx.ValueInfoProto] = []
         self._outputs: list[onnx.ValueInfoProto] = []
@@ -89,7 +92,7 @@ class GraphBuilder:
         self, operator: str, wanted: list[bool], *operands: Operand, **attributes: Any
     ) -> list[str]:
         """Add a node and return those of its outputs that are wanted."""
-        name = f"{operator}_{len(self._nodes)}"
+        name = f"{operator}_{next(self._numbers)}"
         outputs = [f"{name}.{index}" if want else "" for index, want in enumerate(wanted)]
         inputs = [self._name(operand) for operand in operands]
         domain = _RUNTIME_DOMAIN if operator in _RUNTIME_OPERATORS else None
@@ -97,6 +100,17 @@ class GraphBuilder:
             helper.make_node(operator, inputs, outputs, name, domain=domain, **attributes)
         )
         return [output for output in outputs if output]
+
+    def either(self, condition: str, then: Callable[[], str], otherwise: str) -> str:
+        """A float. The nodes that `then` adds are run only if the condition holds."""
+        branches, outer = {}, self._nodes
+        for name in ("then_branch", "else_branch"):
+            self._nodes = []
+            result = self.op("Identity", then() if name == "then_branch" else otherwise)
+            output = helper.make_tensor_value_info(result, TensorProto.FLOAT, None)
+            branches[name] = helper.make_graph(self._nodes, result, [], [output])
+        self._nodes = outer
+        return self.op("If", condition, **branches)
 
     def adopt(self, node: onnx.NodeProto) -> None:
         """Add a node that another tool wrote."""
@@ -146,7 +160,8 @@ def constant_name(array: Array) -> str:
 def count_fused(path: Path) -> dict[str, int]:
     """Count the fused operators in a saved graph."""
     graph = onnx.load(path, load_external_data=False).graph
-    fused = [node.op_type for node in graph.node if node.op_type in _FUSED_OPERATORS]
+    inner = (each for node in graph.node for part in node.attribute for each in part.g.node)
+    fused = [node.op_type for node in (*graph.node, *inner) if node.op_type in _FUSED_OPERATORS]
     return {operator: fused.count(operator) for operator in sorted(set(fused))}
 
 

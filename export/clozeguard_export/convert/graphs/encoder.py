@@ -44,31 +44,38 @@ class EncoderWriter:
         self.traces: list[LayerTrace] = []
         self.states: list[str] = []
         """What enters each layer."""
-        self._products, self._past, self._key_mask = products, None, self.attention_mask
+        self._products, self._past, self.key_mask = products, None, self.attention_mask
         if reads_cache:
             width = encoder.layers[0].key.out_features
             self._past = CacheReader(graph, 2 * len(encoder.layers), width)
-            self._key_mask = graph.op("Concat", self._past.mask, self.attention_mask, axis=1)
+            self.key_mask = graph.op("Concat", self._past.mask, self.attention_mask, axis=1)
 
     def write(self, positions: str | None = None) -> str:
         """Return the last hidden state at one position of each row, the first by default.
 
         Nothing reads the other positions, so the last layer computes only their keys and values.
         """
-        graph = self.graph
-        *inner_layers, last_layer = self.encoder.layers
-        position_ids = self._in_segments(self._position_ids())
+        return self.last_layer(self.inner_layers(self.embed()), positions)
+
+    def embed(self) -> str:
+        self._position_ids = self._in_segments(self._count_positions())
         if self._past:
-            position_ids = graph.op("Add", position_ids, self._past.skipped)
-        hidden = self._embed(position_ids)
-        self.states.append(hidden)
-        for depth, layer in enumerate(inner_layers):
+            self._position_ids = self.graph.op("Add", self._position_ids, self._past.skipped)
+        self.states.append(self._embed(self._position_ids))
+        return self.states[0]
+
+    def inner_layers(self, hidden: str, start: int = 0, stop: int = -1) -> str:
+        for depth, layer in enumerate(self.encoder.layers[start:stop], start):
             if depth == 0 and self._products.is_for_cpu:
-                projected = self._project_distinct_tokens(layer, hidden, position_ids)
+                projected = self._project_distinct_tokens(layer, hidden, self._position_ids)
             else:
                 projected = self._project(hidden, layer.query, layer.key, layer.value)
             hidden = self._layer(layer, hidden, *projected)
             self.states.append(hidden)
+        return hidden
+
+    def last_layer(self, hidden: str, positions: str | None = None) -> str:
+        graph, last_layer = self.graph, self.encoder.layers[-1]
         if positions is None:
             read = graph.op("Gather", hidden, [0], axis=1)
         else:
@@ -108,7 +115,7 @@ class EncoderWriter:
         stride = np.array(self.encoder.positions.num_embeddings, np.int32)
         return self.graph.op("Add", position_ids, self.graph.op("Mul", segments, stride))
 
-    def _position_ids(self) -> str:
+    def _count_positions(self) -> str:
         graph, padding_id = self.graph, self.encoder.positions.padding_idx
         along_tokens = np.array(1)
         if padding_id is None:
@@ -149,7 +156,7 @@ class EncoderWriter:
             query.value,
             *(self._past.before(each) if self._past else each.value for each in (key, value)),
             np.concatenate([query.bias, key.bias, value.bias]),
-            self._key_mask,
+            self.key_mask,
             num_heads=self.encoder.heads,
         )
         [mixed] = self._project(context, layer.attention_output)

@@ -176,11 +176,17 @@ def _write_top_tokens(
     return hidden, logits
 
 
-def _write_logits(writer: EncoderWriter, classifier: Classifier) -> tuple[Product, str]:
-    graph, products = writer.graph, FloatProducts()
-    [dense] = products.multiply(graph, writer.write(), products.dense(classifier.dense))
+def write_head(graph: GraphBuilder, classifier: Classifier, hidden: str) -> tuple[Product, str]:
+    """With its first product, which the backward pass needs."""
+    products = FloatProducts()
+    [dense] = products.multiply(graph, hidden, products.dense(classifier.dense))
     pooled = activate(graph, classifier.activation, dense)
     [output] = products.multiply(graph, pooled, products.dense(classifier.output))
-    logits = output.with_bias(graph)
+    return dense, output.with_bias(graph)
+
+
+def _write_logits(writer: EncoderWriter, classifier: Classifier) -> tuple[Product, str]:
+    graph = writer.graph
+    dense, logits = write_head(graph, classifier, writer.write())
     graph.output("logits", logits, TensorProto.FLOAT, ["rows", classifier.output.out_features])
     return dense, logits

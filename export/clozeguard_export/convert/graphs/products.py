@@ -96,8 +96,8 @@ class Int8Products:
 
     is_for_cpu = True
 
-    def __init__(self, samples: dict[nn.Module, Tensor]) -> None:
-        self._samples = samples
+    def __init__(self, samples: dict[nn.Module, Tensor], rounds_tables: bool = False) -> None:
+        self._samples, self._rounds_tables = samples, rounds_tables
 
     def dense(self, linear: nn.Linear) -> Dense:
         return Dense(linear.weight.detach().T, linear.bias.detach(), self._samples[linear])
@@ -109,10 +109,11 @@ class Int8Products:
                 decoder = self.dense(linear)
                 factor = _smoothing(samples, (decoder,))
                 codes, scales = quantize_weight(decoder.weight * factor[:, None])
-                rows = graph.op("Cast", graph.op("Gather", codes.T, ids), to=TensorProto.FLOAT)
-                scaled = graph.op("Mul", rows, graph.op("Gather", scales[:, None], ids))
-                return graph.op("Mul", scaled, 1 / factor)
-        return graph.op("Gather", table, ids)
+                return graph.op("Mul", _rows_of(graph, codes.T, scales, ids), 1 / factor)
+        if not self._rounds_tables:
+            return graph.op("Gather", table, ids)
+        scales = (table.abs().amax(1) / 127).clamp(min=_SMALLEST_SCALE)
+        return _rows_of(graph, (table / scales[:, None]).round().to(torch.int8), scales, ids)
 
     def multiply(self, graph: GraphBuilder, x: str, *layers: Dense) -> list[Product]:
         first = layers[0]
@@ -140,6 +141,11 @@ def quantize_weight(weight: Tensor) -> tuple[Tensor, Tensor]:
     reach = torch.maximum(weight.abs().amax(0), pairs.sum(1).abs().amax(0))
     scales = (reach / 127).clamp(min=_SMALLEST_SCALE)
     return (weight / scales).round().to(torch.int8), scales
+
+
+def _rows_of(graph: GraphBuilder, codes: Tensor, scales: Tensor, ids: str) -> str:
+    rows = graph.op("Cast", graph.op("Gather", codes, ids), to=TensorProto.FLOAT)
+    return graph.op("Mul", rows, graph.op("Gather", scales[:, None], ids))
 
 
 def _stored_weight(graph: GraphBuilder, layer: Dense) -> tuple[Operand, Tensor]:

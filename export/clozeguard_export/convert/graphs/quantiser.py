@@ -32,7 +32,7 @@ class _Product(NamedTuple):
     bias: Tensor
 
 
-def quantised(model: onnx.ModelProto, rows: Rows) -> onnx.ModelProto | None:
+def quantised(model: onnx.ModelProto, rows: Rows, edge: bool = False) -> onnx.ModelProto | None:
     """The part of it that gives `logits`. None if int8 changes those too much on these rows."""
     nodes = nodes_behind(model, ["logits"])
     by_input: dict[str, list[_Product]] = defaultdict(list)
@@ -45,7 +45,7 @@ def quantised(model: onnx.ModelProto, rows: Rows) -> onnx.ModelProto | None:
     # A layer's first product feeds attention, which magnifies errors most. It is the first to go.
     for left_out in range(period):
         chosen = {x: by_input[x] for at, x in enumerate(inputs) if at % period >= left_out}
-        rough = _with_int8(model, nodes, chosen, samples)
+        rough = _with_int8(model, nodes, chosen, samples, edge)
         error = (_values(rough, ["logits"], rows)["logits"] - samples["logits"]).norm()
         if error <= _MOST_ERROR * samples["logits"].norm():
             return rough
@@ -63,11 +63,19 @@ def _with_int8(
     nodes: Sequence[onnx.NodeProto],
     by_input: Mapping[str, Sequence[_Product]],
     samples: Mapping[str, Tensor],
+    rounds_tables: bool,
 ) -> onnx.ModelProto:
+    tables = {each.name: each for each in model.graph.initializer if len(each.dims) == 2}
     sources = {each.output: x for x, own in by_input.items() for each in own}
     graph, waiting = GraphBuilder(None), dict(by_input)
     for node in nodes:
-        if (x := sources.get(node.output[0])) is None:
+        is_look_up = node.op_type == "Gather" and not any(each.i for each in node.attribute)
+        table = tables.get(node.input[0]) if rounds_tables and is_look_up else None
+        if table is not None and table.data_type == onnx.TensorProto.FLOAT:
+            rows = torch.tensor(numpy_helper.to_array(table))
+            value = Int8Products({}, rounds_tables).look_up(graph, rows, node.input[1])
+            graph.adopt(helper.make_node("Identity", [value], node.output))
+        elif (x := sources.get(node.output[0])) is None:
             graph.adopt(node)
         elif x in waiting:
             _multiply(graph, x, samples[x], waiting.pop(x))

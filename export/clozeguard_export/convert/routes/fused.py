@@ -9,6 +9,7 @@ from clozeguard.bundle.manifest import Graphs, VictimSpec
 from clozeguard_export.convert.graphs import models
 from clozeguard_export.convert.graphs.activations import products_for
 from clozeguard_export.convert.graphs.builder import GraphBuilder, WeightsFile
+from clozeguard_export.convert.graphs.exits import exit_layers, write_with_exits
 from clozeguard_export.convert.graphs.products import FloatProducts
 from clozeguard_export.convert.routes import route
 from clozeguard_export.convert.routes.torch_classifier import TorchClassifier
@@ -44,6 +45,17 @@ class FusedRoute(TorchClassifier):
             models.write_states(graphs[rough], classifier, products, caches)
         for name, graph in graphs.items():
             graph.save(folder / name)
-        files = (route.GRADIENT_GRAPH, route.MLM_GRAPH, route.VICTIM_GRAPH, route.STATES_GRAPH)
+        files = (route.GRADIENT_GRAPH, None, route.VICTIM_GRAPH, route.STATES_GRAPH)
         spec = replace(self.spec, state_size=models.state_size(classifier))
         return spec, Graphs(label, *files, rough)
+
+    def write_for_edge(self, folder: Path) -> tuple[VictimSpec, Graphs]:
+        classifier = read_classifier(self.model, self.spec.takes_segments)
+        products = products_for("int8", self.pretrained, masked=False, edge=True)
+        graph, layers = (
+            GraphBuilder(WeightsFile(folder / route.VICTIM_WEIGHTS)),
+            exit_layers(classifier),
+        )
+        (write_with_exits if layers else models.write_classifier)(graph, classifier, products)
+        graph.save(folder / route.VICTIM_GRAPH)
+        return replace(self.spec, exit_layers=layers, ranking="occlusion"), route.ONE_GRAPH

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+from numpy.typing import NDArray
 
 from clozeguard.bundle import file_digest
 from clozeguard.bundle.manifest import Graphs, Source, VictimSpec
@@ -68,7 +69,13 @@ class OnnxRoute:
         weights, name = WeightsFile(folder / route.VICTIM_WEIGHTS), route.VICTIM_GRAPH
         logits: list[str | int] = ["rows", len(self._spec.labels)]
         save_part(onnx.load(self._path), {"logits": logits}, weights, folder / name)
-        return self._spec, Graphs(label=name, gradient=None, mlm=route.MLM_GRAPH, victim=name)
+        return self._spec, route.ONE_GRAPH
+
+    def write_for_edge(self, folder: Path) -> tuple[VictimSpec, Graphs]:
+        return self.write(folder, "int8")
+
+    def logits(self, text: str, second: str | None = None) -> NDArray[np.float32]:
+        return self.expect(text, second).logits
 
     def expect(self, text: str, second: str | None = None) -> route.Expected:
         encoded = self._encoder(

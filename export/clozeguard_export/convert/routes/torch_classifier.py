@@ -6,7 +6,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 
@@ -39,20 +41,30 @@ class TorchClassifier:
     spec: VictimSpec
 
     def expect(self, text: str, second: str | None = None) -> Expected:
-        ids, segments = self.encode(text, second)
-        filler = [self.spec.padding_id] * (self.spec.min_tokens - len(ids))
-        mask = [1] * len(ids) + [0] * len(filler)
-        rows = [ids + filler, mask, *[segments] * self.spec.takes_segments]
+        inputs = self._inputs(text, second)
         try:
-            outputs = self.run(*(torch.tensor([row]) for row in rows))
+            outputs = self.run(*inputs)
         except (RuntimeError, IndexError, TypeError, ValueError) as error:
             if isinstance(error, ExportError):
                 raise
             raise ExportError(
-                f"{self.spec.source.name} fails in PyTorch on {len(mask)} tokens: {error}. "
+                f"{self.spec.source.name} fails in PyTorch on {inputs[0].numel()} tokens: {error}. "
                 "If it needs more or fewer, give min_tokens or max_tokens."
             ) from error
         return Expected(outputs.logits[0].detach().numpy(), outputs.importance[0].numpy())
+
+    @torch.no_grad()
+    def logits(self, text: str, second: str | None = None) -> NDArray[np.float32]:
+        ids, mask, *segments = self._inputs(text, second)
+        output = self.model(ids, **self._keywords(mask, segments[0] if segments else None))
+        return self._logits(output, ids)[0].numpy()
+
+    def _inputs(self, text: str, second: str | None) -> list[Tensor]:
+        ids, segments = self.encode(text, second)
+        filler = [self.spec.padding_id] * (self.spec.min_tokens - len(ids))
+        mask = [1] * len(ids) + [0] * len(filler)
+        rows = [ids + filler, mask, *[segments] * self.spec.takes_segments]
+        return [torch.tensor([row]) for row in rows]
 
     @torch.enable_grad()
     def run(

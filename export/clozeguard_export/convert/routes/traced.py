@@ -30,23 +30,7 @@ class TracedRoute(TorchClassifier):
 
     def write(self, folder: Path, precision: str) -> tuple[VictimSpec, Graphs]:
         """In fp32. A transformer in an int8 bundle also gets an int8 graph, if that is faithful."""
-        spec = self.spec
-        # PyTorch's own complaint is clearer than the tracer's.
-        self.expect("a")
-        tokens = max(spec.min_tokens, min(spec.max_tokens, _SAMPLE_TOKENS))
-        ids = torch.zeros(_SAMPLE_ROWS, tokens, dtype=torch.int64)
-        sample = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
-        if spec.takes_segments:
-            sample["token_type_ids"] = torch.zeros_like(ids)
-        expected = self._outputs(*sample.values())
-        free_axes = 1 if spec.min_tokens == spec.max_tokens else 2
-        with substituted(self.model) as loops:
-            model = trace(spec.source.name, self._outputs, sample, free_axes, list(expected))
-        replace_markers(model, loops)
-        # fp16 bundles are for CUDA, whose CumSum takes time with the square of the length.
-        if self.is_transformer and precision != "fp16":
-            add_in_order(model)
-
+        spec, (model, expected) = self.spec, self._traced(precision)
         rough = self._in_int8(model) if precision == "int8" and self.is_transformer else None
         label = route.LABEL_GRAPH if rough else route.VICTIM_GRAPH
         logits: dict[str, Dimensions] = {"logits": ["rows", len(spec.labels)]}
@@ -65,13 +49,42 @@ class TracedRoute(TorchClassifier):
         return replace(spec, route="traced"), Graphs(
             label=label,
             gradient=route.GRADIENT_GRAPH,
-            mlm=route.MLM_GRAPH,
+            mlm=None,
             victim=route.VICTIM_GRAPH,
             states=route.STATES_GRAPH if "states" in expected else None,
         )
 
-    def _in_int8(self, model: onnx.ModelProto) -> onnx.ModelProto | None:
-        return quantised(model, [self.encode(text, None).ids for text in RESCALING_TEXTS])
+    def write_for_edge(self, folder: Path) -> tuple[VictimSpec, Graphs]:
+        model, _ = self._traced("int8")
+        kept = (self._in_int8(model, edge=True) if self.is_transformer else None) or model
+        logits: dict[str, Dimensions] = {"logits": ["rows", len(self.spec.labels)]}
+        weights = WeightsFile(folder / route.VICTIM_WEIGHTS)
+        save_part(kept, logits, weights, folder / route.VICTIM_GRAPH)
+        return replace(self.spec, route="traced", ranking="occlusion"), route.ONE_GRAPH
+
+    def _traced(self, precision: str) -> tuple[onnx.ModelProto, dict[str, Tensor]]:
+        """With its outputs for a sample."""
+        spec = self.spec
+        # PyTorch's own complaint is clearer than the tracer's.
+        self.expect("a")
+        tokens = max(spec.min_tokens, min(spec.max_tokens, _SAMPLE_TOKENS))
+        ids = torch.zeros(_SAMPLE_ROWS, tokens, dtype=torch.int64)
+        sample = {"input_ids": ids, "attention_mask": torch.ones_like(ids)}
+        if spec.takes_segments:
+            sample["token_type_ids"] = torch.zeros_like(ids)
+        expected = self._outputs(*sample.values())
+        free_axes = 1 if spec.min_tokens == spec.max_tokens else 2
+        with substituted(self.model) as loops:
+            model = trace(spec.source.name, self._outputs, sample, free_axes, list(expected))
+        replace_markers(model, loops)
+        # fp16 bundles are for CUDA, whose CumSum takes time with the square of the length.
+        if self.is_transformer and precision != "fp16":
+            add_in_order(model)
+
+        return model, expected
+
+    def _in_int8(self, model: onnx.ModelProto, edge: bool = False) -> onnx.ModelProto | None:
+        return quantised(model, [self.encode(text, None).ids for text in RESCALING_TEXTS], edge)
 
     def _outputs(self, *inputs: Tensor) -> dict[str, Tensor]:
         logits, importance, hidden_states = self.run(*inputs)
