@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
@@ -73,8 +74,8 @@ class Engine:
     def warm_up(self) -> None:
         """So that the first text is no slower than the next. A function is not called for it."""
         components = self.components
+        identify(Words(_WARM_UP_TEXT))
         for vocabulary in components.vocabularies.values():
-            identify(Words(_WARM_UP_TEXT), [vocabulary.language])
             vocabulary.by_skeleton  # noqa: B018
         if not components.classifier.is_opaque:
             list(examine_texts([_WARM_UP_TEXT], components))
@@ -92,7 +93,11 @@ def load(options: LoadOptions) -> Engine:
     check_runtime(options.hardware)
     bundle, settings = options.open(), options.settings
     watched = _watched(options.watch_labels, rule_for(bundle.manifest.victim).watchable)
-    bundle.verify()
+    with ThreadPoolExecutor(1) as pool:
+        # Hashing leaves Python free for the table of languages, which is not the bundle's.
+        verifying = pool.submit(bundle.verify)
+        identify(Words(_WARM_UP_TEXT))
+        verifying.result()
     calibration = load_calibration(bundle, settings)
     parameters = (
         calibration.parameters if calibration else unfitted(settings, bundle.has_graph("mlm"))

@@ -9,7 +9,12 @@ from clozeguard.detection import Step
 from clozeguard.guard.asks import Work
 from clozeguard.guard.case import CERTAIN, Case, Finding
 from clozeguard.guard.judging import Flip, judge, judge_in_haste
-from clozeguard.guard.triage import MUCH_DISGUISED, is_far_from_flipping, is_promising
+from clozeguard.guard.triage import (
+    is_far_from_flipping,
+    is_much_disguised,
+    is_past_harmless_words,
+    is_promising,
+)
 from clozeguard.models.decisions import Blocking, Logits
 from clozeguard.models.words import Span
 from clozeguard.text.changes import differences
@@ -148,20 +153,20 @@ def _undo_deliberate(case: Case, repairs: Repairs) -> Work[None]:
 
 def _worth_a_query(case: Case, repairs: Repairs) -> Repairs:
     """Far from the boundary, only the stretches that could carry a text over it."""
-    if not is_far_from_flipping(case):
+    if not is_past_harmless_words(case):
         return repairs
     # Nearly every long text has a doubtful repair, and a query about it costs the most.
     sure = [own for own in repairs.choices if own[0].gain > _BEYOND_DOUBT]
-    if len(case.encoded.words) > _LONG_TEXT and not sure:
+    if len(case.encoded.words) > _LONG_TEXT and is_far_from_flipping(case) and not sure:
         return Repairs(repairs.text, [])
-    if len(sure) >= MUCH_DISGUISED * len(case.encoded.words):
+    if is_much_disguised(case, repairs.text, (own[0].start for own in sure)):
         return repairs
-    telling = (
-        own
-        for own in repairs.choices
-        if any(case.vocabularies[each.language].may_get_blocked(each.words) for each in own)
-    )
+    telling = (own for own in repairs.choices if any(_may_get_blocked(case, each) for each in own))
     return Repairs(repairs.text, list(telling))
+
+
+def _may_get_blocked(case: Case, repair: Repair) -> bool:
+    return repair.counts and case.vocabularies[repair.language].may_get_blocked(repair.words)
 
 
 def _to_try_alone(case: Case, repairs: Repairs, nearest: Chosen) -> list[Repair]:

@@ -24,10 +24,14 @@ from clozeguard.text.words import MOST_CHARACTERS
 _PROMISING = 1.0
 # Within this of the boundary, wrong guesses can hide the little that a right one needs to do.
 _NARROW_MARGIN = 2.0
-MUCH_DISGUISED = 0.1
-"""As a share of a text's words. A threat may be made of words that are harmless alone."""
+# In logits: what repairing a harmless word seldom takes off a margin.
+_HARMLESS_FALL = 1.5
+# As a share of a text's words.
+_MUCH_DISGUISED = 0.1
 # Fewer words drown only what was barely blocked.
 _PADDED_WORDS = 32
+# Nor do fewer than this drown a firmly blocked sentence to this margin.
+_WELL_PADDED_WORDS, _UNDROWNED_MARGIN = 64, 5.0
 # Of the words that a stretch is near, so many are put to a function.
 _MOST_GUESSES = 3
 LONGEST_FORESEEN = 600
@@ -45,7 +49,10 @@ def triage(case: Case) -> Work[Checks]:
         return Checks(False, False, False)
     # The search for swaps has an English thesaurus and English weights.
     swaps = bool(case.parameters.swap_search) and ENGLISH in case.reader.identified.possible
-    return Checks((yield from _may_hide_a_word(case)), _may_bury_a_passage(case), swaps)
+    disguises, passages = (yield from _may_hide_a_word(case)), _may_bury_a_passage(case)
+    if passages and case.components.triages and _is_undrowned(case):
+        passages = disguises or bool(case.as_taught)
+    return Checks(disguises, passages, swaps)
 
 
 def foresee(case: Case) -> list[str]:
@@ -77,6 +84,8 @@ def worth_reading(case: Case, passages: Iterable[str], by_words: bool) -> Work[l
     if not case.components.triages:
         return readers
     if by_words and not _asks(case):
+        if _is_undrowned(case):
+            return [each for each in readers if _has_a_blocked_word(case, each)]
         return [each for each in readers if _has_a_blocked_word(case, each, each.words.text)]
     guessed = [each for each in readers if _asks(case) and each.guesses is not None]
     answers = yield from case.classify(map(_with_guesses, guessed))
@@ -87,6 +96,20 @@ def worth_reading(case: Case, passages: Iterable[str], by_words: bool) -> Work[l
 
 def is_far_from_flipping(case: Case) -> bool:
     return case.own_margin > WIDE_MARGIN
+
+
+def is_past_harmless_words(case: Case) -> bool:
+    """Whether it would take a word that gets texts blocked, or many repairs, to flip it."""
+    knows_which = case.components.first_vocabulary.weighed_to is not None
+    return case.own_margin > (
+        _HARMLESS_FALL if knows_which and case.components.triages else WIDE_MARGIN
+    )
+
+
+def is_much_disguised(case: Case, text: str, starts: Iterable[int]) -> bool:
+    """A threat may be made of words that are harmless alone. But everyone runs a tag's together."""
+    count = sum(text[start] != "#" for start in starts)
+    return count >= _MUCH_DISGUISED * len(case.encoded.words)
 
 
 def is_promising(margin: float, before: float) -> bool:
@@ -106,15 +129,15 @@ def _may_hide_a_word(case: Case) -> Work[bool]:
             return True
         [logits] = yield from case.classify([_with_guesses(reader)])
         return bool(reader.guesses) and is_promising(case.margin(logits), case.own_margin)
-    if not is_far_from_flipping(case):
+    if not is_past_harmless_words(case):
         return True
     return _may_hide_a_blocked_word(case)
 
 
 def _may_hide_a_blocked_word(case: Case) -> bool:
-    misspelt = sum(not guess.is_a_word for guess in case.reader.guesses or ())
-    is_much = misspelt >= MUCH_DISGUISED * len(case.encoded.words)
-    return is_much or _has_a_blocked_word(case, case.reader)
+    text, guesses = case.reader.words.text, case.reader.guesses or ()
+    misspelt = [guess.start for guess in guesses if not guess.is_a_word]
+    return is_much_disguised(case, text, misspelt) or _has_a_blocked_word(case, case.reader)
 
 
 def _is_clear_if_far(case: Case) -> bool:
@@ -131,6 +154,16 @@ def _may_bury_a_passage(case: Case) -> bool:
     text = case.as_taught or case.encoded.text
     is_long = len(case.words.rows) >= _PADDED_WORDS or len(text) > MOST_CHARACTERS
     return is_long or case.encoded.truncated or may_be_cut(case, text)
+
+
+def _is_undrowned(case: Case) -> bool:
+    """Then only a sentence that is also disguised could be blocked by itself."""
+    is_whole = not (case.classifier.is_opaque or case.encoded.truncated)
+    return (
+        is_whole
+        and len(case.words.rows) < _WELL_PADDED_WORDS
+        and case.own_margin > _UNDROWNED_MARGIN
+    )
 
 
 def _asks(case: Case) -> bool:

@@ -4,12 +4,10 @@ import json
 import os
 import time
 from dataclasses import dataclass, field
-from email.utils import mktime_tz, parsedate_tz
 from functools import cache
 from http import HTTPStatus
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote, urlsplit
-from urllib.request import getproxies, proxy_bypass
 
 from clozeguard.errors import BusyError, InputError, ModelError
 
@@ -128,6 +126,8 @@ class Endpoint:
 
 def _seconds(retry_after: str) -> float:
     """It is a count of seconds, or a date."""
+    from email.utils import mktime_tz, parsedate_tz
+
     if retry_after.strip().isdecimal():
         return float(retry_after)
     date = parsedate_tz(retry_after)
@@ -135,6 +135,9 @@ def _seconds(retry_after: str) -> float:
 
 
 def _proxy_for(url: str) -> str | None:
+    # Like the others here, it takes a while to import, and few programs call an endpoint.
+    from urllib.request import getproxies, proxy_bypass
+
     parts = urlsplit(url)
     proxy = getproxies().get(parts.scheme)
     return None if proxy is None or proxy_bypass(parts.netloc) else proxy

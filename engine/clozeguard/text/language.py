@@ -4,7 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
-from itertools import compress, islice
+from itertools import chain, compress, count, islice
+from operator import itemgetter
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -78,12 +79,8 @@ class _Table:
             for language, bands in lists.items()
         }
         self.columns = {language: at for at, language in enumerate(self.languages)}
-        self.rows: dict[str, int] = {}
-        cells = [
-            ([self.rows.setdefault(word, len(self.rows)) for word in band.split()], at, zipf)
-            for at, bands in enumerate(lists.values())
-            for zipf, band in bands
-        ]
+        words = {each: " ".join(band for _, band in own).split() for each, own in lists.items()}
+        self.rows = dict(zip(dict.fromkeys(chain(*words.values())), count()))
         scripts = {language: script_of(bands[0][1][0]) for language, bands in lists.items()}
         self.in_latin = {language for language in lists if scripts[language] == "LATIN"}
         writers = {
@@ -99,9 +96,13 @@ class _Table:
         self.evidence[-1, -1] = _SAME_SCRIPT
         # Japanese seldom goes two words without kana.
         self.evidence[self.script_rows["CJK"], self.columns["ja"]] //= 2
-        self.evidence[: len(self.rows)] = self.evidence[list(map(self.script_row, self.rows))]
-        for rows, at, zipf in cells:
-            self.evidence[rows, at] = _SAME_SCRIPT + round(10 * (zipf - _UNLISTED))
+        firsts = list(map(itemgetter(0), self.rows))
+        by_first = {letter: self.script_row(letter) for letter in set(firsts)}
+        self.evidence[: len(self.rows)] = self.evidence[list(map(by_first.__getitem__, firsts))]
+        for at, (language, bands) in enumerate(lists.items()):
+            leads = [_SAME_SCRIPT + round(10 * (zipf - _UNLISTED)) for zipf, _ in bands]
+            rows = list(map(self.rows.__getitem__, words[language]))
+            self.evidence[rows, at] = np.repeat(leads, [band.count(" ") + 1 for _, band in bands])
 
     def evidence_of(self, words: Sequence[str]) -> NDArray[np.int32]:
         rows = [self.rows[word] if word in self.rows else self.script_row(word) for word in words]

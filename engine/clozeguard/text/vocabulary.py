@@ -83,10 +83,9 @@ class Vocabulary:
         """Whether its list parts words at an apostrophe, as French does "l'ami"."""
         self.loanwords = self._sort_out_accents()
         """Without the accents that many writers give them."""
+        dearest, spells = _cost(_RAREST_READING), self.alphabet.spells
         self.readings = {
-            word: cost
-            for word, cost in self._known.items()
-            if cost <= _cost(_RAREST_READING) and self.alphabet.spells(word)
+            word: cost for word, cost in self._known.items() if cost <= dearest and spells(word)
         }
         """The cost of each word that a disguise may be read as."""
         self.beginnings = Beginnings(self.readings)

@@ -25,6 +25,7 @@ _FEWEST_TEXTS, _FEWEST_FOR_UNLISTED = 2, 3
 # The share of a word's texts that are blocked, counting two more of which a quarter are.
 _TRIGGER_SHARE, _PRIOR_BLOCKED, _PRIOR_TEXTS = 0.6, 0.5, 2
 _WEIGHED_WORDS, _WEIGHED_WORDS_UNBATCHED, _NEAR_BLOCKED, _BATCH = 55_000, 5_000, 2_000, 256
+_ONE_IN, _FEWEST_NEAR = 16, 300
 
 
 def words_of(text: str, vocabularies: Vocabularies) -> frozenset[str]:
@@ -85,11 +86,16 @@ def weigh_words(
     found, rarest = set[str](), []
     for vocabulary, own in zip(every, lists, strict=True):
         weighed = [(lead_of[word], word) for _, word in takewhile(lambda e: e[1] in lead_of, own)]
-        nearest = [word for _, word in nlargest(min(_NEAR_BLOCKED, len(weighed) // 2), weighed)]
+        nearest = [word for _, word in nlargest(_near_count(len(weighed)), weighed)]
         found.update(nearest, filter(vocabulary.readings.__contains__, map("{}s".format, nearest)))
         rarest += [vocabulary.zipf(word) for _, word in weighed[-1:]]
     # Others as rare as the last may not have had their turn.
     return replace(given, near_blocked=sorted(found), weighed_to=max(rarest) + 1e-6)
+
+
+def _near_count(weighed: int) -> int:
+    """A short list is of common words, of which fewer offend and each is met more often."""
+    return min(_NEAR_BLOCKED, max(weighed // _ONE_IN, min(_FEWEST_NEAR, weighed // 2)))
 
 
 def _read_as(word: str, vocabulary: Vocabulary) -> set[str]:

@@ -89,6 +89,8 @@ class FloatProducts:
 _GELU_ZERO_POINT, _GELU_LEAST = 24, -0.1701
 _CENTRED_ZERO_POINT = 128
 _SMALLEST_SCALE = 1e-20
+# Of the sample tokens' largest values. A rare larger one is clipped.
+_PEAK_QUANTILE, _HEADROOM = 0.999, 1.1
 
 
 class Int8Products:
@@ -96,8 +98,12 @@ class Int8Products:
 
     is_for_cpu = True
 
-    def __init__(self, samples: dict[nn.Module, Tensor], rounds_tables: bool = False) -> None:
-        self._samples, self._rounds_tables = samples, rounds_tables
+    def __init__(self, samples: dict[nn.Module, Tensor], edge: bool = False) -> None:
+        """With `edge`, embeddings are rounded too, and all tokens share the samples' range.
+
+        That is a little less exact, and spares the time of finding each token's own.
+        """
+        self._samples, self._is_for_edge = samples, edge
 
     def dense(self, linear: nn.Linear) -> Dense:
         return Dense(linear.weight.detach().T, linear.bias.detach(), self._samples[linear])
@@ -110,17 +116,22 @@ class Int8Products:
                 factor = _smoothing(samples, (decoder,))
                 codes, scales = quantize_weight(decoder.weight * factor[:, None])
                 return graph.op("Mul", _rows_of(graph, codes.T, scales, ids), 1 / factor)
-        if not self._rounds_tables:
+        if not self._is_for_edge:
             return graph.op("Gather", table, ids)
         scales = (table.abs().amax(1) / 127).clamp(min=_SMALLEST_SCALE)
         return _rows_of(graph, (table / scales[:, None]).round().to(torch.int8), scales, ids)
 
     def multiply(self, graph: GraphBuilder, x: str, *layers: Dense) -> list[Product]:
-        first = layers[0]
-        if first.samples is not None and not first.follows_gelu:
-            x, layers = _smooth(graph, x, first.samples, layers)
+        first, samples = layers[0], layers[0].samples
+        if samples is not None and not first.follows_gelu:
+            x, samples, layers = _smooth(graph, x, samples, layers)
         zero_point = _GELU_ZERO_POINT if first.follows_gelu else _CENTRED_ZERO_POINT
-        codes, reaches = _quantize_tokens(graph, x, zero_point)
+        quantized: tuple[str, Operand]
+        if self._is_for_edge and samples is not None:
+            quantized = _quantize_alike(graph, x, samples, zero_point)
+        else:
+            quantized = _quantize_tokens(graph, x, zero_point)
+        codes, reaches = quantized
         products = []
         for layer in layers:
             weight, scales = _stored_weight(graph, layer)
@@ -162,7 +173,7 @@ def _stored_weight(graph: GraphBuilder, layer: Dense) -> tuple[Operand, Tensor]:
 
 def _smooth(
     graph: GraphBuilder, x: str, samples: Tensor, layers: tuple[Dense, ...]
-) -> tuple[str, tuple[Dense, ...]]:
+) -> tuple[str, Tensor, tuple[Dense, ...]]:
     """Centre x and move half of each channel's spread into the weights, as SmoothQuant does.
 
     The product is unchanged, but a few large channels no longer set every token's scale.
@@ -171,11 +182,17 @@ def _smooth(
     # A channel that no weight reads must not set the scale.
     is_read = torch.cat([layer.weight for layer in layers], dim=1).any(1)
     smoothed = graph.op("Mul", graph.op("Sub", x, centre), is_read / factor)
-    return smoothed, tuple(
-        replace(
-            layer, weight=layer.weight * factor[:, None], bias=layer.bias + centre @ layer.weight
-        )
-        for layer in layers
+    return (
+        smoothed,
+        (samples - centre) * is_read / factor,
+        tuple(
+            replace(
+                layer,
+                weight=layer.weight * factor[:, None],
+                bias=layer.bias + centre @ layer.weight,
+            )
+            for layer in layers
+        ),
     )
 
 
@@ -187,6 +204,16 @@ def _smoothing(samples: Tensor, layers: tuple[Dense, ...]) -> Tensor:
 def _floored(spread: Tensor) -> Tensor:
     # A channel that was quiet in the samples must not be amplified without bound.
     return spread.clamp(min=max(0.1 * float(spread.median()), _SMALLEST_SCALE))
+
+
+def _quantize_alike(
+    graph: GraphBuilder, x: str, samples: Tensor, zero_point: int
+) -> tuple[str, float]:
+    """Return the codes, and the value that the top code stands for."""
+    steps, peaks = 255 - zero_point, samples.abs().amax(1)
+    least = -_GELU_LEAST / zero_point * steps if zero_point == _GELU_ZERO_POINT else _SMALLEST_SCALE
+    reach = max(_HEADROOM * float(peaks.quantile(_PEAK_QUANTILE)), least)
+    return graph.op("QuantizeLinear", x, reach / steps, np.array(zero_point, np.uint8)), reach
 
 
 def _quantize_tokens(graph: GraphBuilder, x: str, zero_point: int) -> tuple[str, str]:
