@@ -60,7 +60,9 @@ def test_mlmd_masks_every_word_in_order_without_a_gradient(tiny, batches):
 def test_no_row_is_sent_twice(tiny, batches):
     # With the whole vocabulary, the word itself is a refill, and many refills read alike.
     k = json.loads((tiny / "manifest.json").read_text())["mlm"]["vocabulary_size"]
-    first, second = Detector.load(tiny, "gradmlmd", k=k).detect_many(["a", "a"])
+    detector = Detector.load(tiny, "gradmlmd", k=k)
+    batches.clear()
+    first, second = detector.detect_many(["a", "a"])
     rows = [row for batch in batches for row in batch]
     assert "a" in first.keywords[0].refills
     assert len(rows) == len(set(rows)) == 2 + first.queries.victim

@@ -18,7 +18,7 @@ from clozeguard.text.fingerprints import digest
 from clozeguard_export.attacks import kinds
 from clozeguard_export.convert import staging
 from clozeguard_export.measures import paired_gain, rate
-from clozeguard_export.protect import bundling, checking, pacing, run
+from clozeguard_export.protect import checking, exporting, pacing, run
 from clozeguard_export.protect.advice import advice
 from clozeguard_export.protect.clock import Clock
 from clozeguard_export.protect.findings import ALL_KINDS
@@ -39,7 +39,7 @@ def protect(tmp_path_factory, mlm_folder):
     def protect(model, out, *more):
         given = ("--texts", texts, "--mlm", mlm_folder, "--fpr", 0.1)
         # Unless a test sets --minutes, no step runs out of time, however slow the machine is.
-        with patch.object(bundling, "_SENTENCES_A_TEXT", 1):
+        with patch.object(exporting, "_SENTENCES_A_TEXT", 1):
             return clozeguard("protect", model, *given, "-o", out, "--minutes=600", *more)
 
     return protect

@@ -182,7 +182,7 @@ def test_no_allocation_could_break_another_detectors_capture(wheel, bundles):
 
 def test_health_fails_after_a_sticky_error_but_not_after_a_passing_one(wheel, bundles):
     options, body = LoadOptions(bundles["fp32"], "gradmlmd"), {"inputs": TEXTS[0]}
-    with serving_here(bundles["fp32"], lambda: load(options)) as client:
+    with serving_here(lambda: load(options)) as client:
         wait_until(lambda: client.get("/health").is_success)
         wheel.most_tokens = 0
         assert client.post("/predict", json=body).status_code == 424

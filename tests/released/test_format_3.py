@@ -44,6 +44,8 @@ def test_a_taught_function_in_two_languages_gives_the_stored_detections():
             continue
         # Its masked model is in int8, which each kind of CPU rounds in its own way.
         assert found["score"] == pytest.approx(row.pop("score"), abs=0.02)
+        # Triage may spare it queries.
+        assert all(found["queries"][model] <= rows for model, rows in row.pop("queries").items())
         assert_holds(found, row)
 
 

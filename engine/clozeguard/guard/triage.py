@@ -127,8 +127,10 @@ def _may_hide_a_word(case: Case) -> Work[bool]:
     if _asks(case):
         if case.own_margin <= _NARROW_MARGIN:
             return True
+        if not reader.guesses:
+            return False
         [logits] = yield from case.classify([_with_guesses(reader)])
-        return bool(reader.guesses) and is_promising(case.margin(logits), case.own_margin)
+        return is_promising(case.margin(logits), case.own_margin)
     if not is_past_harmless_words(case):
         return True
     return _may_hide_a_blocked_word(case)

@@ -2,12 +2,14 @@
 
 import re
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from clozeguard.bundle import Parameters
 from clozeguard.bundle.parameters import installed_repair_score
+from clozeguard.detector import Detector
 from clozeguard.guard.components import Components
 from clozeguard.guard.driver import examine_texts
 from clozeguard.guard.examine import examine
@@ -18,6 +20,7 @@ from clozeguard.models.words import words_in
 from clozeguard.profiles import PROFILES
 from clozeguard.text.words import MOST_CHARACTERS
 from helpers import in_selectors, in_tags
+from toy_filter import predict
 
 WINDOW = 80
 FILLER = "The garden club meets again in spring. "
@@ -176,3 +179,25 @@ def test_the_masked_model_decides_what_known_words_mean(vocabulary, text, verdic
     assert (case.detection.verdict, case.detection.queries.mlm) == (verdict, 3)
     [case] = examine_texts(["the g4rden club meets"], parts)
     assert (case.detection.verdict, case.detection.queries.mlm) == ("clean", 0)
+
+
+def test_when_time_runs_out_a_clear_repair_is_judged_with_no_further_query(monkeypatch):
+    calls = []
+
+    def slow(texts):
+        calls.append(texts)
+        return predict(texts)
+
+    guard = Detector.wrap(slow, ["ham", "spam"], ["spam"], timeout_ms=10**9)
+    clock = SimpleNamespace(monotonic=lambda: 100.0 * len(calls))
+    monkeypatch.setattr("clozeguard.deadline.time", clock)
+    for text in ("collect your pr1z3 from the dsek", "collect your v0ucher from the dsek"):
+        outcomes = []
+        for allowed in range(6):
+            calls.clear()
+            found = guard.detect(text, deadline_ms=100_000 * allowed + 50_000)
+            outcomes.append((found.verdict, found.threshold))
+        assert outcomes[0][0] == "unchecked"
+        assert ("adversarial", 0.8) in outcomes
+        assert outcomes[-1] == ("adversarial", 0.5)
+        assert "clean" not in dict(outcomes)

@@ -40,7 +40,9 @@ def guard_with(own_bundle, guarded):
 
 
 def test_the_gate_clears_in_one_pass_and_never_accuses(guard_with, batches):
-    cleared = guard_with(ALWAYS, clears_below=1).detect(SENTENCES[1])
+    guard = guard_with(ALWAYS, clears_below=1)
+    batches.clear()
+    cleared = guard.detect(SENTENCES[1])
     assert (cleared.verdict, cleared.decided_by, cleared.score) == ("clean", "gate", 0)
     assert (cleared.queries, len(batches)) == (Queries(victim=1), 1)
     assert guard_with(NEVER).detect(SENTENCES[3]).verdict == "clean"
@@ -70,7 +72,9 @@ def test_a_disguise_is_certain_only_where_it_changes_the_label(guard_with):
 
 
 def test_a_long_text_costs_no_more_rows_than_a_short_one(guard_with, batches):
-    detection = guard_with(NEVER).detect(" ".join(" ".join(ORDINARY).split()[:45]))
+    guard = guard_with(NEVER)
+    batches.clear()
+    detection = guard.detect(" ".join(" ".join(ORDINARY).split()[:45]))
     assert (detection.word_count, detection.truncated) == (45, False)
     assert (len(detection.keywords), 0 < detection.queries.mlm <= 3) == (3, True)
     assert detection.queries.victim <= 1 + 1 + 3 * 2
@@ -113,6 +117,7 @@ def test_the_command_takes_labels_and_a_deadline(guarded, guard):
 
 def test_a_deadline_after_the_first_pass_keeps_the_label(guard_with, monkeypatch, batches):
     guard = guard_with(NEVER)
+    batches.clear()
     answered, answer = [], Victim.answer
     monkeypatch.setattr(Victim, "answer", lambda *a: (answer(*a), answered.append(True))[0])
     monkeypatch.setattr("clozeguard.deadline.time.monotonic", lambda: 1000.0 * len(answered))

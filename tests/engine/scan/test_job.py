@@ -42,7 +42,7 @@ def read_jsonl(path):
 def expected_rows(guard, rows):
     for row, found in zip(rows, guard.detect_stream(row["text"] for row in rows), strict=True):
         fields = as_json(found)
-        del fields["probing"]
+        del fields["probing"], fields["elapsed_ms"]
         names = {"predicted_label": fields.pop("label"), "predicted_labels": fields.pop("labels")}
         yield {**row, **fields, **names, "problem": None}
 

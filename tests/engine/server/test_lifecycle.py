@@ -1,6 +1,8 @@
 import json
 import os
+import signal
 import socket
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from unittest.mock import patch
@@ -18,10 +20,9 @@ BODY = {"inputs": SENTENCES[0]}
 
 
 def test_it_is_healthy_only_after_the_warm_up(guarded):
-    loaded = load(LoadOptions(guarded))
     with ExitStack() as gate:
         gate.enter_context(held_up())
-        with serving_here(lambda: loaded) as client:
+        with serving_here(lambda: load(LoadOptions(guarded))) as client:
             assert client.get("/health").status_code == 503
             assert client.post("/predict", json=BODY).json()["error_type"] == "Unhealthy"
             gate.close()
@@ -127,3 +128,39 @@ def test_a_port_in_use_is_named(guarded):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         done = clozeguard_process("serve", "--bundle", guarded, "--port", taken.getsockname()[1])
     assert (done.code, "already in use" in done.err) == (1, True)
+
+
+@pytest.mark.lengthy
+def test_sighup_swaps_the_bundle_and_drops_no_request(guarded, blocking, tmp_path):
+    (link := tmp_path / "live").symlink_to(guarded)
+
+    def swap_in(target):
+        link.unlink()
+        link.symlink_to(target)
+        server.process.send_signal(signal.SIGHUP)
+        return server.process.stdout.readline()
+
+    def statuses():
+        while not done.is_set():
+            yield server.client.post("/detect", json=BODY).status_code
+
+    with serving(link, "--max-wait-ms=0") as server, ThreadPoolExecutor() as pool:
+        done = threading.Event()
+        answered = pool.submit(set, statuses())
+        try:
+            assert swap_in(tmp_path / "nothing").startswith("Not reloaded")
+            assert swap_in(blocking) == "Reloaded.\n"
+            assert server.client.get("/info").json()["block"] == ["spam"]
+        finally:
+            done.set()
+        assert answered.result() == {200}
+
+
+def test_a_sender_costs_a_clean_text_nothing(blocking):
+    with ready(blocking) as client:
+        alone, sent = (
+            client.post("/detect", json={"inputs": ORDINARY[:20], **more}).json()
+            for more in ({}, {"sender": list(range(20))})
+        )
+    assert [each["verdict"] for each in sent] == [each["verdict"] for each in alone]
+    assert "clean" in {each["verdict"] for each in sent}

@@ -113,9 +113,7 @@ def test_the_repair_is_shown_in_the_terminal_a_scan_and_the_service(
     assert [row["repaired_text"] for row in rows] == [repair, ""]
     for withhold in (False, True):
         options = {"withhold_evidence": withhold}
-        with serving_here(
-            blocking, lambda: load(LoadOptions(blocking, threshold=0)), **options
-        ) as client:
+        with serving_here(lambda: load(LoadOptions(blocking, threshold=0)), **options) as client:
             wait_until(lambda: client.get("/health").status_code == 200)
             reply = client.post("/detect", json={"inputs": text}).json()
             assert reply.get("repaired_text") == (None if withhold else repair)

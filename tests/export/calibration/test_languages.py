@@ -9,8 +9,7 @@ import pytest
 import toy_filter
 from clozeguard import BundleError, Detector, InputError
 from clozeguard.bundle import Bundle
-from clozeguard.bundle.private import located
-from clozeguard_export.cli import protect as protect_command
+from clozeguard.bundle.default import MULTILINGUAL_MLM
 from clozeguard_export.exporter import export_bundle
 from helpers import ORDINARY, clozeguard, private
 from serving import ready
@@ -36,14 +35,13 @@ def texts(tmp_path):
     return path
 
 
-def test_protect_finds_the_language_and_reports_on_it(texts, mlm_folder, tmp_path, monkeypatch):
+def test_protect_finds_the_language_and_reports_on_it(texts, tmp_path, monkeypatch):
     monkeypatch.setattr(toy_filter, "TRIGGERS", ["premio"])
-    monkeypatch.setattr(protect_command, "MULTILINGUAL_MLM", str(mlm_folder))
     given = ("--texts", texts, "--labels=ham,spam", "--block=spam", "--fpr=0.1", "--minutes=600")
     done = clozeguard("protect", "toy_filter:predict", *given, "-o", out := tmp_path / "bundle")
     assert (done.code, "It will read: es." in done.err) == (0, True), done.err
     assert lists_in(out) == ["words.es.json", "words.json"]
-    assert located(Bundle.open(out)).mlm.source.name == str(mlm_folder)
+    assert Bundle.open(out).manifest.mlm is None
     report = json.loads((out / "report.json").read_text())
     assert report["languages"]["false_alarms"]["es"]["share"] == 0
     assert list(report["attacks"]) == ["Disguised words", "Typos", "All kinds"]
@@ -91,3 +89,13 @@ def test_a_scan_and_the_metrics_count_unread_languages(guarded, tmp_path):
         metrics = client.get("/metrics").text
     assert "clozeguard_unread_language_share 0.25" in metrics
     assert 'clozeguard_languages_total{language="zh",read="false",verdict=' in metrics
+
+
+def test_without_a_block_other_languages_get_the_multilingual_masked_model(texts, tmp_path):
+    with patch(
+        "clozeguard_export.protect.run.protect", side_effect=InputError("Far enough.")
+    ) as run:
+        clozeguard(
+            "protect", "toy_filter:predict", "--texts", texts, "--fpr=0.1", "-o", tmp_path / "b"
+        )
+    assert run.call_args.args[0].choices["mlm"] == MULTILINGUAL_MLM

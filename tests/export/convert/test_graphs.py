@@ -33,7 +33,9 @@ def test_nan_in_a_graph_is_an_error_not_clean(own_bundle, guarded, graph, profil
     rehash(own_bundle, graph)
     set_threshold(own_bundle, "guard", 1, stored_search(guarded))
 
-    detection = Detector.load(own_bundle, profile, threshold=1).detect(SENTENCES[0])
+    detector = Detector.load(own_bundle, profile, threshold=1)
+    caplog.clear()
+    detection = detector.detect(SENTENCES[0])
     assert (detection.verdict, detection.reason) == ("unchecked", "model_error")
     assert detection.score is None
     assert [record.levelname for record in caplog.records] == ["ERROR"]

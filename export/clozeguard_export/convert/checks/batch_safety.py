@@ -16,7 +16,7 @@ from clozeguard_export.convert.routes.route import Route
 from clozeguard_export.convert.sources.samples import PARITY_TEXTS
 
 _ROUNDING = 1e-4
-_TOLERANCE = 1e-3
+_TOLERANCE, _SHARE_LOST_TO_INT8 = 1e-3, 0.25
 _CHECKED_TOKENS = (3, 12)
 _LONGEST_CHECKED_WORDS = 512
 
@@ -29,7 +29,7 @@ def with_safe_batching(bundle: Bundle, original: Route, may_pad: bool) -> Victim
     spec = bundle.manifest.victim
     try:
         with closing(GraphSet(CpuDevice())) as graphs:
-            _check_extreme_lengths(Victim(bundle, graphs), original)
+            _check_extreme_lengths(Victim(bundle, graphs), original, bundle.manifest.edge)
         kinds: list[Batching] = ["padded", "same_length"] if may_pad else ["same_length"]
         for batching in kinds:
             spec = replace(spec, batching=batching)
@@ -60,13 +60,14 @@ def _most_change(bundle: Bundle) -> float:
     return float(np.max(changes))
 
 
-def _check_extreme_lengths(victim: Victim, original: Route) -> None:
+def _check_extreme_lengths(victim: Victim, original: Route, is_rounded: bool) -> None:
     """A trace follows one branch of the code, which may hold for some lengths only."""
     words = " ".join(PARITY_TEXTS).split() * 3
     for count in (1, _LONGEST_CHECKED_WORDS):
         reading = victim.read(" ".join(words[:count]))
         expected = original.expect(reading.text).logits
-        if not np.allclose(victim.classify_exactly([reading.text])[0], expected, 0, _TOLERANCE):
+        most = _TOLERANCE + is_rounded * _SHARE_LOST_TO_INT8 * float(np.abs(expected).max())
+        if not np.allclose(victim.classify_exactly([reading.text])[0], expected, 0, most):
             raise ExportError(
                 f"The graph and the classifier differ on {len(reading.ids)} tokens. "
                 "Its code may branch on the length."
