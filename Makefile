@@ -17,13 +17,26 @@ CPU_TORCH = $(1)/bin/pip install --quiet --no-deps --no-compile --retries 0 $(TO
 	--extra-index-url https://download.pytorch.org/whl/cpu || echo "Taking PyPI's PyTorch."
 endif
 
-.PHONY: demo test test-engine test-full test-gpu-wheel test-optimum test-lowest tiny-bundle lint
+.PHONY: again demo stand-in test-clients test test-engine test-full test-gpu-wheel test-optimum test-lowest tiny-bundle lint
 
 demo: .venv/.demo
 	$(BIN)/clozeguard detect "a stunning piece of visual poetry" "a stunwning piece of visual poetry"
 
+# A server in place of a hosted moderation service. TEXTS names a file of your own posts.
+BUNDLE ?= stand-in-bundle
+stand-in: .venv/.demo $(BUNDLE)/calibrations
+	$(BIN)/clozeguard serve --bundle $(BUNDLE) $(FLAGS)
+
+$(BUNDLE)/calibrations: $(if $(TEXTS),again) | .venv/.demo
+ifdef TEXTS
+	$(BIN)/clozeguard protect unitary/toxic-bert --edge --block toxic --texts "$(TEXTS)" -o $(BUNDLE)
+else
+	$(BIN)/clozeguard export unitary/toxic-bert --edge -o $(BUNDLE)
+	$(BIN)/clozeguard calibrate --bundle $(BUNDLE) --block toxic --installed
+endif
+
 # Most tests expect the CPU's own bits, so with the GPU runtime only the GPU's are run.
-TESTS_cpu := not (slow or gpu_wheel or optimum)
+TESTS_cpu := not (slow or clients or gpu_wheel or optimum)
 TESTS_gpu := gpu
 
 test: .venv/.dev
@@ -31,12 +44,12 @@ test: .venv/.dev
 
 # The quick loop, with no PyTorch.
 test-engine: .venv-engine/.installed
-	OMP_NUM_THREADS=1 .venv-engine/bin/pytest --numprocesses 2 --core-each tests/engine -m "not (slow or lengthy)"
+	OMP_NUM_THREADS=1 .venv-engine/bin/pytest --numprocesses 2 --core-each tests/engine -m "not (slow or clients or lengthy)"
 
 tiny-bundle: .venv/.dev
 	PYTHONPATH=tests $(BIN)/python tests/tiny_bundles.py
 
-test-full: .venv/.dev .venv-gpu/.installed .venv-optimum/.installed test-lowest
+test-full: .venv/.dev .venv-gpu/.installed .venv-optimum/.installed .venv-clients/.installed test-lowest
 	$(PYTEST)
 
 test-gpu-wheel: .venv/.dev .venv-gpu/.installed
@@ -44,6 +57,9 @@ test-gpu-wheel: .venv/.dev .venv-gpu/.installed
 
 test-optimum: .venv/.dev .venv-optimum/.installed
 	$(PYTEST) -m optimum
+
+test-clients: .venv/.dev .venv-clients/.installed
+	$(PYTEST) -m clients
 
 test-lowest: .venv-lowest/.installed
 	OMP_NUM_THREADS=1 .venv-lowest/bin/pytest --numprocesses 2 --core-each -m "$(TESTS_cpu)"
@@ -61,7 +77,7 @@ lint: .venv/.dev
 	touch $@
 
 .venv/.demo: .venv/.base pyproject.toml
-	$(INSTALL) --python .venv $(PINS) --editable '.[$(RUNTIME),export]'
+	$(INSTALL) --python .venv $(PINS) --editable '.[$(RUNTIME),export,serve]'
 	touch $@
 
 .venv/.dev: .venv/.base pyproject.toml
@@ -79,6 +95,12 @@ lint: .venv/.dev
 .venv-gpu/.installed: .venv/.base pyproject.toml
 	$(PYTHON) -m venv .venv-gpu
 	$(INSTALL) --python .venv-gpu $(PINS) --editable . onnxruntime-gpu cuda-bindings
+	touch $@
+
+# They are large, and pin versions of their own.
+.venv-clients/.installed: .venv/.base
+	$(PYTHON) -m venv .venv-clients
+	$(INSTALL) --python .venv-clients fastapi google-api-python-client litellm openai-guardrails
 	touch $@
 
 # Optimum's exporter needs transformers 4.

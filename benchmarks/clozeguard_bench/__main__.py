@@ -20,6 +20,7 @@ _SUMMARIES = {
     "service-memory": "Measure the server's memory.",
     "service-overhead": "Measure what the server adds to a text.",
     "service-overload": "Offer the server more than it can take.",
+    "service-routes": "Compare the hosted services' routes with /detect.",
     "service-sharing": "Measure what shared batches save.",
     "service-worst": "Send the server its costliest requests.",
     "spam-filter": "Measure wrap round a spam filter.",

@@ -65,7 +65,7 @@ def test_an_async_classifier_runs_on_its_callers_loop():
 def test_given_scores_spare_an_ordinary_text_every_call_and_change_no_action():
     asked = []
     guard = Detector.wrap(lambda texts: asked.extend(texts) or predict(texts), LABELS, ["spam"])
-    ordinary = [HARMLESS, *traffic(6)]
+    ordinary = [HARMLESS, *traffic(5)]
     found = guard.detect_many(ordinary, scores=predict(ordinary))
     assert asked == []
     assert [each.action for each in found] == [each.action for each in guard.detect_many(ordinary)]

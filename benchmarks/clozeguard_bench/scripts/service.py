@@ -6,7 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import cycle, takewhile
+from itertools import chain, cycle, takewhile
 from pathlib import Path
 from typing import Annotated
 
@@ -26,6 +26,15 @@ _WARM_UP, _BYSTANDERS_PAUSE = 5, 0.2
 _MEMORY_SAMPLES, _LONG_WORDS = 20, 600
 # Of each hundred requests: this many of at most this many words. The rest come from --input.
 _LONGER = ((1, 600), (1, 150), (3, 60))
+_BODIES: dict[str, Callable[[str], object]] = {
+    "/detect": lambda text: {"inputs": text},
+    "/v1/moderations": lambda text: {"input": text},
+    "/v1alpha1/comments:analyze": lambda text: {
+        "comment": {"text": text},
+        "requestedAttributes": {"TOXICITY": {}},
+    },
+    "/beta/litellm_basic_guardrail_api": lambda text: {"texts": [text], "input_type": "request"},
+}
 
 
 def service_overhead(
@@ -53,6 +62,41 @@ def service_overhead(
         "ratio_of_medians": float(np.median(served) / np.median(direct)),
         "paired_difference_ms": _percentiles((served - direct).tolist()),
     }
+    save(output, bundle, {"input": input_file.name, **result})
+
+
+def service_routes(
+    input_file: InputOption,
+    bundle: BundleOption,
+    output: OutputOption,
+    clients: CountOption = 4,
+    limit: CountOption = 320,
+    rounds: CountOption = 8,
+) -> None:
+    """The throughput of each hosted service's route, over that of /detect on the same texts."""
+    texts, seconds = _shuffled(input_file)[:limit], dict.fromkeys(_BODIES, 0.0)
+    statuses = {route: Counter[int]() for route in _BODIES}
+
+    def client(route: str, own: Iterable[str]) -> list[int]:
+        with server.connect() as connection:
+            bodies = (json.dumps(_BODIES[route](text)).encode() for text in own)
+            return [post_body(connection, route, body)[0] for body in bodies]
+
+    with serving(bundle, max_wait_ms=0) as server, ThreadPoolExecutor(clients) as pool:
+        for turn in with_progress(range(rounds), rounds, "Timing"):
+            # Each route is first as often, since the first meets each odd word anew.
+            first = turn % len(routes := list(_BODIES))
+            for route in routes[first:] + routes[:first]:
+                started, shared = time.perf_counter(), iter(texts[turn::rounds])
+                statuses[route].update(
+                    chain(*pool.map(client, [route] * clients, [shared] * clients))
+                )
+                seconds[route] += time.perf_counter() - started
+    routes_figures = {
+        route: {"throughput": seconds["/detect"] / own, "statuses": statuses[route]}
+        for route, own in seconds.items()
+    }
+    result = {"texts": len(texts), "clients": clients, "routes": routes_figures}
     save(output, bundle, {"input": input_file.name, **result})
 
 

@@ -13,7 +13,7 @@ from clozeguard.errors import BundleError, DamagedFileError
 
 FORMAT_VERSION = 1
 CHECKS, TRAFFIC, SET_ASIDE = "checks.jsonl", "traffic.jsonl", "set-aside.jsonl"
-TRAINING_ROWS, REPORT = "training-rows.jsonl", "report.html"
+TRAINING_ROWS, REPORT, SUGGESTED = "training-rows.jsonl", "report.html", "suggested.jsonl"
 PROGRESS, JOURNAL, LAST_RUN = "protect.progress", "protect.journal", "protect.last"
 _SOURCES = "sources.json"
 

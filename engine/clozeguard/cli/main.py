@@ -21,6 +21,7 @@ _COMMANDS = {
     "detect": ("clozeguard", "Check texts from the arguments, a file or stdin."),
     "serve": ("clozeguard", "Serve the classifier and its verdicts over HTTP."),
     "feedback": ("clozeguard", "Teach a guard from moderators' corrections."),
+    "match": ("clozeguard", "Find the threshold that flags as much as a hosted service did."),
     "check": ("clozeguard_export", "Say whether the model or the traffic has changed."),
     "doctor": ("clozeguard", "Describe and check the runtime and the hardware."),
     "export": ("clozeguard_export", "Turn a classifier and a masked model into a bundle."),
@@ -29,7 +30,7 @@ _COMMANDS = {
     "attack": ("clozeguard_bench", "Attack a bundle's classifier."),
     "evaluate": ("clozeguard_bench", "Compare detectors on attacks against a bundle."),
     "reproduce": ("clozeguard_bench", "Run the papers' experiments."),
-    "bench": ("clozeguard_bench", "Time the engine beside PyTorch."),
+    "bench": ("clozeguard_bench", "Time the engine beside PyTorch, or the stock int8 classifier."),
 }
 
 

@@ -12,6 +12,7 @@ from clozeguard.deadline import Deadline
 from clozeguard.errors import InputError, needs_extra
 from clozeguard.moderation.probing import OnProbing
 from clozeguard.options import LoadOptions
+from clozeguard.server.attributes import read_attributes
 from clozeguard.server.config import ServerConfig
 
 
@@ -56,6 +57,14 @@ def serve(
     cors_allow_origin: Annotated[
         list[str] | None, Option(help="An origin whose pages may call it. May be repeated.")
     ] = None,
+    attribute: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME=LABEL",
+            help="The label for one of Perspective's attributes or OpenAI's categories. "
+            "May be repeated.",
+        ),
+    ] = None,
     tei: Annotated[
         bool, Option(help="Take text-embeddings-inference's defaults and variables.")
     ] = False,
@@ -74,6 +83,9 @@ def serve(
     chosen |= {
         "on_probing": on_probing,
         "policy": load.policy,
+        "attributes": read_attributes(attribute, load.open().manifest.victim.labels)
+        if attribute
+        else {},
         "cors_allow_origin": tuple(chosen["cors_allow_origin"] or ()),
     }
     config = ServerConfig(**{each.name: chosen[each.name] for each in fields(ServerConfig)})

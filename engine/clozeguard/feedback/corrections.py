@@ -50,8 +50,9 @@ def _is_scanned(record: Record) -> bool:
 
 
 def _is_unmarked(record: Record) -> bool:
-    """Moderators mark few of a scan's rows."""
-    return _is_scanned(record) and not str(_optional(record.fields, "should")).strip()
+    """Moderators mark few of a scan's rows, and a suggested score may settle nothing."""
+    may_be = _is_scanned(record) or "suggested" in record.fields
+    return may_be and not str(_optional(record.fields, "should")).strip()
 
 
 def _checked(path: Path, record: Record) -> Record:

@@ -98,6 +98,8 @@ class Case:
         """Whether a function answers the same without the text's start, and without its end."""
 
         self.finding: Finding | None = None
+        self.plain_logits: Logits | None = None
+        """For all of the text as a person reads it, where a caller wants that."""
         self.hurried_finding: Finding | None = None
         """One that is not yet judged in full. It counts only if the time runs out."""
         self.unread_passage: tuple[str, Logits] | None = None

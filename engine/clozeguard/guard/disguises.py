@@ -9,11 +9,13 @@ from clozeguard.detection import Step
 from clozeguard.guard.asks import Work
 from clozeguard.guard.case import CERTAIN, Case, Finding
 from clozeguard.guard.judging import Flip, judge, judge_in_haste
+from clozeguard.guard.split import split
 from clozeguard.guard.triage import (
     is_far_from_flipping,
     is_much_disguised,
     is_past_harmless_words,
     is_promising,
+    may_hide_a_blocked_word,
 )
 from clozeguard.models.decisions import Blocking, Logits
 from clozeguard.models.words import Span
@@ -46,6 +48,15 @@ def find_disguises(case: Case) -> Work[None]:
     for text in _concealed(case):
         if not case.is_sure:
             yield from confirm(case, text, CERTAIN, Step.READING)
+
+
+def read_plainly(case: Case) -> Work[None]:
+    """A finding has the fewest repairs that flip the answer, and a blocked text has none."""
+    yield from split(case)
+    if case.finding or may_hide_a_blocked_word(case):
+        repairs = repairs_of(case, case.reader)
+        if any(_may_get_blocked(case, own[0]) for own in repairs.choices):
+            [case.plain_logits] = yield from case.classify([repairs.plainest()], exact=True)
 
 
 def repairs_of(case: Case, reader: Reader) -> Repairs:

@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from itertools import filterfalse
 
-import regex
-
 from clozeguard.detection import Reason, Step
 from clozeguard.guard.asks import UncheckedError, Work
 from clozeguard.guard.case import Case
@@ -12,14 +10,13 @@ from clozeguard.guard.disguises import confirm, repairs_of, try_repairs
 from clozeguard.guard.triage import is_far_from_flipping, may_get_blocked, worth_reading
 from clozeguard.guard.window import find_window, in_windows, unread_windows, would_matter
 from clozeguard.models.decisions import Blocking, Logits
-from clozeguard.text.words import MOST_CHARACTERS
+from clozeguard.text.words import MOST_CHARACTERS, sentence_spans
 
 # No sentence is this long, so runs cut out of it have lost nothing.
 _UNPUNCTUATED, _RUN, _STRIDE = 40, 20, 10
 _MOST_LEAD = 6.0
 # In logits: how firmly the rest gets another label, and by how much more than what was read.
 _FIRMLY, _BEYOND_THE_READ = 6.0, 3.0
-_SENTENCE_END = regex.compile(r"(?<=\p{Sentence_Terminal}[\p{Pe}\p{Pf}\"']?) ")
 
 Passages = list[tuple[str, Logits]]
 
@@ -111,7 +108,9 @@ def _whole(case: Case) -> str:
 def _sentences(case: Case, text: str) -> list[str]:
     """Padding need not be punctuated, so a very long one is taken in overlapping runs."""
     found: list[str] = []
-    for words in filter(None, map(str.split, _SENTENCE_END.split(" ".join(text.split())))):
+    for words in filter(
+        None, map(str.split, (text[start:end] for start, end in sentence_spans(text)))
+    ):
         size = _RUN if len(words) > _UNPUNCTUATED else len(words)
         for start in (*range(0, len(words) - size, _STRIDE), len(words) - size):
             found += in_windows(case, " ".join(words[start : start + size]))

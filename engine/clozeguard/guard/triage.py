@@ -133,10 +133,10 @@ def _may_hide_a_word(case: Case) -> Work[bool]:
         return is_promising(case.margin(logits), case.own_margin)
     if not is_past_harmless_words(case):
         return True
-    return _may_hide_a_blocked_word(case)
+    return may_hide_a_blocked_word(case)
 
 
-def _may_hide_a_blocked_word(case: Case) -> bool:
+def may_hide_a_blocked_word(case: Case) -> bool:
     text, guesses = case.reader.words.text, case.reader.guesses or ()
     misspelt = [guess.start for guess in guesses if not guess.is_a_word]
     return is_much_disguised(case, text, misspelt) or _has_a_blocked_word(case, case.reader)
@@ -147,7 +147,7 @@ def _is_clear_if_far(case: Case) -> bool:
     is_unusual = has_hidden_text(case.written) or case.identified.others or case.encoded.truncated
     is_taught = case.components.lessons.bearing_on(case.written, case.components.first_vocabulary)
     may_bury = _may_bury_a_passage(case) and may_get_blocked(case, case.encoded.text)
-    return not (is_unusual or is_taught or may_bury or _may_hide_a_blocked_word(case))
+    return not (is_unusual or is_taught or may_bury or may_hide_a_blocked_word(case))
 
 
 def _may_bury_a_passage(case: Case) -> bool:

@@ -11,7 +11,7 @@ from typing import BinaryIO, NamedTuple
 
 from clozeguard.forks import ForkSafeLock
 
-_MAPS, _MAP_FIXED = Path("/proc/self/maps"), 0x10
+_MAPS, _MAP_FIXED, _MFD_CLOEXEC = Path("/proc/self/maps"), 0x10, 1
 # Or one load could take the mappings that another is about to drop for its own.
 _ONE_LOAD_AT_A_TIME = ForkSafeLock()
 
@@ -79,10 +79,18 @@ def _detach(mapping: _Mapping, copy: BinaryIO) -> None:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
+def _file_in_memory() -> int:
+    """Conda builds Python for so old a C library that it has no `os.memfd_create`."""
+    libc = ctypes.CDLL(None, use_errno=True)
+    if (descriptor := int(libc.memfd_create(b"clozeguard weights", _MFD_CLOEXEC))) < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
+
+
 def _copy_of(mapping: _Mapping, copies: Copies) -> BinaryIO:
     _, size, offset, path = mapping
     if (key := (path, offset, size)) not in copies:
-        copies[key] = copy = os.fdopen(os.memfd_create("clozeguard weights"), "rb+", 0)
+        copies[key] = copy = os.fdopen(_file_in_memory(), "rb+", 0)
         with Path(path).open("rb") as file:
             end = offset + size
             while sent := os.sendfile(copy.fileno(), file.fileno(), offset, end - offset):

@@ -4,24 +4,24 @@ import asyncio
 from dataclasses import dataclass
 from secrets import compare_digest
 
-from starlette.datastructures import Headers
+from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from clozeguard.guard.turns import LONG_TEXT
 from clozeguard.server.config import ServerConfig
+from clozeguard.server.hosted.dialects import dialect_for
+from clozeguard.server.hosted.perspective import DISCOVERY
 from clozeguard.server.metrics import Metrics
-from clozeguard.server.refusals import RefusalError, error_type
+from clozeguard.server.refusals import Dialect, RefusalError, error_type
 from clozeguard.server.worker import Worker
 
-_OPEN_PATHS = {"/", "/health", "/ping", "/docs", "/openapi.json"}
+_OPEN_PATHS = {"/", "/health", "/ping", "/docs", "/openapi.json", DISCOVERY}
 # A stalled upload would otherwise hold up a shutdown for ever.
 _UPLOAD_SECONDS = 20
 # Clients that try again at once would spend the CPU on their own refusals.
 _PAUSE_BEFORE_429 = 0.1
 # Room for this many of the largest bodies. A small body is always let in.
 _BODIES_HELD, _SMALL_BODY = 32, 16_384
-# Beside those that a full batch of pairs needs.
-_SPARE_VALUES = 200
 
 
 @dataclass
@@ -46,27 +46,26 @@ class Admission:
                     await asyncio.sleep(_PAUSE_BEFORE_429)
             await send(message)
 
-        body = bytearray()
+        body, dialect = bytearray(), dialect_for(scope["path"])
         try:
-            self._admit(scope)
+            self._admit(scope, dialect)
             if scope["method"] != "POST":
                 await self.app(scope, receive, send)
             elif await self._read(receive, body):
-                await self._serve(scope, self._checked(body), receive, counting_send)
+                await self._serve(scope, self._checked(body, dialect), receive, counting_send)
         except RefusalError as refusal:
-            await refusal.response(scope["path"])(scope, receive, counting_send)
+            await dialect.response(refusal)(scope, receive, counting_send)
         finally:
             self._bytes_held -= len(body)
 
-    def _admit(self, scope: Scope) -> None:
-        headers, key, path = Headers(scope=scope), self.config.api_key, scope["path"]
+    def _admit(self, scope: Scope, dialect: Dialect) -> None:
+        request, key, path = HTTPConnection(scope), self.config.api_key, scope["path"]
         is_open = path in _OPEN_PATHS or (self.config.tei and path == "/metrics")
-        if key and not (is_open and scope["method"] in ("GET", "HEAD")):
-            scheme, _, given = headers.get("authorization", "").partition(" ")
-            if scheme.lower() != "bearer" or not compare_digest(given.encode(), key.encode()):
-                raise RefusalError(401, "Send the API key as 'Authorization: Bearer KEY'.")
+        needs_key = key and not (is_open and scope["method"] in ("GET", "HEAD"))
+        if key and needs_key and not compare_digest(dialect.key_in(request).encode(), key.encode()):
+            raise RefusalError(401, dialect.key_advice)
         if scope["method"] == "POST":
-            self._check_size(size := int(headers.get("content-length", 0)))
+            self._check_size(size := int(request.headers.get("content-length", 0)))
             # A larger body may hold texts for either lane, and a small one an empty text.
             self.worker.check_room([0] if 0 < size <= LONG_TEXT else [])
 
@@ -92,9 +91,9 @@ class Admission:
         if size > _SMALL_BODY and self._bytes_held > _BODIES_HELD * most:
             raise RefusalError(429, "Too many large requests are open.", {"Retry-After": "1"})
 
-    def _checked(self, body: bytearray) -> bytes:
+    def _checked(self, body: bytearray, dialect: Dialect) -> bytes:
         """Parsing and validating take time for each value, so those are counted first."""
-        most = 4 * self.config.max_batch + _SPARE_VALUES
+        most = 4 * self.config.max_batch + dialect.spare_values
         # The count goes by UTF-8, and the parser would guess at other encodings.
         if b"\0" in body:
             raise RefusalError(422, "The body must be JSON in UTF-8.")

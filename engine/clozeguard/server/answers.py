@@ -1,8 +1,11 @@
 """What of an answer the client may see, and in which form."""
 
-from collections.abc import Callable, Sequence
+import json
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Generic, TypeVar
+
+from fastapi import Response
 
 from clozeguard.detection import Classification, Detection, Reason
 
@@ -72,3 +75,10 @@ def compute_headers(answered: Answered[Predicted], characters: int, device: str)
 def shown(detection: Detection, withhold: bool) -> dict[str, Any]:
     fields = asdict(detection)
     return {name: fields[name] for name in _NEVER_WITHHELD} if withhold else fields
+
+
+def as_json(
+    content: object, headers: Mapping[str, str] | None = None, status: int = 200
+) -> Response:
+    """In ASCII, since a reply may repeat half of a character."""
+    return Response(json.dumps(content), status, headers, "application/json")

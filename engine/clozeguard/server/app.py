@@ -1,6 +1,5 @@
 """The routes."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -14,12 +13,13 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.cors import CORSMiddleware
 
 from clozeguard.bundle.manifest import Side
-from clozeguard.deadline import Deadline
 from clozeguard.detection import Detection
-from clozeguard.server import answers, moderations, schemas
+from clozeguard.server import answers, schemas
 from clozeguard.server.admission import Admission
 from clozeguard.server.config import ServerConfig
 from clozeguard.server.examining import Examiner
+from clozeguard.server.hosted import litellm, openai, perspective
+from clozeguard.server.hosted.dialects import dialect_for
 from clozeguard.server.info import describe
 from clozeguard.server.metrics import Metrics
 from clozeguard.server.refusals import ErrorBody, RefusalError
@@ -38,13 +38,13 @@ class Routes:
     counters: Metrics
 
     def __post_init__(self) -> None:
-        self._examiner = Examiner(self.config, self.worker, self.counters)
+        self.examiner = Examiner(self.config, self.worker, self.counters)
 
     async def predict(self, request: schemas.PredictRequest) -> Response:
         """As text-embeddings-inference does. The verdict is in `X-Clozeguard-Verdict`."""
         predictions, headers = await self._predict(request)
         rankings = [each.ranking(request.raw_scores) for each in predictions]
-        return _json(rankings if request.is_batch else rankings[0], headers)
+        return answers.as_json(rankings if request.is_batch else rankings[0], headers)
 
     async def text_classification(self, request: schemas.HubRequest) -> Response:
         """Like `/predict`, but nested, as huggingface_hub's InferenceClient reads it."""
@@ -55,25 +55,16 @@ class Routes:
         predictions, headers = await self._predict(request)
         raw = request.raw_scores or parameters.function_to_apply == "none"
         rankings = [each.ranking(raw)[: parameters.top_k] for each in predictions]
-        return _json(rankings[0] if self.config.tei and not request.is_batch else rankings, headers)
+        return answers.as_json(
+            rankings[0] if self.config.tei and not request.is_batch else rankings, headers
+        )
 
     async def detect(self, request: schemas.DetectRequest) -> Response:
         """Full detections. A text that cannot be examined is `unchecked`, and fails no batch."""
-        batch, deadline = request.batch(), self._deadline(request)
-        found = await self._examiner.detect(batch, deadline, request.senders(len(batch)))
+        batch, deadline = request.batch(), self.examiner.deadline(request.deadline_ms)
+        found = await self.examiner.detect(batch, deadline, request.senders(len(batch)))
         shown = [answers.shown(each, self.config.withhold_evidence) for each in found.items]
-        return _json(shown[0] if isinstance(request.inputs, str) else shown)
-
-    async def moderate(self, request: moderations.ModerationRequest) -> Response:
-        """As OpenAI's moderation endpoint. `flagged` means that the action is not `allow`."""
-        components = self.worker.ready().components
-        if not (block := components.parameters.block):
-            raise RefusalError(424, moderations.NOTHING_BLOCKED)
-        batch, deadline = request.batch(), self._deadline(request)
-        found = await self._examiner.detect(batch, deadline, request.senders(len(batch)))
-        victim = components.classifier.spec
-        about = victim.source.public_name, victim.labels, block, self.config.withhold_evidence
-        return _json(moderations.moderations(found.items, *about))
+        return answers.as_json(shown[0] if isinstance(request.inputs, str) else shown)
 
     async def health(self) -> dict[str, str]:
         """503 until the models are warm, and while the classifier, a GPU or a lane has failed."""
@@ -89,10 +80,6 @@ class Routes:
         encode, content_type = choose_encoder(request.headers.get("accept", ""))
         return Response(encode(self.counters.registry), media_type=content_type)
 
-    def _deadline(self, request: schemas.Sent) -> Deadline:
-        limits = (request.deadline_ms, self.config.deadline_ms)
-        return Deadline(min((each for each in limits if each is not None), default=None))
-
     async def _predict(
         self, request: schemas.PredictRequest
     ) -> tuple[list[answers.Predicted], dict[str, str]]:
@@ -102,10 +89,10 @@ class Routes:
         method = "batch" if request.is_batch else "single"
         self.counters.tei.requests.labels(method).inc()
         with self.worker.serving() as components:
-            answered = await self._examiner.predict(
+            answered = await self.examiner.predict(
                 components,
                 batch,
-                self._deadline(request),
+                self.examiner.deadline(request.deadline_ms),
                 self.config.auto_truncate if request.truncate is None else request.truncate,
                 cast(Side, direction.lower()) if direction else None,
                 request.senders(len(batch)),
@@ -134,7 +121,15 @@ def create_app(routes: Routes) -> FastAPI:
         post(path, routes.predict, response_model=rankings)
     post("/", routes.text_classification, response_model=list[list[schemas.Prediction]])
     post("/detect", routes.detect, response_model=Detection | list[Detection])
-    post(moderations.PATH, routes.moderate)
+    post(openai.PATH, openai.Moderations(routes.examiner).create)
+    post(litellm.PATH, litellm.Guardrail(routes.examiner).apply)
+    comments = perspective.Comments(routes.examiner)
+    # Google takes a body that names no type, so some clients send none.
+    app.router.add_api_route(
+        perspective.ANALYZE, comments.analyze, methods=["POST"], strict_content_type=False
+    )
+    post(perspective.SUGGEST, comments.suggest_score)
+    app.add_api_route(perspective.DISCOVERY, perspective.discovery)
     for path in ("/health", "/ping", "/"):
         app.add_api_route(path, routes.health, responses={503: {"model": ErrorBody}})
         app.add_api_route(path, routes.health, methods=["HEAD"], include_in_schema=False)
@@ -143,9 +138,7 @@ def create_app(routes: Routes) -> FastAPI:
     app.add_middleware(Admission, routes.config, routes.worker, routes.counters)
     if origins := routes.config.cors_allow_origin:
         # Outermost, since a browser's preflight carries no key.
-        app.add_middleware(
-            CORSMiddleware, origins, ["GET", "POST"], ["authorization"], expose_headers=["*"]
-        )
+        app.add_middleware(CORSMiddleware, origins, ["GET", "POST"], ["*"], expose_headers=["*"])
     return app
 
 
@@ -156,7 +149,7 @@ async def _error_response(request: Request, error: Exception) -> Response:
         # FastAPI says 400 for a body that it cannot decode, which here means an empty input.
         status = 422 if error.status_code == 400 else error.status_code
         error = RefusalError(status, error.detail, error.headers)
-    return cast(RefusalError, error).response(request.url.path)
+    return dialect_for(request.url.path).response(cast(RefusalError, error))
 
 
 def _describe(fault: Mapping[str, Any]) -> str:
@@ -169,7 +162,3 @@ def _describe(fault: Mapping[str, Any]) -> str:
     if field == "input" and fault["type"] != "missing":
         return "`input` must be a string, a list of strings, or a list of text parts."
     return f"`{field}`: {fault['msg']}."
-
-
-def _json(content: object, headers: Mapping[str, str] | None = None) -> Response:
-    return Response(json.dumps(content), headers=headers, media_type="application/json")

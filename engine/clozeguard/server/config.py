@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from clozeguard.moderation.policy import Policy
 from clozeguard.moderation.probing import OnProbing
+from clozeguard.server.attributes import Chosen
 
 
 @dataclass(frozen=True)
@@ -25,5 +26,6 @@ class ServerConfig:
     on_probing: OnProbing = OnProbing.FLAG
     cors_allow_origin: tuple[str, ...] = ()
     policy: Policy = field(default_factory=Policy)
+    attributes: Chosen = field(default_factory=dict)
     tei: bool = False
     """Behave as text-embeddings-inference does, where our own default differs."""

@@ -1,30 +1,45 @@
 """Turns a request's inputs into jobs, and those into answers."""
 
+import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from clozeguard.bundle.manifest import Side
 from clozeguard.deadline import Deadline
 from clozeguard.detection import Classification, Detection, Reason, Verdict
 from clozeguard.errors import InputError
 from clozeguard.guard.asks import Ask, Work, require_finite
-from clozeguard.guard.case import Case
+from clozeguard.guard.case import Case, Method
 from clozeguard.guard.components import Components
 from clozeguard.guard.label import TOO_MANY_TOKENS
 from clozeguard.guard.turns import TimedJob
 from clozeguard.models import MAX_CHARACTERS
 from clozeguard.models.classifier import Encoded
+from clozeguard.moderation.explanations import WHY_UNCHECKED
 from clozeguard.moderation.probing import OnProbing, ProbingWatch
 from clozeguard.server.answers import Answered, Predicted
 from clozeguard.server.config import ServerConfig
 from clozeguard.server.metrics import Metrics
 from clozeguard.server.refusals import RefusalError
+from clozeguard.server.rulings import (
+    LONGEST_PIECE,
+    NOTHING_BLOCKED,
+    Examined,
+    Ruling,
+    examine_and_read,
+    pieces_of,
+    ruling_on,
+)
 from clozeguard.server.schemas import Parts, Senders
 from clozeguard.server.worker import CLASSIFIER_FAILED, Worker
+from clozeguard.text.words import MOST_CHARACTERS
 
 # It is not worth trying again any sooner.
 _RETRY_PROBING = {"Retry-After": "3600"}
+_OUR_FAULTS = (Reason.DEADLINE, Reason.MODEL_ERROR, Reason.UNCALIBRATED)
+_LEAST_WORK = 200
 
 
 @dataclass
@@ -36,6 +51,10 @@ class Examiner:
     def __post_init__(self) -> None:
         self._watch = None if self.config.on_probing is OnProbing.OFF else ProbingWatch()
 
+    def deadline(self, asked_ms: float | None = None) -> Deadline:
+        limits = (asked_ms, self.config.deadline_ms)
+        return Deadline(min((each for each in limits if each is not None), default=None))
+
     async def detect(
         self, batch: Sequence[Parts], deadline: Deadline, senders: Senders
     ) -> Answered[Detection]:
@@ -46,6 +65,39 @@ class Examiner:
             for job, sender in zip(jobs, senders, strict=True)
         ]
         return Answered(found, self._count(jobs, found))
+
+    async def rule(
+        self, texts: Sequence[str], deadline: Deadline, senders: Senders, needs_scores: bool = True
+    ) -> list[Ruling]:
+        """For a hosted service's route. A shortcut's estimates will not do as scores."""
+        self._check_lengths(texts)
+        is_long = sum(map(len, texts)) > LONGEST_PIECE
+        splitting = map(pieces_of, texts)
+        pieces = await asyncio.to_thread(lambda: list(splitting)) if is_long else list(splitting)
+        owners = [at for at, own in enumerate(pieces) for _ in own]
+        with self.worker.serving() as components:
+            if not components.parameters.block:
+                raise RefusalError(424, NOTHING_BLOCKED)
+            components = replace(components, takes_shortcut=False) if needs_scores else components
+            cases = [[Case(piece, components, deadline) for piece in own] for own in pieces]
+            try:
+                # The pieces of one text may well be near-copies of each other.
+                watched = [own[0] for own in cases if own]
+                jobs = await self._run(list(chain(*cases)), watched, deadline, examine_and_read)
+            except RefusalError as refusal:
+                raise (
+                    RefusalError(503, str(refusal)) if refusal.status == 424 else refusal
+                ) from None
+        examined: list[list[Examined]] = [[] for _ in texts]
+        for at, job in zip(owners, jobs, strict=True):
+            examined[at].append((self._decided(job.detection, job.case, senders[at]), job.case))
+        if jobs:
+            self._count(jobs, [found for found, _ in chain(*examined)])
+        return list(map(ruling_on, examined))
+
+    def check_count(self, inputs: Sized) -> None:
+        if len(inputs) > self.config.max_batch:
+            raise RefusalError(422, f"A batch may have at most {self.config.max_batch} inputs.")
 
     async def predict(
         self,
@@ -95,15 +147,33 @@ class Examiner:
     async def _examine(
         self, batch: Sequence[Parts], deadline: Deadline, components: Components, truncate: bool
     ) -> list[TimedJob]:
-        if len(batch) > self.config.max_batch:
-            raise RefusalError(422, f"A batch may have at most {self.config.max_batch} inputs.")
-        self.worker.check_room(list(map(_length, batch)))
+        self.check_count(batch)
         given = (parts if parts[1:] else parts[0] for parts in batch)
         cases = [Case(each, components, deadline, truncate) for each in given]
-        self._watch_for_probing(cases)
-        jobs = list(map(TimedJob, cases, map(_length, batch)))
-        await self.worker.run(jobs, deadline)
+        return await self._run(cases, cases, deadline)
+
+    async def _run(
+        self,
+        cases: Sequence[Case],
+        watched: Sequence[Case],
+        deadline: Deadline,
+        method: Method | None = None,
+    ) -> list[TimedJob]:
+        jobs = [TimedJob(case, sum(map(len, _parts_of(case))), method) for case in cases]
+        self.worker.check_room([job.characters for job in jobs])
+        self._watch_for_probing(watched)
+        if jobs:
+            await self.worker.run(jobs, deadline)
         return jobs
+
+    def _check_lengths(self, texts: Sequence[str]) -> None:
+        """A request may be as much work as a full batch is on the other routes."""
+        if any(len(text) > MAX_CHARACTERS for text in texts):
+            raise RefusalError(422, f"A text may have at most {MAX_CHARACTERS:,} characters.")
+        most = max(self.config.max_batch * MOST_CHARACTERS, MAX_CHARACTERS)
+        if sum(max(len(text), _LEAST_WORK) for text in texts) > most:
+            limit = f"{most:,} characters in all, and each counts as {_LEAST_WORK} or more"
+            raise RefusalError(422, f"A request's texts may have {limit}.")
 
     def _count(self, jobs: Sequence[TimedJob], found: Sequence[Detection]) -> dict[str, float]:
         """Return the request's seconds in each stage: those of its slowest text there."""
@@ -126,8 +196,18 @@ class Examiner:
             case.is_probing = True
 
 
-def _length(parts: Parts) -> int:
-    return sum(map(len, parts))
+def decided(rulings: list[Ruling]) -> list[Ruling]:
+    """A text that could not be checked is neither a violation nor a pass, so it is an error."""
+    for at, each in enumerate(rulings):
+        if each.unchecked:
+            which = f"Text {at + 1}" if rulings[1:] else "The text"
+            cause = f"{which} could not be checked: {WHY_UNCHECKED[each.unchecked]}."
+            raise RefusalError(503 if each.unchecked in _OUR_FAULTS else 422, cause)
+    return rulings
+
+
+def _parts_of(case: Case) -> Sequence[str]:
+    return [case.given] if isinstance(case.given, str) else case.given
 
 
 def _classify(case: Case) -> Work[None]:

@@ -1,9 +1,12 @@
-"""Errors, as text-embeddings-inference gives them, or under /v1/ as OpenAI does."""
+"""How a request is refused, in the form that its client expects."""
 
 from collections.abc import Mapping
 
-from fastapi.responses import JSONResponse
+from fastapi import Response
 from pydantic import BaseModel
+from starlette.requests import HTTPConnection
+
+from clozeguard.server.answers import as_json
 
 _ERROR_TYPES = {
     400: "Empty",
@@ -28,11 +31,20 @@ class RefusalError(Exception):
     def __init__(self, status: int, message: str, headers: Mapping[str, str] | None = None) -> None:
         super().__init__(message)
         self.status = status
-        self._headers = headers or _HEADERS.get(status)
+        self.headers = headers or _HEADERS.get(status)
 
-    def response(self, path: str) -> JSONResponse:
-        kind = error_type(self.status)
-        body: dict[str, object] = {"error": str(self), "error_type": kind}
-        if path.startswith("/v1/"):
-            body = {"error": {"message": str(self), "type": kind, "param": None, "code": None}}
-        return JSONResponse(body, self.status, self._headers)
+
+class Dialect:
+    """That of text-embeddings-inference, which our own routes speak too."""
+
+    key_advice = "Send the API key as 'Authorization: Bearer KEY'."
+    spare_values = 200
+    """JSON values that a body may have, beside those that a full batch of pairs needs."""
+
+    def key_in(self, request: HTTPConnection) -> str:
+        scheme, _, given = request.headers.get("authorization", "").partition(" ")
+        return given if scheme.lower() == "bearer" else ""
+
+    def response(self, refusal: RefusalError) -> Response:
+        body = {"error": str(refusal), "error_type": error_type(refusal.status)}
+        return as_json(body, refusal.headers, refusal.status)

@@ -17,6 +17,7 @@ LONGEST_REMEMBERED, MOST_REMEMBERED = 32, 16_384
 """The same words come in text after text, so the work on each is kept."""
 
 _RUN = re.compile(r"\S+")
+_SENTENCE_GAP = regex.compile(r"(?<=\p{Sentence_Terminal}[\p{Pe}\p{Pf}\"']?)[\s\x1c-\x1f]+")
 _LONGEST_KEY = 100
 # Letters and digits, with any signs among them that may be letters.
 _PART = regex.compile(r"[@$]?[\p{Alphabetic}\d](?:[@$*!]*+[\p{Alphabetic}\d]|[\p{M}\p{Cf}])*+\$*")
@@ -61,6 +62,11 @@ class Words:
 
 def spans_in(text: str) -> Iterator[tuple[int, int]]:
     return map(re.Match.span, _RUN.finditer(text))
+
+
+def sentence_spans(text: str) -> list[tuple[int, int]]:
+    edges = [0, *(edge for gap in _SENTENCE_GAP.finditer(text) for edge in gap.span()), len(text)]
+    return [(start, end) for start, end in zip(edges[::2], edges[1::2], strict=True) if start < end]
 
 
 def word_of(written: str) -> Word:

@@ -6,18 +6,26 @@ from contextlib import suppress
 from dataclasses import astuple, dataclass
 from itertools import chain
 
+from msgspec import structs
 from msgspec.structs import replace
 
 from clozeguard.bundle import Calibration, Evidence, Parameters, load_calibration
 from clozeguard.bundle.calibration import REVISION
 from clozeguard.bundle.margin_classifier import Scorer
 from clozeguard.bundle.migrate import INSTALLED, installed_thresholds
-from clozeguard.bundle.parameters import SwapSearch, installed_repair_score, installed_search
+from clozeguard.bundle.parameters import (
+    LEAST_THRESHOLD,
+    SwapSearch,
+    installed_repair_score,
+    installed_search,
+)
 from clozeguard.bundle.word_list import with_word_lists
+from clozeguard.deadline import Deadline
 from clozeguard.errors import DamagedFileError, InputError, MissingExtraError, needs_extra
 from clozeguard.loading import open_classifier, unfitted
 from clozeguard.models import Wrapped
 from clozeguard.models.answers import has_changed
+from clozeguard.models.decisions import rule_for
 from clozeguard.progress import with_progress
 from clozeguard.text.fingerprints import digest
 from clozeguard.text.language import main_languages
@@ -31,6 +39,7 @@ from clozeguard_export.calibration.thresholds import check_rate, distinct_passin
 from clozeguard_export.measures import Pair
 
 # Enough for an interval of a few points.
+_WEIGHING_SECONDS = 45
 _MOST_DISGUISED = 200
 _DECIDE_SCORES = ("block", "languages", "repair_score", "swap_search")
 
@@ -109,6 +118,28 @@ def fit_calibration(
         calibrator.notes.append("--attack-texts was not used. It is for --block with no pairs.")
     calibrator.evidence = replace(calibrator.evidence, fit_digest=given)
     return calibrator.finish(rate)
+
+
+def installed_calibration(
+    calibrator: Calibrator, block: Sequence[str], words: Sequence[str], languages: Sequence[str]
+) -> Calibration:
+    """For a guard with no traffic yet. It reads disguises, at the threshold that `wrap` has."""
+    rule_for(calibrator.bundle.manifest.victim, block)
+    calibrator.bundle = with_word_lists(calibrator.bundle, languages)
+    calibrator.parameters = Parameters(
+        block=sorted(set(block)),
+        words=OwnWords(list(words)),
+        repair_score=installed_repair_score(),
+        languages=list(languages),
+    )
+    calibrator.weigh_words(Deadline(1000 * _WEIGHING_SECONDS))
+    return Calibration(
+        **structs.asdict(calibrator.parameters),
+        settings=calibrator.settings,
+        threshold=LEAST_THRESHOLD,
+        method=INSTALLED,
+        figures={},
+    )
 
 
 def _present(calibrator: Calibrator) -> Calibration | None:

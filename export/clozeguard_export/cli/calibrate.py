@@ -15,6 +15,7 @@ from clozeguard.bundle import Bundle, Calibration, Settings, calibration_path, l
 from clozeguard.bundle.calibration import restore_earlier
 from clozeguard.bundle.default import open_bundle
 from clozeguard.bundle.margin_classifier import Scorer
+from clozeguard.bundle.migrate import INSTALLED
 from clozeguard.bundle.private import make_private_folder
 from clozeguard.cli import console, options, warn
 from clozeguard.errors import DamagedFileError
@@ -25,9 +26,14 @@ from clozeguard.readers.word_lists import read_words
 from clozeguard.runtime import Hardware, check_runtime
 from clozeguard.runtime.function import Function
 from clozeguard.text.escapes import printable
-from clozeguard.text.word_lists import checked_languages
+from clozeguard.text.word_lists import ENGLISH, checked_languages
 from clozeguard_export.calibration.calibrator import Calibrator
-from clozeguard_export.calibration.recalibrate import Choices, Texts, fit_calibration
+from clozeguard_export.calibration.recalibrate import (
+    Choices,
+    Texts,
+    fit_calibration,
+    installed_calibration,
+)
 from clozeguard_export.calibration.saving import earlier_guard, put_in_force
 from clozeguard_export.calibration.thresholds import check_enough_texts
 from clozeguard_export.cli.trade_offs import advice, describe, warnings
@@ -74,6 +80,10 @@ def calibrate(
     attack_texts: options.AttackTextsOption = None,
     language: options.LanguageOption = None,
     force: options.ForceOption = False,
+    installed: Annotated[
+        bool,
+        Option("--installed", help="With --block and no texts yet: take the installed threshold."),
+    ] = False,
     undo: Annotated[bool, Option(help="Go back to the calibration before this one.")] = False,
 ) -> None:
     """Set a bundle's threshold: for a false-alarm rate on --clean, or the best F1 on --pairs.
@@ -98,6 +108,14 @@ def calibrate(
             )
         restore_earlier(calibration_path(Bundle.open(options.own_bundle(bundle)), settings))
         console().print("The earlier calibration is in force again.")
+        return
+    if installed:
+        if not block or clean or pairs or fpr is not None or settings.score != "guard":
+            raise InputError(
+                "--installed is for the guard. It takes --block, and no texts or rate."
+            )
+        listed = sorted({word for path in words or [] for word in read_words(path, column)})
+        _install(Calibrator(opened(), settings, hardware), block, listed, language, force)
         return
     fits_guard = bool(pairs) and settings.score == "guard"
     if not clean and (fpr is not None) == bool(pairs):
@@ -164,6 +182,21 @@ def calibrate(
         console().print(advice(fit, fit_calibration(other, texts, rate, Choices(block=fit.block))))
     for warning in warnings(fit):
         warn(f"Warning: {warning}")
+
+
+def _install(
+    calibrator: Calibrator,
+    block: list[str],
+    words: list[str],
+    language: list[str] | None,
+    force: bool,
+) -> None:
+    present = earlier_guard(calibrator.bundle.folder)
+    if present and present.method != INSTALLED and not force:
+        raise InputError("It is calibrated on your own texts. Pass --force to replace that.")
+    fit = installed_calibration(calibrator, block, words, checked_languages(language or [ENGLISH]))
+    console().print(printable(f"Saved in {put_in_force(calibrator, fit, force)}"))
+    warn("Its false-alarm rate is not known. When you have texts, run 'clozeguard protect'.")
 
 
 def _present(bundle: Bundle, settings: Settings) -> Calibration | None:

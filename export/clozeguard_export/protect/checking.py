@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from clozeguard import Detection, Detector
-from clozeguard.deadline import DeadlineExceededError
+from clozeguard.deadline import Deadline, DeadlineExceededError
 from clozeguard.progress import with_time_limit
 from clozeguard_export.attacks import Outcome, Sees
 from clozeguard_export.attacks.kinds import Attacks
@@ -24,6 +24,8 @@ _FEWEST_FOOLED = 2 * FEWEST_ATTACKED_TEXTS
 _ENOUGH_ORDINARY, _ENOUGH_ATTACKED, _ENOUGH_ADAPTIVE, _TIMED_TEXTS = 10_000, 300, 200, 200
 # These are examined even when the time has run out.
 _FEWEST_ORDINARY = 20
+# No advice rests on the adaptive attacks, so past the fewest they get this share of the time spent.
+_ADAPTIVE, _FEWEST_ADAPTIVE = 0.15, 20
 
 
 @dataclass
@@ -57,8 +59,11 @@ def check(
     targets = list(islice(filter(is_target, firsts), _ENOUGH_ATTACKED))
     _check_plain_attacks(checks, detector, attacks, targets, clock)
     until = clock.share(1)
+    enough = Deadline(1000 * _ADAPTIVE * clock.spent)
     with suppress(DeadlineExceededError):
         for text in with_time_limit(targets[:_ENOUGH_ADAPTIVE], until, "Attacking the guard too"):
+            if enough.has_passed and len(checks.adaptive.get(Sees.VERDICT, ())) >= _FEWEST_ADAPTIVE:
+                break
             for sees, outcome in attacks.adaptive(detector.detect, text, until).items():
                 checks.adaptive.setdefault(sees, []).append(outcome)
     return checks

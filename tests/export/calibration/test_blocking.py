@@ -168,3 +168,16 @@ def test_an_attack_on_a_multi_label_head_leaves_no_blocked_label(tmp_path, mlm_f
         for pair in pairs:
             assert {"spam", "abuse"} & set(detector.classify(pair["original"]).labels)
             assert not {"spam", "abuse"} & set(detector.classify(pair["adversarial"]).labels)
+
+
+@pytest.mark.slow
+def test_with_no_texts_the_installed_threshold_gives_verdicts_until_there_are_some(
+    own_bundle, evasions, traffic
+):
+    installing = ("calibrate", "--bundle", own_bundle, "--block=spam", "--installed")
+    succeed(*installing)
+    guard = Detector.load(own_bundle)
+    assert (guard.threshold, guard.false_alarm_rate, guard.block) == (0.5, None, ("spam",))
+    assert "adversarial" in {each.verdict for each in guard.detect_many(dict(evasions).values())}
+    succeed("calibrate", "--bundle", own_bundle, "--clean", traffic)
+    assert "calibrated on your own texts" in clozeguard(*installing).err

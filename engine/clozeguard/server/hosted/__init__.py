@@ -1,0 +1,1 @@
+"""Stand-ins for hosted moderation services. Each is an adapter over `rulings`."""
