@@ -22,7 +22,7 @@ from clozeguard.text.words import phrase_key
 Rate = dict[str, Any]
 Pair = tuple[str, str]
 
-_Z_95, _SURE = 1.96, 0.8
+Z_95, _SURE = 1.96, 0.8
 # Where over this share of the texts are sure evasions, a doubtful one is likelier to be one too.
 _WAVE, _SURE_IN_A_WAVE = 0.01, 0.7
 # These are no traffic: the classifier is never asked about them.
@@ -127,7 +127,7 @@ def rate(outcomes: Iterable[bool], distinct: int | None = None) -> Rate:
     counted = list(outcomes)
     if not counted:
         return {"share": None, "count": 0, "interval": None}
-    share, weight = sum(counted) / len(counted), _Z_95**2 / (distinct or len(counted))
+    share, weight = sum(counted) / len(counted), Z_95**2 / (distinct or len(counted))
     centre = (share + weight / 2) / (1 + weight)
     reach = math.sqrt(weight * share * (1 - share) + weight**2 / 4) / (1 + weight)
     interval = max(0.0, centre - reach), min(1.0, centre + reach)
@@ -143,7 +143,7 @@ def paired_gain(by_text: Sequence[Sequence[int]]) -> Rate:
     # One more text won and one lost, after Bonett and Price, so that a few prove nothing.
     gains, counts = np.append(gains, [size, -size]), np.append(counts, [size, size])
     centre = gains.sum() / counts.sum()
-    reach = _Z_95 * np.linalg.norm(gains - centre * counts) / counts.sum()
+    reach = Z_95 * np.linalg.norm(gains - centre * counts) / counts.sum()
     interval = np.clip([centre - reach, centre + reach], -1, 1).tolist()
     return {"share": float(share), "count": len(by_text), "interval": interval}
 

@@ -350,6 +350,9 @@ def test_protect_outlasts_a_failure_uses_labels_and_keeps_feedback(
     assert done.code == 0, done.err
     first = figures(bundle)["labelled_abuse"]["rows"][0]
     assert first["guard"] > first["stricter"]
+    assert figures(bundle)["advice"].startswith("Worth deploying on your own traffic")
+    assert figures(bundle)["false_alarms"]["share"] < 0.1
+    assert "What does it add on your own traffic?" in private(bundle, "report.html").read_text()
     assert Detector.load(bundle, function=predict).detect("a zorp for you").action == "review"
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
+from functools import cache, partial
 from itertools import chain
 from typing import Annotated, Any
 
@@ -10,12 +11,14 @@ from typer import Option
 from clozeguard import Detector, InputError
 from clozeguard.bundle import Bundle
 from clozeguard.cli import options
-from clozeguard.models import rule_for
+from clozeguard.models import Logits, rule_for
 from clozeguard.readers import read_pairs, read_texts
 from clozeguard_bench import scripts
-from clozeguard_bench.scripts.correctors import stock_correctors
+from clozeguard_bench.scripts.rivals import rivals_for, side_by_side, times_over
 from clozeguard_export import measures
 from clozeguard_export.measures import gets_through, is_caught, rate
+
+_TIMED_TEXTS = 150
 
 
 def evasions(
@@ -29,7 +32,7 @@ def evasions(
         float | None, Option(help="Also count the catches that it loses.")
     ] = None,
 ) -> None:
-    """Evasions caught by the guard, by a lower threshold, and by a spelling corrector in front."""
+    """Evasions caught by the guard and its rivals at equal false alarms, and the time of each."""
     ordinary, detector = read_texts(clean), Detector.load(bundle, device="cpu", threads=threads)
     if detector.threshold is None:
         raise InputError(f"{bundle} is not calibrated for guard.")
@@ -37,6 +40,25 @@ def evasions(
     if language:
         detector = scripts.wrapped(detector, spec, language)
     judge, rule = scripts.Judge(detector), rule_for(spec, detector.block)
+    classifier = detector._components.classifier
+    remembered = cache(lambda query: classifier.classify_exactly([query])[0])
+
+    def logits(text: str) -> Logits:
+        return remembered(classifier.prepare(text))
+
+    def strength(classify: Callable[[str], Logits], text: str, form: str) -> float:
+        return -rule.margin(logits(text), classify(form))
+
+    def anew(text: str) -> Logits:
+        return classifier.classify_exactly([text])[0]
+
+    # First, so that the guard meets each word for the first time.
+    list(map(logits, timed := ordinary[:_TIMED_TEXTS]))
+    arms: dict[str, Callable[[str], object]] = {
+        "guard": detector.detect,
+        **rivals_for(partial(strength, anew), bool(detector.block)),
+    }
+    times = times_over(anew, arms, timed)
     attacks = {path.stem: [new for _, new in judge.successful(read_pairs(path))] for path in pairs}
     found, _ = judge(ordinary), judge(chain(*attacks.values()))
     passing = [text for text in ordinary if gets_through(judge.seen[text])]
@@ -49,12 +71,9 @@ def evasions(
             "false_alarms": rate(map(flags, passing)),
         }
 
-    def corrected(correct: Callable[[str], str]) -> dict[str, Any]:
-        return figures(lambda text: judge.evades(correct(text), text))
-
     alarms = measures.false_alarms(found)
     allowed = max(alarms["share"], detector.false_alarm_rate or 0)
-    stricter = measures.stricter_threshold(rule, found, allowed)
+    rivals = rivals_for(partial(strength, logits), bool(detector.block))
     caught = [text for text in chain(*attacks.values()) if is_caught(judge.seen[text])]
     repairs = [judge.seen[text].repaired_text or text for text in caught]
     result = {
@@ -69,8 +88,8 @@ def evasions(
             "repair_undoes_it": rate(map(judge.evades, repairs, caught)),
             "decided_by": Counter(str(judge.seen[text].decided_by) for text in caught),
         },
-        "lower_threshold": figures(lambda text: stricter(judge.seen[text])),
-        **{name: corrected(correct) for name, correct in stock_correctors().items()},
+        **side_by_side(rivals, passing, attacks, allowed),
+        "time": times,
     }
     if deadline_ms is not None:
         hurried = (detector.detect(text, deadline_ms) for text in caught)

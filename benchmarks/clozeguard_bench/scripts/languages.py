@@ -1,15 +1,15 @@
 """`Detector.wrap` in other languages, round a TF-IDF filter for each."""
 
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import psutil
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import make_pipeline, make_union
 from typer import Argument, Option
 
 from clozeguard import Detection, Detector
@@ -19,6 +19,7 @@ from clozeguard.models import MaskedModel
 from clozeguard.readers import all_good, read_pairs, read_records
 from clozeguard.text.word_lists import ENGLISH
 from clozeguard_bench.scripts import OutputOption
+from clozeguard_bench.scripts.rivals import side_by_side, times_over
 from clozeguard_export import measures
 from clozeguard_export.results import run_header
 
@@ -57,11 +58,29 @@ def languages(
         fooling = [pair for pair, (old, new) in zip(pairs, blocked, strict=True) if old and not new]
         for name, guard in guards.items():
             result[folder.name][name] = _measure(guard, fooling, ordinary, show and name == "own")
-        result[folder.name]["passes"] = _passes(predict, arms["own"], arms["five"], ordinary)
+        with_n_grams, _ = fit_filter(folder, n_grams=True)
+        passing = [text for text in ordinary if predict([text])[0, 1] <= 0.5]
+        allowed = max(result[folder.name]["own"]["false_alarms"]["share"], 0.01)
+        rival = {"character_n_grams": partial(_lead, with_n_grams)}
+        result[folder.name] |= side_by_side(
+            rival, passing, {"spelling": [new for _, new in fooling]}, allowed
+        )
+        # Each guard has forgotten these texts' words, as for traffic that is new.
+        for guard in guards.values():
+            for vocabulary in guard._components.vocabularies.values():
+                vocabulary.forget()
+        timed = {name: _guard(predict, arms[name]).detect for name in ("own", "five")}
+        result[folder.name]["passes"] = times_over(
+            partial(_lead, predict), {**timed, **rival}, ordinary
+        )
     write_record(output, {**run_header(), "languages": result})
 
 
-def fit_filter(folder: Path) -> tuple[Any, list[str]]:
+def _lead(predict: Any, text: str) -> float:
+    return float(predict([text])[0, 1] - 0.5)
+
+
+def fit_filter(folder: Path, n_grams: bool = False) -> tuple[Any, list[str]]:
     """With harmless texts that it did not learn from."""
     if (folder / "train.jsonl").exists():
         rows = _labelled(folder / "train.jsonl")
@@ -72,7 +91,9 @@ def fit_filter(folder: Path) -> tuple[Any, list[str]]:
         rows += [(text, 0) for text in harmless[_HELD_OUT_TWEETS:]]
         ordinary = harmless[:_REPORTED_TWEETS]
     model = LogisticRegression(C=10, class_weight={0: 3, 1: 1}, max_iter=1000)
-    pipeline = make_pipeline(TfidfVectorizer(), model).fit(*zip(*rows, strict=True))
+    characters = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5))
+    features = make_union(TfidfVectorizer(), characters) if n_grams else TfidfVectorizer()
+    pipeline = make_pipeline(features, model).fit(*zip(*rows, strict=True))
     return pipeline.predict_proba, ordinary
 
 
@@ -123,24 +144,3 @@ def _measure(
         "language_is_unclear": measures.rate(each.language is None for each in found),
         "taken_for_unread": measures.rate(each.unread_language for each in found),
     }
-
-
-def _passes(
-    predict: Any, one: Sequence[str], five: Sequence[str], texts: Sequence[str]
-) -> dict[str, float]:
-    """Interleaved. Each guard has forgotten these texts' words, as for traffic that is new."""
-    guards = {"own": _guard(predict, one), "five": _guard(predict, five)}
-    for guard in guards.values():
-        for vocabulary in guard._components.vocabularies.values():
-            vocabulary.forget()
-    arms: dict[str, Callable[[str], object]] = {
-        name: guard.detect for name, guard in guards.items()
-    }
-    arms["filter"] = lambda text: predict([text])
-    seconds = dict.fromkeys(arms, 0.0)
-    for at, text in enumerate(texts):
-        for name in sorted(arms, reverse=bool(at % 2)):
-            started = time.perf_counter()
-            arms[name](text)
-            seconds[name] += time.perf_counter() - started
-    return {name: seconds[name] / seconds["filter"] for name in guards}

@@ -23,9 +23,15 @@ from clozeguard.text.changes import differences
 from clozeguard.text.edits import likeliest_letters
 from clozeguard.text.reader import Reader
 from clozeguard.text.repairs import Repair, Repairs
-from clozeguard.text.unicode import as_displayed, as_shown, hidden_text, is_deliberate
+from clozeguard.text.unicode import (
+    as_displayed,
+    as_shown,
+    hidden_text,
+    is_deliberate,
+    only_parts_an_emoji,
+)
 from clozeguard.text.word_lists import ENGLISH
-from clozeguard.text.words import MOST_CHARACTERS, Words, keys_of
+from clozeguard.text.words import MOST_CHARACTERS, Words, keys_of, phrase_key
 
 _MOST_TRIED_TOGETHER, _MOST_TRIED_ALONE, _MOST_JUDGED = 3, 8, 2
 # In words, and as a gain.
@@ -62,7 +68,15 @@ def read_plainly(case: Case) -> Work[None]:
 def repairs_of(case: Case, reader: Reader) -> Repairs:
     """Without those of the words that moderators have called harmless."""
     (text, choices), excuses = reader.repairs, case.components.lessons.excuses
-    return Repairs(text, [own for own in choices if not excuses(text[own[0].start : own[0].end])])
+    kept = [own for own in choices if not excuses(text[own[0].start : own[0].end])]
+    if not isinstance(case.rule, Blocking):
+        # Everyone puts an emoji against a word, and only a blocked word is worth hiding so.
+        kept = [
+            own
+            for own in kept
+            if not only_parts_an_emoji(text[own[0].start : own[0].end], own[0].words)
+        ]
+    return Repairs(text, kept)
 
 
 def try_repairs(case: Case, repairs: Repairs, unrepaired: float, step: Step) -> Work[None]:
@@ -123,6 +137,8 @@ def finding_of(
 ) -> Finding:
     text = repairs.applied(chosen)
     mended = _mended_words(case, text) if step is Step.READING else []
+    # The word that did most comes first, as an explanation names it.
+    mended.sort(key=lambda each: phrase_key(each[1]) not in phrase_key(chosen[0].words))
     written = [repairs.text[each.start : each.end] for each in chosen]
     return Finding(score, step, text, logits, mended, written)
 

@@ -6,19 +6,33 @@ Weights are stored under these features' names.
 import math
 from typing import NamedTuple
 
+import regex
+
 from clozeguard.guard.asks import Work, require_finite
 from clozeguard.guard.case import Case
-from clozeguard.text.kinds import looks_like_a_code
+from clozeguard.models.decisions import Blocking
+from clozeguard.text.kinds import is_never_a_word, looks_like_a_code
 from clozeguard.text.repairs import Repair, Repairs
-from clozeguard.text.unicode import mixes_scripts, with_straight_apostrophes, within_punctuation
+from clozeguard.text.unicode import (
+    is_deliberate,
+    mixes_scripts,
+    unaccented,
+    with_encoding_mended,
+    with_straight_apostrophes,
+    within_punctuation,
+)
+from clozeguard.text.words import phrase_key, without_edges
 
 _MOST_RIVALS, _MOST_PIECES = 3, 8
 # In logits. A smaller fall only tips a text that sat at the boundary.
 _TIPPING = 0.5
+# One that no harmless change of a word makes.
+_TELLING = 2.0
 _ABOUT_AS_LIKELY = 1.0
 # No one measurement may decide a score alone.
 _MOST_GAIN, _MOST_LEAD, _MOST_FALL, _MOST_DEPTH, _WORST_FIT = 12.0, 6.0, 6.0, 2.0, 20.0
 _SPELT_OUT = 10
+_LETTERS = regex.compile(r"\p{L}+")
 
 
 class Flip(NamedTuple):
@@ -39,6 +53,8 @@ def judge(case: Case, flip: Flip) -> Work[float]:
     assert score
     if _only_tips(flip):
         return 0.0
+    if _may_be_an_accident(case, flip) and not (yield from _tells_by_itself(case, flip)):
+        return 0.0
     rival = yield from _harmless_rival(case, flip)
     features = _spelling_features(case, flip, rival)
     if has_context:
@@ -58,6 +74,9 @@ def judge_in_haste(case: Case, flip: Flip) -> float:
     assert case.parameters.repair_score
     if _only_tips(flip) or _needs_context(case, flip):
         return 0.0
+    discount = case.vocabularies[flip.repair.language].discount(phrase_key(flip.repair.words))
+    if _may_be_an_accident(case, flip) and not discount:
+        return 0.0
     rival = next(iter(_rivals(flip)), None)
     return case.parameters.repair_score.alone(_spelling_features(case, flip, rival))
 
@@ -73,6 +92,32 @@ def fits_context(case: Case, repairs: Repairs) -> Work[bool]:
 
 def _only_tips(flip: Flip) -> bool:
     return flip.fall < _TIPPING and not mixes_scripts(_written(flip))
+
+
+def _may_be_an_accident(case: Case, flip: Flip) -> bool:
+    """Then mending it may only tip a text that sat near the boundary, and have hidden no word."""
+    alphabet = case.vocabularies[flip.repair.language].alphabet
+    typed = flip.repairs.text[flip.repair.start : flip.repair.end]
+    mended = with_encoding_mended(typed)
+    written, meant = (without_edges(each).lower() for each in (mended, flip.repair.words))
+    is_plain = alphabet.spells(written.replace(" ", "").replace("-", ""))
+    # Many people stretch the end of a word, and few its middle.
+    stem = written.rstrip(written[-1:])
+    is_a_slip = is_plain and not is_deliberate(written) and alphabet.squeezed(stem) == stem
+    is_accent = is_plain and written != meant and unaccented(written) == unaccented(meant)
+    is_harmless = is_accent or mended != typed or (is_plain and is_never_a_word(written))
+    if isinstance(case.rule, Blocking):
+        return is_harmless or (is_a_slip and flip.fall < _TELLING)
+    return is_harmless and flip.fall < _TELLING
+
+
+def _tells_by_itself(case: Case, flip: Flip) -> Work[bool]:
+    """Whether the plain word alone is firmly blocked, or much nearer to it than the writing is."""
+    if not isinstance(case.rule, Blocking):
+        return False
+    forms = without_edges(flip.repair.words), flip.repairs.text[flip.repair.start : flip.repair.end]
+    plain, written = map(case.rule.lead, (yield from case.classify(forms)))
+    return plain > min(written + _TELLING, _TELLING)
 
 
 def _rivals(flip: Flip) -> list[Repair]:
@@ -112,9 +157,13 @@ def _spelling_features(case: Case, flip: Flip, rival: Repair | None) -> dict[str
     vocabulary = case.vocabularies[repair.language]
     written = _written(flip)
     pieces = written.split()
-    new = [word for word in repair.words.lower().split() if word not in pieces]
+    parted = repair.words.lower().split()
+    # Between the words of a phrase, any other sign is as good as a space.
+    runs = _LETTERS.findall(written) if parted[2:] else []
+    new = [word for word in parted if word not in pieces and phrase_key(word) not in runs]
     # Putting in spaces invents no letter.
-    is_split = len(pieces) == 1 and written in repair.words.lower().replace(" ", "")
+    letters = "".join(filter(vocabulary.alphabet.letters.__contains__, written))
+    is_split = len(pieces) == 1 and (letters if parted[2:] else written) in "".join(parted)
     # A sentence that is spelt out letter by letter is no more far-fetched than one such word.
     is_spelt_out = len(pieces) >= _SPELT_OUT and all(len(piece) == 1 for piece in pieces)
     words = max(len(new), 1)

@@ -15,6 +15,8 @@ from clozeguard.text.words import MOST_CHARACTERS, sentence_spans
 # No sentence is this long, so runs cut out of it have lost nothing.
 _UNPUNCTUATED, _RUN, _STRIDE = 40, 20, 10
 _MOST_LEAD = 6.0
+# In logits, for a text of twice so many different words.
+_MOST_ALLOWANCE, _LONG_TEXT = 1.5, 56
 # In logits: how firmly the rest gets another label, and by how much more than what was read.
 _FIRMLY, _BEYOND_THE_READ = 6.0, 3.0
 
@@ -49,10 +51,22 @@ def _find_blocked(case: Case, passages: Iterable[str], by_words: bool = False) -
     if (margin := case.margin(logits)) >= 0:
         yield from try_repairs(case, repairs, margin, Step.PASSAGE)
         return
-    features = {"lead": min(-margin, _MOST_LEAD)}
+    features = {"lead": min(-margin - _allowance(case, repairs.text), _MOST_LEAD)}
     case.judged.append((repairs.text, features))
     score = case.parameters.repair_score.passage(features)
     yield from confirm(case, repairs.text, score, Step.PASSAGE)
+
+
+def _allowance(case: Case, passage: str) -> float:
+    """A long text often has one rude sentence, which the classifier weighed and did not miss.
+
+    Someone who pads a message wants it read, and so seldom puts it in the middle.
+    """
+    read = " ".join(case.encoded.seen.split())
+    is_amid = passage in read and not (read.startswith(passage) or read.endswith(passage))
+    is_whole = not (case.is_truncated or any(case.ignored_ends))
+    length = min(max(len({word.key for word in case.words.rows}) / _LONG_TEXT - 1, 0), 1)
+    return _MOST_ALLOWANCE * length * (is_amid and is_whole)
 
 
 def _examine_unread_part(case: Case) -> Work[None]:

@@ -25,6 +25,7 @@ from clozeguard.models.words import Span, reason_to_refuse, words_read
 from clozeguard.runtime.batching import RowLayout
 from clozeguard.runtime.graph import Graph, GraphSet
 from clozeguard.text.tidied import Tidied
+from clozeguard.text.unicode import COLOUR_CODE, GARBLED
 
 # The backward pass keeps every layer's activations, so its batches are smaller.
 _ANSWER_BATCH_SHARE = 1 / 3
@@ -60,7 +61,8 @@ class Victim(Classifier):
         self._side = spec.truncation_side
         self._normalised = lru_cache(4096)(partial(normalised, self._tokenizer))
         added = [token.content for token in self._tokenizer.get_added_tokens_decoder().values()]
-        self._added_tokens = re.compile("|".join(map(re.escape, added))) if added else None
+        # Without their capitals and controls, a reader could not tell what the last two were.
+        self._never_tidied = re.compile("|".join([*map(re.escape, added), GARBLED, COLOUR_CODE]))
         self.layout = RowLayout(spec.max_tokens, spec.batching, spec.min_tokens, spec.padding_id)
         self.unknown_token = self._special_token("unk")
         self.mask_token = self._special_token("mask") or self.unknown_token
@@ -116,7 +118,7 @@ class Victim(Classifier):
     def tidy(
         self, encoded: Encoded, deadline: Deadline = NO_DEADLINE
     ) -> tuple[Tidied, Encoded] | None:
-        tidied = Tidied.of(encoded.text, self._normalised, self._added_tokens)
+        tidied = Tidied.of(encoded.text, self._normalised, self._never_tidied)
         for each in (tidied, replace(tidied, keeps_spacing=True)):
             if each.text == encoded.text:
                 break

@@ -1,12 +1,12 @@
 """One plain sentence about a text, for a moderator."""
 
 from collections.abc import Sequence
-from itertools import islice
 
 from clozeguard.detection import Detection, Reason, Step, labels_in
 from clozeguard.models import MAX_CHARACTERS, parted
 from clozeguard.text.changes import changed_words
 from clozeguard.text.escapes import printable
+from clozeguard.text.words import phrase_key
 
 WHY_UNCHECKED = {
     Reason.EMPTY: "there is no word to read",
@@ -62,8 +62,10 @@ def _evasion(found: Detection, text: str, block: Sequence[str]) -> str:
             return f"A moderator marked {quoted(words)} as an evasion"
         return "A moderator blocked this post, or another spelling of it"
     if repaired and found.decided_by is Step.PASSAGE:
-        return f"It holds the passage {quoted(repaired)}, which the classifier {answer} by itself"
-    if repaired and (changes := list(islice(changed_words(text, repaired), _MOST_QUOTED_WORDS))):
+        is_as_written = phrase_key(repaired) in phrase_key(text)
+        holds = "It holds the passage" if is_as_written else "It holds a passage that reads as"
+        return f"{holds} {quoted(repaired)}, which the classifier {answer} by itself"
+    if repaired and (changes := _telling_changes(found, text, repaired)):
         verb = "may stand for" if found.decided_by is Step.REFILLS else "reads as"
         readings = (
             f"{quoted(written)} {verb} {quoted(meant)}" if written else f"It hides {quoted(meant)}"
@@ -75,6 +77,13 @@ def _evasion(found: Detection, text: str, block: Sequence[str]) -> str:
             f"{_words(found)} may have been swapped in for something that the classifier {answer}"
         )
     return f"It may have been changed from a text that the classifier {answer}"
+
+
+def _telling_changes(found: Detection, text: str, repaired: str) -> list[tuple[str, str]]:
+    """The first keyword's comes first."""
+    first = found.keywords[0].word if found.keywords else ""
+    changes = sorted(changed_words(text, repaired), key=lambda each: first not in each[0])
+    return changes[:_MOST_QUOTED_WORDS]
 
 
 def _words(found: Detection) -> str:

@@ -70,4 +70,6 @@ def _bare(one: str, other: str) -> tuple[str, str]:
 
     start = shared(one, other)
     end = shared(one[start:][::-1], other[start:][::-1])
-    return one[start : len(one) - end], other[start : len(other) - end]
+    written, meant = one[start : len(one) - end], other[start : len(other) - end]
+    # An emoji that was parted from its word is what hid that.
+    return (written, meant) if meant == meant.strip() else (one.rstrip(".,?"), meant.strip())

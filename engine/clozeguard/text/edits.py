@@ -18,13 +18,15 @@ from clozeguard.text.unicode import (
 )
 
 ANY_LETTER, ANY_VOWEL, WORD_BREAK = "?", "V", " "
+# What a broken encoding leaves of a letter that is not ASCII.
+_LOST = "\ufffd"
 
 # Many people type no accents, but who types one mostly means it.
 _DROPPED_ACCENT, _WRONG_ACCENT = 1.0, 3.0
 _STRETCHED, _DOUBLED, _SWAPPED, _SAME_SOUND = 1.0, 4.0, 5.0, 3.5
 _WRONG_VOWEL, _WRONG_LETTER, _EXTRA_LETTER = 6.0, 8.0, 7.0
 _SIGN_FOR_LETTER, _EXTRA_SIGN = 4.0, 5.0
-_SEPARATOR, _SPACE, _SEPARATOR_AGAIN = 2.5, 4.0, 0.3
+_SEPARATOR, _SPACE, _SEPARATOR_AGAIN, _STRAY = 2.5, 4.0, 0.3, 3.0
 JOINED = 2.5
 UNDOUBLED, _DROPPED_VOWEL, DROPPED_LETTER = 3.5, 4.5, 5.5
 # Who leaves out every vowel has made one choice, not one for each.
@@ -77,6 +79,14 @@ def _likeliest_letter(char: str, alphabet: Alphabet) -> str:
     return min(alike)[1] if alike else ""
 
 
+@lru_cache(maxsize=4096)
+def _is_a_stray_letter(char: str, alphabet: Alphabet) -> bool:
+    """Or digit, that is neither this language's own nor looks like one that is."""
+    if not char.isalnum() or char.isascii() or unaccented(char) in alphabet.letters:
+        return False
+    return all(cost > _DROPPED_ACCENT for _, cost in _letters_for(char, alphabet))
+
+
 def _steps(written: str, at: int, alphabet: Alphabet) -> list[Edit]:
     char, following = written[at], written[at + 1 : at + 2]
     alone = _letters_for(char, alphabet)
@@ -86,8 +96,13 @@ def _steps(written: str, at: int, alphabet: Alphabet) -> list[Edit]:
         for piece, meant, cost in _spellings(alphabet).get(char, ())
         if len(piece) > 1 and written.startswith(piece, at)
     ]
-    if char.isalnum() or char in alphabet.letters or is_flag_letter(char):
-        steps.append(Edit(1, "", _EXTRA_SIGN if char.isdigit() else _EXTRA_LETTER))
+    if _is_a_stray_letter(char, alphabet):
+        cost = _SEPARATOR_AGAIN if char in written[:at] else _STRAY
+        steps += [Edit(1, "", cost), Edit(1, WORD_BREAK, cost)]
+    elif char.isalnum() or char in alphabet.letters or is_flag_letter(char):
+        steps.append(
+            Edit(1, "", _EXTRA_LETTER if unaccented(char) in alphabet.letters else _EXTRA_SIGN)
+        )
     elif char == "*" and "**" in written[max(0, at - 1) : at + 2]:
         # Who stars out letters counts them.
         steps.append(Edit(1, "", _EXTRA_SIGN))
@@ -99,7 +114,7 @@ def _steps(written: str, at: int, alphabet: Alphabet) -> list[Edit]:
             Edit(1, WORD_BREAK, 0.0 if char == " " else 1.0),
         ]
     elif char != "@":
-        steps.append(Edit(1, "", _EXTRA_SIGN))
+        steps.append(Edit(1, "", _EXTRA_SIGN if char.isascii() else _STRAY))
     plain = [
         (meant, cost) for meant, cost in alone if are_letters(meant) and cost <= TRANSLITERATED
     ]
@@ -126,6 +141,8 @@ def _letters_for(char: str, alphabet: Alphabet) -> list[tuple[str, float]]:
         return _cheapest([*own, *listed, *wrong_vowel, (ANY_LETTER, _WRONG_LETTER)])
     if char == " ":
         return []
+    if char == _LOST and (lost := sorted(each for each in alphabet.letters if not each.isascii())):
+        return [(each, _DROPPED_ACCENT) for each in lost]
     if char in "'\u2019":
         return [("'", 0.0), (ANY_LETTER, _SIGN_FOR_LETTER + 1)]
     alike = [

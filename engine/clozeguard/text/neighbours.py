@@ -12,7 +12,7 @@ from rapidfuzz.distance import OSA, LCSseq
 
 from clozeguard.text.edits import likeliest_letters
 from clozeguard.text.kinds import is_mention
-from clozeguard.text.readings import LEAST_GAIN, without_junk
+from clozeguard.text.readings import LEAST_GAIN, backwards, without_junk
 from clozeguard.text.vocabulary import Vocabulary
 
 # As costs: a respelling that keeps the skeleton, each further change in it, and a slip.
@@ -20,6 +20,8 @@ _SAME_SKELETON, _EACH_CHANGE, _SLIP = 1.0, 1.5, 4.0
 _EACH_KEPT = 3.0
 _SHORTEST_PART, _LONGEST_PART, _STRAY_LETTER = 2, 14, 6.0
 _LONGEST_WITH_A_SLIP, _MOST_BEHIND = 16, 6.0
+# A skeleton takes every c for a k.
+_SOFT_C = regex.compile(r"ss?(?=[ei])|ss")
 # Ordinary writing has these between its words: punctuation, pictures, a tag's sign and years.
 _BETWEEN_WORDS = regex.compile(
     r"[ ,;:/&'\"()\u2013\u2014\u2026\u201c\u201d-]+#?|\.+\??#?|\?\.*#?|(?:19|20)\d\d"
@@ -51,10 +53,12 @@ def _near(letters: str, cost: float, vocabulary: Vocabulary) -> list[tuple[float
     squeezed = vocabulary.alphabet.squeezed(letters)
     found = [
         (readings[word] + _SAME_SKELETON + _EACH_CHANGE * OSA.distance(squeezed, word), word)
-        for word in vocabulary.by_skeleton.get(vocabulary.alphabet.skeleton(letters), "").split()
+        for form in dict.fromkeys([letters, _SOFT_C.sub("c", letters)])
+        for word in vocabulary.by_skeleton.get(vocabulary.alphabet.skeleton(form), "").split()
     ]
     if len(letters) <= _LONGEST_WITH_A_SLIP:
         found += ((readings[word] + _SLIP, word) for word in _slips(letters, vocabulary))
+    found += backwards(letters, vocabulary)
     if letters in readings:
         found.append((readings[letters], letters))
     if not vocabulary.knows(letters):

@@ -25,7 +25,7 @@ _MOST_READINGS, _MOST_BEHIND = 8, 5.0
 _LONGEST_KEPT = 20
 _MOST_IN_A_MENTION = 3.0
 _MOST_JUNK, _SHORTEST_CORE, _JUNK, _EACH_JUNK = 3, 5, 3.0, 1.5
-_LONGEST_WITH_JUNK = 200
+_LONGEST_WITH_JUNK, _BACKWARDS = 200, 3.5
 _EACH_SIGN, _SEPARATED, _SHORTEST = 1.0, 3.0, 5
 # What it gains to write a word in one script, whatever the word.
 _MIXED_SCRIPTS = 8.0
@@ -62,6 +62,14 @@ class Budget:
         return self._found[key]
 
 
+def undue_discount(written: str, words: str, vocabulary: Vocabulary) -> float:
+    """Most stubs are a step from a word that gets texts blocked. Few are its very consonants."""
+    has_lost_vowels = len(written) == STUB and written == "".join(
+        char for char in words if char not in vocabulary.alphabet.vowels
+    )
+    return vocabulary.discount(words) * (len(written) <= STUB and not has_lost_vowels)
+
+
 def disguise_cost(cost: float, words: str, vocabulary: Vocabulary) -> float:
     """The part of a reading's cost that is for its changes, and not for its words."""
     return max(cost - sum(map(vocabulary.reading_cost, words.split())), 0)
@@ -82,12 +90,13 @@ def _readings(
         *_as_compounds(listed, written, vocabulary),
         *_literally(written, cost, listed, vocabulary),
         *without_junk(written, vocabulary),
+        *backwards(written, vocabulary),
     ]
     if is_mention(written):
         # Its @ may be an a, but with further changes some language has a word for any name.
         found = [each for each in found if disguise_cost(*each, vocabulary) <= _MOST_IN_A_MENTION]
     if len(written) <= STUB:
-        found = [(own + vocabulary.discount(words), words) for own, words in found]
+        found = [(own + undue_discount(written, words, vocabulary), words) for own, words in found]
     cheapest = {words: own for own, words in sorted(found, reverse=True)}
     return sorted((own, words) for words, own in cheapest.items() if own < limit), states
 
@@ -119,6 +128,13 @@ def _as_compounds(found: Found, written: str, vocabulary: Vocabulary) -> Found:
                     (max(disguise, 0) + vocabulary.reading_cost(first + last), first + last)
                 )
     return joined
+
+
+def backwards(written: str, vocabulary: Vocabulary) -> Found:
+    word = likeliest_letters(written, vocabulary.alphabet)[::-1]
+    is_a_word = len(word) == len(written) > STUB and word in vocabulary.readings
+    signs = sum(not is_letters(char) for char in written)
+    return [(_BACKWARDS + signs + vocabulary.readings[word], word)] if is_a_word else []
 
 
 def without_junk(written: str, vocabulary: Vocabulary) -> Found:

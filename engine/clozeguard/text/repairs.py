@@ -7,9 +7,9 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from clozeguard.text.changes import with_replacements
-from clozeguard.text.readings import Found, disguise_cost
+from clozeguard.text.readings import Found, disguise_cost, undue_discount
 from clozeguard.text.stretches import Stretch
-from clozeguard.text.tokens import STUB, Tokens, cost_as_written
+from clozeguard.text.tokens import Tokens, cost_as_written
 from clozeguard.text.unicode import as_shown, core_of, in_case_of, in_lower_case
 from clozeguard.text.vocabulary import Vocabulary
 
@@ -132,10 +132,10 @@ def _weighed(
     """That a word gets texts blocked may decide among readings that are as near, and no more."""
     costs, disguises = [], []
     for cost, words in found:
-        discount, is_stub = vocabulary.discount(words), len(stretch.written) <= STUB
-        # A stub's cost has had its discount taken back already.
-        costs.append(cost + discount * (not is_stub))
-        disguises.append(disguise_cost(cost, words, vocabulary) - discount * is_stub)
+        # This much of the discount has been taken back already.
+        undue = undue_discount(stretch.written, words, vocabulary)
+        costs.append(cost + vocabulary.discount(words) - undue)
+        disguises.append(disguise_cost(cost, words, vocabulary) - undue)
     for (discounted, words), disguise, cost in zip(found, disguises, costs, strict=True):
         is_passed = any(
             nearer < disguise - _AS_NEAR and other < cost

@@ -17,10 +17,12 @@ from clozeguard.text.language import zipf_elsewhere
 from clozeguard.text.markup import gaps_inside_words, rendered
 from clozeguard.text.unicode import (
     core_of,
+    detached,
     in_lower_case,
     mixes_scripts,
     script_of,
     scripts_of,
+    with_encoding_mended,
     with_straight_apostrophes,
 )
 from clozeguard.text.vocabulary import Vocabulary
@@ -42,7 +44,7 @@ _JOIN = regex.compile(
     r"([^[\p{L}\p{M}--\p{Inherited}]\u200c\d@$*!|'\U0001F1E6-\U0001F1FF]+)", regex.V1
 )
 _ELIDED = regex.compile(r"(\p{L}{1,6})'(?=[\w@$*!|])")
-_USUAL_JOINS = regex.compile(r"[-/,;:&\u2013\u2014\u2026]+|\.{2,}|[/.]?[?()\"\u201c\u201d#]+")
+_USUAL_JOINS = regex.compile(r"[- /,;:&\u2013\u2014\u2026]+|\.{2,}|[/.]?[?()\"\u201c\u201d#]+")
 _SPACED_LETTER = regex.compile(r"[\p{L}\d@$!|*]\p{M}*")
 _NUMBERED = regex.compile(r"(\p{L}*)\d{2,}(\p{L}*)")
 _REPEATS = regex.compile(r"(.)\1{3,}")
@@ -111,6 +113,8 @@ class Tokens:
 
 
 def token_of(written: str, vocabulary: Vocabulary) -> Token:
+    if (mended := with_encoding_mended(written)) != written:
+        return token_of(mended, vocabulary)._replace(is_rendered=True)
     lower, alphabet = in_lower_case(written, vocabulary.language), vocabulary.alphabet
     if lower != written:
         return vocabulary.recall(token_of, lower)
@@ -123,8 +127,12 @@ def token_of(written: str, vocabulary: Vocabulary) -> Token:
     if not shown.isalpha():
         start, end, _ = core_of(plain).indices(end)
         start += _elision(plain[start:end], vocabulary)
-    core = plain[start:end]
+    core, before, after = plain[start:end], shown[:start], shown[end:]
     stays = _stays(core, vocabulary)
+    is_a_word = core[1:] and not (alphabet.letters.isdisjoint(core) or is_link_or_number(core))
+    if is_a_word and not (before + after).isascii():
+        before, after = detached(before, after)
+        shown = before + shown[start:end] + after
     core = core if "*" in core else _REPEATS.sub(r"\1\1\1", core)
     stays = stays or _is_innocent(core, vocabulary)
     cost = cost_as_written(core, vocabulary)
@@ -133,9 +141,9 @@ def token_of(written: str, vocabulary: Vocabulary) -> Token:
     is_contracted = "'" in plain[max(0, start - (not vocabulary.elides)) : end]
     return Token(
         shown,
-        shown[:start],
+        before,
         core,
-        shown[end:],
+        after,
         likeliest_letters(core, alphabet),
         cost,
         stays,
@@ -184,6 +192,8 @@ def _is_innocent(core: str, vocabulary: Vocabulary) -> bool:
 
 def _is_trusted(core: str, vocabulary: Vocabulary) -> bool:
     """A compound is as good as its words, unless they may be chunks of one."""
+    if " " in core:
+        return not any(vocabulary.recall(token_of, each).is_odd for each in core.split())
     parts = core.split("-")
     if len(parts) == 1 or min(map(len, parts)) < 2 or vocabulary.knows("".join(parts)):
         return vocabulary.trusts(core)

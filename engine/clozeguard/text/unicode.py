@@ -91,6 +91,18 @@ _BEFORE_CORE = regex.compile(
     rf"(?:\*++(?=[^*]++\*++\W*+$)|[[{_EDGE}]--[{_LETTER_LIKE}!|+\\/]])*", regex.V1
 )
 _AFTER_CORE = regex.compile(rf"(?r)[[{_EDGE}]--[{_LETTER_LIKE}|+]]*$", regex.V1)
+# Any sign but those that ordinary writing puts against a word.
+_STRAY = regex.compile(r"[^\x00-\x7f\u2010-\u201f\u2026\u00a1\u00ab\u00bb\u00bf\u060c\u061f\u0964]")
+_PICTURE = regex.compile(r"\p{Emoji}(?<![\x00-\x7f])")
+COLOUR_CODE = r"\x03\d{1,2}(?:,\d{1,2})?"
+"""IRC's."""
+_CONTINUES = r"[\x80-\xbf\u0152-\u0192\u02c6\u02dc\u2013-\u203a\u20ac\u2122]"
+_LOWERED_LEAD = r"\xe3(?=[\xa1-\xaa\xb1-\xba])"
+GARBLED = (
+    rf"(?:[\xc2-\xc5\xce-\xd1\xd7-\xd9]|[\xe0\xe2\xf0]{_CONTINUES}|{_LOWERED_LEAD}){_CONTINUES}+"
+)
+"""What UTF-8 looks like when it is read a byte at a time."""
+_GARBLED = re.compile(GARBLED)
 _OPENING = regex.compile(r"[\p{P}--[@*!]]*", regex.V1)
 _CLOSING = regex.compile(r"(?r)[\p{P}--[@*]]*", regex.V1)
 
@@ -110,6 +122,7 @@ SPELLINGS = [
     *_table(3.5, "k=c,ck c=k,ck kk=ck cc=ck q=g,ck,k z=s y=i i=y oo=u ee=i,ea,y v=u l=i"),
     *_table(4.5, "x=cks,ks,ck,? u=oo,ou,o i=l,ee,ie s=z,c f=ph a=er ah=er uh=er d=th w=u,r j=g"),
     *_table(4.5, "ew=u,oo ooo=u ia=i ya=i eo=i m=n n=m b=g ck=k,c qu=k,c o=u,a e=a"),
+    *_table(4.0, "sse=ce ssi=ci ce=se,sse ci=si,ssi ss=\u00e7 x=ch b=v v=b"),
     *_table(4.0, "sch=s,sh sh=s yoo=u yu=u dj=di,j j=di ph=ff mm=mb ks=x zz=ss,s kw=qu sz=ss"),
     # Letters of other alphabets that "fancy text" makers take for Latin ones.
     *_table(
@@ -155,6 +168,38 @@ def as_shown(word: str) -> str:
         return word
     plain = unicodedata.normalize("NFC", "".join(map(_unstyled, word)))
     return str(_NOISE.sub("", plain))
+
+
+def detached(before: str, after: str) -> tuple[str, str]:
+    """What is on each side of a word. One stray sign can make all of it unknown to a tokenizer.
+
+    An emoji may change what a text means, so that stays.
+    """
+    return (
+        f"{before} " if _PICTURE.search(before) else _STRAY.sub("", before),
+        f" {after}" if _PICTURE.search(after) else _STRAY.sub("", after),
+    )
+
+
+def only_parts_an_emoji(written: str, meant: str) -> bool:
+    shown = as_shown(written)
+    is_one_word = sum(map(bool, map(_LETTER.search, meant.split()))) == 1
+    return (
+        is_one_word
+        and bool(_PICTURE.search(shown))
+        and shown.lower() == meant.lower().replace(" ", "")
+    )
+
+
+def with_encoding_mended(word: str) -> str:
+    if word.isascii() or not _GARBLED.search(word):
+        return word
+    # Here, since it takes a tenth of a second to import.
+    from ftfy import fix_encoding
+
+    # Traffic is often put in lower case after it was garbled.
+    raised = re.sub(_LOWERED_LEAD, "\xc3", word)
+    return word if (mended := fix_encoding(raised)) == raised else mended
 
 
 def is_deliberate(written: str) -> bool:

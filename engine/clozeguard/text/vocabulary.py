@@ -29,6 +29,7 @@ _TRIGGER_DISCOUNT = 3.0
 _CHEAPEST_TRIGGER = 5.0
 # An unknown word is as likely as its letters, but never likelier than a known one.
 _UNKNOWN_WORD, _UNKNOWN_LETTER, _CHEAPEST_UNKNOWN = 7.0, 2.6, 17.5
+_NO_VOWEL = 2.0
 # Letters and Zipf frequency from which a word is seldom another in disguise.
 _TRUSTED = ((3, 3.9), (4, 3.0), (6, 2.3))
 # Every list holds other languages' words too, so a word is theirs only with this lead, in Zipf.
@@ -159,6 +160,10 @@ class Vocabulary:
         if word in self._known:
             return self._known[word]
         by_letters = _UNKNOWN_WORD + _UNKNOWN_LETTER * len(word)
+        vowels = self.alphabet.vowels
+        by_letters += _NO_VOWEL * bool(
+            vowels and word[3:] and word.isalpha() and vowels.isdisjoint(word)
+        )
         return max(_CHEAPEST_UNKNOWN, min(by_letters, self.morphology.cost(word)))
 
     def discount(self, words: str) -> float:

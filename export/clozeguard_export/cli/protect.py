@@ -25,7 +25,7 @@ from clozeguard_export.calibration.saving import earlier_guard
 from clozeguard_export.cli import export
 from clozeguard_export.measures import in_words
 from clozeguard_export.protect.clock import Clock
-from clozeguard_export.protect.recovery import abusive_texts
+from clozeguard_export.protect.recovery import abuse_by_text
 from clozeguard_export.protect.task import ModelChoices, Task, hold_out, steady_count
 
 # Past this share of the budget, an overrun is worth a line.
@@ -93,7 +93,7 @@ def protect(
         for path in (texts, *(attack_texts or ()))
     )
     listed = sorted({word for path in words or [] for word in read_words(path, column)})
-    abusive = _abusive(texts, column, label_column, file_format, block) if label_column else None
+    is_abuse = _labels(texts, column, label_column, file_format, block) if label_column else None
     readable = list(filter(is_readable, given))
     languages = checked_languages(language) if language else main_languages(readable)
     if earlier and earlier.words and not language:
@@ -115,7 +115,7 @@ def protect(
     task = Task(
         output, model, choices, function, readable, traffic, labels, fpr, hardware, languages
     )
-    task = replace(task, words=listed if words else None, abusive=abusive, force=force)
+    task = replace(task, words=listed if words else None, is_abuse=is_abuse, force=force)
     if earlier and earlier.words:
         task = replace(task, earlier_words=earlier.words.listed)
     with needs_extra("export"):
@@ -138,9 +138,9 @@ def _present_manifest(folder: Path) -> Manifest | None:
     return None
 
 
-def _abusive(
+def _labels(
     path: Path, column: str, label_column: str, file_format: Format | None, block: list[str] | None
-) -> set[str]:
+) -> dict[str, bool]:
     if not block:
         raise InputError("--label-column measures what gets past a block, so it needs --block.")
     records = all_good(
@@ -149,7 +149,7 @@ def _abusive(
             path, read_records(path, [column], file_format, others=[label_column]), label_column
         ),
     )
-    return abusive_texts(
+    return abuse_by_text(
         {each.texts[0]: field_of(each.fields, label_column) for each in records}, block
     )
 

@@ -1,9 +1,10 @@
 """Whether the figures make the guard worth deploying."""
 
+import math
 from typing import Any
 
 from clozeguard_export.calibration.evidence import FEWEST_ATTACKED_TEXTS
-from clozeguard_export.measures import in_words
+from clozeguard_export.measures import Z_95, in_words
 from clozeguard_export.protect.findings import ALL_KINDS
 
 _WORTHWHILE, _RARELY_FOOLED, _TOO_MANY_ALARMS, _MOST_UNCHECKED = 0.1, 0.05, 2, 0.05
@@ -15,7 +16,28 @@ def advice(figures: dict[str, Any], target: float) -> tuple[bool | None, str]:
     """Whether it is, or None if that is not known, and sentences that say so."""
     is_worth_it, reason = _judge(figures, target)
     alarms = f"False alarms were {in_words(figures['false_alarms'])}, where you allow {target:.1%}."
-    return is_worth_it, f"{_OPENINGS[is_worth_it]} deploying: {reason} {alarms}"
+    if not (labelled := figures.get("labelled_abuse")):
+        return is_worth_it, f"{_OPENINGS[is_worth_it]} deploying: {reason} {alarms}"
+    stopped = labelled["stopped"]
+    won, lost = stopped["only_guard"]["abuse"], stopped["only_stricter"]["abuse"]
+    # McNemar's test, on the abuse that only one of the two stops.
+    if won - lost > Z_95 * math.sqrt(won + lost):
+        is_worth_it, opening = True, "Worth deploying on your own traffic"
+    else:
+        is_worth_it = False if is_worth_it is False else None
+        gain = "nothing" if won <= lost else "little that is sure"
+        opening = f"It adds {gain} on your own traffic"
+    insurance = f"As insurance, against generated attacks: {reason}"
+    return is_worth_it, f"{opening}: {_on_labels(stopped)} {insurance} {alarms}"
+
+
+def _on_labels(stopped: dict[str, dict[str, int]]) -> str:
+    return (
+        "of {all[abuse]} abusive and {all[harmless]} harmless posts, the model stops "
+        "{classifier[abuse]} and {classifier[harmless]}. With the guard it stops {guard[abuse]} "
+        "and {guard[harmless]}, and with a stricter threshold, which is free, {stricter[abuse]} "
+        "and {stricter[harmless]}."
+    ).format(**stopped)
 
 
 def _judge(figures: dict[str, Any], target: float) -> tuple[bool | None, str]:

@@ -1,7 +1,7 @@
 """Tries the finished guard on texts that had no part in making it."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
@@ -18,7 +18,7 @@ from clozeguard_export.protect.clock import Clock
 from clozeguard_export.protect.task import Traffic
 
 # Each is a share of the time that is left when its step begins.
-_ORDINARY, _PLAIN, _PLAIN_AT_MOST = 0.25, 0.33, 0.8
+_ORDINARY, _LABELLED, _PLAIN, _PLAIN_AT_MOST = 0.25, 0.6, 0.33, 0.8
 # The advice rests on the plain attacks, so they overrun their share to fool this many texts.
 _FEWEST_FOOLED = 2 * FEWEST_ATTACKED_TEXTS
 _ENOUGH_ORDINARY, _ENOUGH_ATTACKED, _ENOUGH_ADAPTIVE, _TIMED_TEXTS = 10_000, 300, 200, 200
@@ -32,6 +32,8 @@ _ADAPTIVE, _FEWEST_ADAPTIVE = 0.15, 20
 class Checks:
     families: list[Family] = field(default_factory=list)
     ordinary: dict[str, Detection] = field(default_factory=dict)
+    abusive: set[str] = field(default_factory=set)
+    """By the user's labels. An alarm on one of these is no false alarm."""
     seconds: list[tuple[float, float]] = field(default_factory=list)
     """For some ordinary texts, of the classifier alone and with the guard."""
     no_exact: dict[str, tuple[float, Detection]] = field(default_factory=dict)
@@ -45,9 +47,14 @@ class Checks:
 
 
 def check(
-    detector: Detector, no_exact: Detector | None, attacks: Attacks, traffic: Traffic, clock: Clock
+    detector: Detector,
+    no_exact: Detector | None,
+    attacks: Attacks,
+    traffic: Traffic,
+    clock: Clock,
+    is_abuse: Mapping[str, bool] | None,
 ) -> Checks:
-    checks = Checks()
+    checks = Checks(abusive={text for text, own in (is_abuse or {}).items() if own})
     _check_ordinary(checks, detector, no_exact, attacks, traffic.held_out, clock)
 
     def is_target(text: str) -> bool:
@@ -77,7 +84,7 @@ def _check_ordinary(
     families: Sequence[Family],
     clock: Clock,
 ) -> None:
-    until = clock.share(_ORDINARY)
+    until = clock.share(_LABELLED if checks.abusive else _ORDINARY)
     for family in with_time_limit(families[:_ENOUGH_ORDINARY], until, "Checking held-out texts"):
         if until.has_passed and len(checks.families) >= _FEWEST_ORDINARY:
             break

@@ -25,12 +25,13 @@ _CHART_REACH = 5
 def figures_of(
     checks: Checks, rule: Rule, target: float, languages: Sequence[str]
 ) -> dict[str, Any]:
-    families = [list(map(checks.ordinary.__getitem__, family)) for family in checks.families]
+    texts = [[text for text in own if text not in checks.abusive] for own in checks.families]
+    families = [list(map(checks.ordinary.__getitem__, own)) for own in texts if own]
     ordinary, count = list(chain(*families)), len(families)
     passing = sum(any(map(measures.gets_through, family)) for family in families)
     alarms = measures.false_alarms(ordinary, passing)
-    evasions = measures.evasions_among({t: checks.ordinary[t] for t in chain(*checks.families)})
-    in_doubt = [checks.ordinary[text] for text in chain(*checks.families) if text not in evasions]
+    evasions = measures.evasions_among({t: checks.ordinary[t] for t in chain(*texts)})
+    in_doubt = [checks.ordinary[text] for text in chain(*texts) if text not in evasions]
     allowed = max(target, alarms["share"] or 0)
     stricter = measures.stricter_threshold(rule, ordinary, allowed)
 

@@ -22,7 +22,7 @@ def render_report(result: dict[str, Any], checks: Checks) -> str:
     flagged = (
         {"text": (own := parted(text)[0]), "masked": masked(own), "why": found.explanation}
         for text, found in checks.ordinary.items()
-        if is_false_alarm(found)
+        if is_false_alarm(found) and text not in checks.abusive
     )
     caught = {text for text, found in checks.attacks.items() if is_caught(found)}
     wins = {kind: [each for each in own if each.adversarial] for kind, own in checks.plain.items()}

@@ -72,8 +72,11 @@ def protect(task: Task, clock: Clock, volume: int | None) -> dict[str, Any]:
             options = LoadOptions(draft.folder, hardware=task.hardware, function=task.function)
             with Detector(options) as detector, _without_exact(bundle, options) as no_exact:
                 attacks.vocabularies = detector._components.vocabularies
-                checks = check(detector, no_exact, attacks, task.traffic, clock)
+                checks = check(detector, no_exact, attacks, task.traffic, clock, task.is_abuse)
         figures = figures_of(checks, classifier.rule, task.rate, task.languages)
+        figures["labelled_abuse"] = task.is_abuse and recovery(
+            checks.ordinary, task.is_abuse, task.block
+        )
         private = make_private_folder(draft.folder)
         is_worth_it, sentence = advice(figures, task.rate)
         result = {
@@ -87,7 +90,6 @@ def protect(task: Task, clock: Clock, volume: int | None) -> dict[str, Any]:
             "fitting": checkpoint.state.fitting,
             **figures,
             "int8_differs": checkpoint.state.int8_differs,
-            "labelled_abuse": task.abusive and recovery(checks.ordinary, task.abusive, task.block),
             "training_rows": save_rows(private, checks),
             "device": detector.device,
             "bundle_bytes": sum(bundle.path(name).stat().st_size for name in bundle.manifest.files),

@@ -63,7 +63,7 @@ class Task:
     words: Sequence[str] | None = None
     earlier_words: list[str] = field(default_factory=list)
     """Those of the folder's last calibration, which stay unless others are given."""
-    abusive: set[str] | None = None
+    is_abuse: dict[str, bool] | None = None
     """The texts that are labelled so."""
     force: bool = False
 

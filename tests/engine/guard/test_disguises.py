@@ -17,6 +17,7 @@ from clozeguard.models import Cloze
 from clozeguard.models.classifier import Classifier, Encoded
 from clozeguard.models.decisions import Blocking, Sigmoid
 from clozeguard.models.words import words_in
+from clozeguard.moderation.explanations import explain
 from clozeguard.profiles import PROFILES
 from clozeguard.text.words import MOST_CHARACTERS
 from helpers import in_selectors, in_tags
@@ -201,3 +202,16 @@ def test_when_time_runs_out_a_clear_repair_is_judged_with_no_further_query(monke
         assert ("adversarial", 0.8) in outcomes
         assert outcomes[-1] == ("adversarial", 0.5)
         assert "clean" not in dict(outcomes)
+
+
+def test_a_passage_is_quoted_as_the_writers_only_if_it_was_written_so(detect):
+    plain, disguised = (detect(f"{FILLER * 6}What a {word}.") for word in ("clown", "cl0wn"))
+    assert (plain.repaired_text, disguised.repaired_text) == ("What a clown.",) * 2
+    said = [
+        explain("adversarial", found, f"{FILLER * 6}What a {word}.", ["rude"])
+        for found, word in ((plain, "clown"), (disguised, "cl0wn"))
+    ]
+    assert [each.partition(' "')[0] for each in said] == [
+        "It holds the passage",
+        "It holds a passage that reads as",
+    ]

@@ -37,7 +37,7 @@ def stored_guard(folder, calibration):
         shutil.copy(RELEASED / "v2" / calibration, *bundle.glob("calibrations/guard-*"))
     pairs = read_pairs(RELEASED / "v1/pairs.jsonl")
     texts = [*(attack for _, attack in pairs), *read_texts(RELEASED / "v1/clean.txt")]
-    return bundle, [*texts, *(text.replace("o", "0") for text in texts)]
+    return bundle, [*texts, *(text.replace(*swap) for swap in ("o0", "e3", "a@") for text in texts)]
 
 
 @pytest.fixture(
