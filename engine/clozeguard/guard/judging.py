@@ -135,7 +135,8 @@ def _has_context(case: Case, repair: Repair) -> bool:
 def _needs_context(case: Case, flip: Flip) -> bool:
     """Only a context could show that common words, or mostly digits, mean something else."""
     vocabulary = case.vocabularies[flip.repair.language]
-    written = _written(flip)
+    if (written := _written(flip)) == without_edges(flip.repair.words).lower():
+        return False
     if looks_like_a_code(written) and 2 * sum(map(str.isdigit, written)) > len(written):
         return True
     return all(len(word) > 2 and vocabulary.is_common(word) for word in written.split())

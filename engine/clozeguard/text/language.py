@@ -4,8 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
-from itertools import chain, compress, count, islice
-from operator import itemgetter
+from itertools import chain, compress, islice
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -80,33 +79,47 @@ class _Table:
         }
         self.columns = {language: at for at, language in enumerate(self.languages)}
         words = {each: " ".join(band for _, band in own).split() for each, own in lists.items()}
-        self.rows = dict(zip(dict.fromkeys(chain(*words.values())), count()))
+        every = list(chain(*words.values()))
+        # A dictionary of the words themselves would take 15 MB more.
+        hashes = np.fromiter(map(hash, every), np.int64, len(every))
+        self._hashes, sources, rows = np.unique(hashes, return_index=True, return_inverse=True)
+        size = len(self._hashes)
         scripts = {language: script_of(bands[0][1][0]) for language, bands in lists.items()}
         self.in_latin = {language for language in lists if scripts[language] == "LATIN"}
         writers = {
             script: [each for each in lists if scripts[each] == script]
             for script in scripts.values()
         } | _UNLISTED_SCRIPTS
-        self.script_rows = {script: at for at, script in enumerate(writers, len(self.rows))}
+        self.script_rows = {script: at for at, script in enumerate(writers, size)}
         # The last row is for any other script.
-        self.evidence = np.zeros((len(self.rows) + len(writers) + 1, len(self.languages)), np.uint8)
+        self.evidence = np.zeros((size + len(writers) + 1, len(self.languages)), np.uint8)
         for script, own in writers.items():
             columns = [self.columns[each] for each in own]
             self.evidence[self.script_rows[script], columns] = _SAME_SCRIPT
         self.evidence[-1, -1] = _SAME_SCRIPT
         # Japanese seldom goes two words without kana.
         self.evidence[self.script_rows["CJK"], self.columns["ja"]] //= 2
-        firsts = list(map(itemgetter(0), self.rows))
+        firsts = [every[at][0] for at in sources.tolist()]
         by_first = {letter: self.script_row(letter) for letter in set(firsts)}
-        self.evidence[: len(self.rows)] = self.evidence[list(map(by_first.__getitem__, firsts))]
+        self.evidence[:size] = self.evidence[list(map(by_first.__getitem__, firsts))]
         for at, (language, bands) in enumerate(lists.items()):
             leads = [_SAME_SCRIPT + round(10 * (zipf - _UNLISTED)) for zipf, _ in bands]
-            rows = list(map(self.rows.__getitem__, words[language]))
-            self.evidence[rows, at] = np.repeat(leads, [band.count(" ") + 1 for _, band in bands])
+            own_rows, rows = np.split(rows, [len(words[language])])
+            self.evidence[own_rows, at] = np.repeat(
+                leads, [band.count(" ") + 1 for _, band in bands]
+            )
 
     def evidence_of(self, words: Sequence[str]) -> NDArray[np.int32]:
-        rows = [self.rows[word] if word in self.rows else self.script_row(word) for word in words]
+        pairs = zip(words, self.rows_of(words), strict=True)
+        rows = [self.script_row(word) if row is None else row for word, row in pairs]
         return self.evidence[rows].astype(np.int32)
+
+    def rows_of(self, words: Sequence[str]) -> list[int | None]:
+        """None for a word that is common nowhere."""
+        hashes = list(map(hash, words))
+        rows = self._hashes[:-1].searchsorted(hashes)
+        found = zip(hashes, rows.tolist(), self._hashes[rows].tolist(), strict=True)
+        return [row if own == there else None for own, row, there in found]
 
     def script_row(self, word: str) -> int:
         return self.script_rows.get(script_of(word[0]), -1)
@@ -262,7 +275,7 @@ def main_languages(texts: Sequence[str]) -> list[str]:
 def zipf_elsewhere(word: str, language: str) -> float:
     """Its highest Zipf frequency in another language where it is common, or else 0."""
     table = _table()
-    if (row := table.rows.get(word)) is None:
+    if (row := table.rows_of([word])[0]) is None:
         return 0.0
     others = table.evidence[row].tolist()
     del others[table.columns[language]]
@@ -275,4 +288,4 @@ def _prior(expected: tuple[str, ...]) -> list[int]:
 
 
 def is_common_somewhere(word: str) -> bool:
-    return word in _table().rows
+    return _table().rows_of([word]) != [None]

@@ -12,14 +12,24 @@ import pytest
 from clozeguard import Detector
 
 USUAL_MARKS = string.punctuation + "«»¡¿…" + "".join(map(chr, range(0x2010, 0x2020)))
-TEXTS = {"that referee is a clown today": "clown", "what a buffoon you are, honestly": "buffoon"}
+TEXTS = {
+    "that referee is a clown today": "clown",
+    "what a buffoon you are, honestly": "buffoon",
+    "you are a joke": "joke",
+}
 
 
 def predict(texts):
     """Like a tokenizer to which a word with anything else in it is unknown."""
     words = ({word.strip(USUAL_MARKS) for word in text.lower().split(" ")} for text in texts)
     return [
-        1 / (1 + math.exp(4 - 8 * bool(own & {"clown", "clowns", "buffoon", "buffoons"})))
+        1
+        / (
+            1
+            + math.exp(
+                4 - 8 * bool(own & {"clown", "clowns", "buffoon", "buffoons", "joke", "jokes"})
+            )
+        )
         for own in words
     ]
 
@@ -53,7 +63,9 @@ def test_a_text_that_a_character_gets_past_the_classifier_is_held(guard, place):
     found = guard.detect_many(attacks)
     assert sum(each.action == "review" for each in found) > 60
     assert [text for text, each in zip(attacks, found, strict=True) if each.action == "allow"] == []
-    harmless = (text.replace("clo", "bro").replace("buf", "bal") for text in attacks)
+    harmless = (
+        text.replace("clo", "bro").replace("buf", "bal").replace("jok", "lin") for text in attacks
+    )
     assert "adversarial" not in {each.verdict for each in guard.detect_many(harmless)}
 
 
