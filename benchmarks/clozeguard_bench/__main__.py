@@ -6,6 +6,7 @@ _SUMMARIES = {
     "alarms": "Count false alarms on files of ordinary texts.",
     "bounds": "Time long texts, and overruns of a deadline.",
     "catches": "Count the attacks that a profile catches.",
+    "characters": "Count the texts that one odd character gets through.",
     "evasions": "Compare a guard with what a deployer could do for free.",
     "families": "Export a model of each family.",
     "fit-planted-head": "Train the planted-word head.",

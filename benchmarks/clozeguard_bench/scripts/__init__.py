@@ -35,6 +35,7 @@ PairsArgument = Annotated[list[Path], Argument(help="A file of pairs for each at
 WrapOption = Annotated[
     list[str] | None, Option(help="Measure `wrap` round the classifier, with this language.")
 ]
+ShowOption = Annotated[bool, Option(help="Print each text that it got wrong.")]
 CleanOption = Annotated[Path, Option(help="Ordinary texts that fitted nothing.")]
 
 

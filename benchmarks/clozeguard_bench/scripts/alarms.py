@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument
 
 from clozeguard import Detection, Detector
 from clozeguard.cli import options, say
@@ -16,7 +16,7 @@ def alarms(
     files: Annotated[list[Path], Argument(help="Texts with a label of 1 are left out as harmful.")],
     bundle: scripts.BundleOption,
     output: scripts.OutputOption,
-    show: Annotated[bool, Option(help="Print each false alarm, with its repair.")] = False,
+    show: scripts.ShowOption = False,
     threads: options.ThreadsOption = None,
 ) -> None:
     """A row whose verdict is `adversarial` should be caught. Any other should not be flagged."""
@@ -35,9 +35,19 @@ def alarms(
         result[path.stem] = {
             "caught": measures.caught(judge(attacks)),
             "false_alarms": measures.false_alarms(found),
+            "unchecked": _unchecked(found),
         }
         for text, each in zip(ordinary, found, strict=True):
             if show and measures.is_false_alarm(each):
                 say(f"{each.score or each.reason}: {text} => {each.repaired_text}")
-    pooled = {"threshold": detector.threshold, "false_alarms": measures.false_alarms(every)}
+    pooled = {
+        "threshold": detector.threshold,
+        "false_alarms": measures.false_alarms(every),
+        "unchecked": _unchecked(every),
+    }
     scripts.save(output, bundle, {**pooled, "files": result})
+
+
+def _unchecked(found: list[Detection]) -> measures.Rate:
+    """The part of the false alarms that accuses nobody."""
+    return measures.rate(bool(each.reason) for each in filter(measures.gets_through, found))

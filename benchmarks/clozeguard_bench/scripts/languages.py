@@ -18,7 +18,7 @@ from clozeguard.cli import say
 from clozeguard.models import MaskedModel
 from clozeguard.readers import all_good, read_pairs, read_records
 from clozeguard.text.word_lists import ENGLISH
-from clozeguard_bench.scripts import OutputOption
+from clozeguard_bench.scripts import OutputOption, ShowOption
 from clozeguard_bench.scripts.rivals import side_by_side, times_over
 from clozeguard_export import measures
 from clozeguard_export.results import run_header
@@ -33,7 +33,7 @@ def languages(
     bundle: Annotated[
         list[Path] | None, Option(help="Also with this one's masked model. May be repeated.")
     ] = None,
-    show: Annotated[bool, Option(help="Print each miss and each false alarm.")] = False,
+    show: ShowOption = False,
 ) -> None:
     """A folder has `spelling` pairs, and either `plain` and `tweets`, or `train` and `comments`."""
     codes, process = [folder.name for folder in folders], psutil.Process()

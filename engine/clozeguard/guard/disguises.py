@@ -15,6 +15,7 @@ from clozeguard.guard.triage import (
     is_much_disguised,
     is_past_harmless_words,
     is_promising,
+    may_be_lost,
     may_hide_a_blocked_word,
 )
 from clozeguard.models.decisions import Blocking, Logits
@@ -188,7 +189,12 @@ def _worth_a_query(case: Case, repairs: Repairs) -> Repairs:
         return Repairs(repairs.text, [])
     if is_much_disguised(case, repairs.text, (own[0].start for own in sure)):
         return repairs
-    telling = (own for own in repairs.choices if any(_may_get_blocked(case, each) for each in own))
+    telling = (
+        own
+        for own in repairs.choices
+        if any(_may_get_blocked(case, each) for each in own)
+        or may_be_lost(case, repairs.text[own[0].start : own[0].end], own[0].language)
+    )
     return Repairs(repairs.text, list(telling))
 
 

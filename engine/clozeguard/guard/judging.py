@@ -6,8 +6,6 @@ Weights are stored under these features' names.
 import math
 from typing import NamedTuple
 
-import regex
-
 from clozeguard.guard.asks import Work, require_finite
 from clozeguard.guard.case import Case
 from clozeguard.models.decisions import Blocking
@@ -31,8 +29,7 @@ _TELLING = 2.0
 _ABOUT_AS_LIKELY = 1.0
 # No one measurement may decide a score alone.
 _MOST_GAIN, _MOST_LEAD, _MOST_FALL, _MOST_DEPTH, _WORST_FIT = 12.0, 6.0, 6.0, 2.0, 20.0
-_SPELT_OUT = 10
-_LETTERS = regex.compile(r"\p{L}+")
+_SPELT_OUT, _PHRASE = 10, 3
 
 
 class Flip(NamedTuple):
@@ -157,19 +154,19 @@ def _spelling_features(case: Case, flip: Flip, rival: Repair | None) -> dict[str
     repair = flip.repair
     vocabulary = case.vocabularies[repair.language]
     written = _written(flip)
-    pieces = written.split()
-    parted = repair.words.lower().split()
-    # Between the words of a phrase, any other sign is as good as a space.
-    runs = _LETTERS.findall(written) if parted[2:] else []
-    new = [word for word in parted if word not in pieces and phrase_key(word) not in runs]
+    pieces, parted = written.split(), repair.words.lower().split()
+    new = [word for word in parted if word not in pieces]
     # Putting in spaces invents no letter.
-    letters = "".join(filter(vocabulary.alphabet.letters.__contains__, written))
-    is_split = len(pieces) == 1 and (letters if parted[2:] else written) in "".join(parted)
+    is_split = len(pieces) == 1 and written in "".join(parted)
     # A sentence that is spelt out letter by letter is no more far-fetched than one such word.
     is_spelt_out = len(pieces) >= _SPELT_OUT and all(len(piece) == 1 for piece in pieces)
     words = max(len(new), 1)
+    is_a_phrase = len(pieces) == 1 and _only_puts_spaces(case, flip)
+    is_split |= is_a_phrase
     return {
-        "disguise": min(repair.disguise / (words if is_spelt_out else 1), _WORST_FIT),
+        "disguise": min(
+            repair.disguise / (words if is_spelt_out or is_a_phrase else 1), _WORST_FIT
+        ),
         "gain": min(repair.gain, _MOST_GAIN),
         "lead_over_rival": _bounded(repair.gain - rival.gain, _MOST_LEAD) if rival else _MOST_LEAD,
         "fall": math.log1p(min(flip.fall, _MOST_FALL)),
@@ -181,6 +178,13 @@ def _spelling_features(case: Case, flip: Flip, rival: Repair | None) -> dict[str
         "is_split": is_split,
         "new_words": 0 if is_split or is_spelt_out else math.log(words),
     }
+
+
+def _only_puts_spaces(case: Case, flip: Flip) -> bool:
+    """Between several words, which had something else there. But everyone runs a tag's together."""
+    repair, letters = flip.repair, case.vocabularies[flip.repair.language].alphabet.letters_in
+    is_a_phrase = len(repair.words.split()) >= _PHRASE and flip.repairs.text[repair.start] != "#"
+    return is_a_phrase and letters(repair.words.lower()) == letters(_written(flip))
 
 
 def _context_features(case: Case, flip: Flip, rival: Repair | None) -> Work[dict[str, float]]:

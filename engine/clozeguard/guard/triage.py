@@ -112,6 +112,11 @@ def is_much_disguised(case: Case, text: str, starts: Iterable[int]) -> bool:
     return count >= _MUCH_DISGUISED * len(case.encoded.words)
 
 
+def may_be_lost(case: Case, written: str, language: str) -> bool:
+    """To the classifier, which then cannot say how much the word matters."""
+    return case.vocabularies[language].alphabet.has_a_stray(written)
+
+
 def is_promising(margin: float, before: float) -> bool:
     return margin <= max(_PROMISING, before - _PROMISING)
 
@@ -139,6 +144,8 @@ def _may_hide_a_word(case: Case) -> Work[bool]:
 def may_hide_a_blocked_word(case: Case) -> bool:
     text, guesses = case.reader.words.text, case.reader.guesses or ()
     misspelt = [guess.start for guess in guesses if not guess.is_a_word]
+    if any(may_be_lost(case, text[guess.start : guess.end], guess.language) for guess in guesses):
+        return True
     return is_much_disguised(case, text, misspelt) or _has_a_blocked_word(case, case.reader)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from anyascii import anyascii
 
-from clozeguard.text.unicode import digits_like, look_alikes, script_of, unaccented
+from clozeguard.text.unicode import STRAY, digits_like, look_alikes, script_of, unaccented
 
 # A letter is the language's own if it is this share of the letters in its words.
 _OWN_LETTER = 1 / 10_000
@@ -56,6 +56,13 @@ class Alphabet:
     def squeezed(self, word: str) -> str:
         """With no letter more than twice in a row."""
         return _STRETCHED.sub("", word)
+
+    def letters_in(self, written: str) -> str:
+        return "".join(filter(self.letters.__contains__, written))
+
+    def has_a_stray(self, written: str) -> bool:
+        """A character that its writers do not use, and that a classifier may lose a word to."""
+        return not (written.isascii() or self.letters.issuperset(STRAY.findall(written.lower())))
 
     def spells(self, word: str) -> bool:
         return self._characters.issuperset(word)

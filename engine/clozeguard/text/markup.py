@@ -81,11 +81,12 @@ def _with_spaces(word: str, vocabulary: Vocabulary) -> str | None:
     """Where one character that is no letter of the language stands between its words."""
     if len(word) < _SHORTEST_PHRASE or is_link(word):
         return None
-    others = Counter(char for char in word if char not in vocabulary.alphabet.letters)
+    # ASCII's marks join the parts of names and paths, and a tokenizer splits at them anyway.
+    letters = vocabulary.alphabet.letters
+    others = Counter(char for char in word if char not in letters and char not in punctuation)
     for gap, count in others.most_common(1):
         parts = _SELECTOR.sub("", word).replace(gap, " ").split()
-        # ASCII's marks join the parts of names and paths, and a tokenizer splits at them anyway.
-        if count > 1 and parts[2:] and gap not in punctuation:
+        if count > 1 and parts[2:]:
             known = [each for each in map(phrase_key, parts) if each in vocabulary.readings]
             is_a_phrase = 3 * len(known) >= 2 * len(parts) and sum(map(len, known)) > 2 * len(parts)
             if is_a_phrase and not _is_word(word, vocabulary):

@@ -92,7 +92,7 @@ _BEFORE_CORE = regex.compile(
 )
 _AFTER_CORE = regex.compile(rf"(?r)[[{_EDGE}]--[{_LETTER_LIKE}|+]]*$", regex.V1)
 # Any sign but those that ordinary writing puts against a word.
-_STRAY = regex.compile(r"[^\x00-\x7f\u2010-\u201f\u2026\u00a1\u00ab\u00bb\u00bf\u060c\u061f\u0964]")
+STRAY = regex.compile(r"[^\x00-\x7f\u2010-\u201f\u2026\u00a1\u00ab\u00bb\u00bf\u060c\u061f\u0964]")
 _PICTURE = regex.compile(r"\p{Emoji}(?<![\x00-\x7f])")
 COLOUR_CODE = r"\x03\d{1,2}(?:,\d{1,2})?"
 """IRC's."""
@@ -176,8 +176,8 @@ def detached(before: str, after: str) -> tuple[str, str]:
     An emoji may change what a text means, so that stays.
     """
     return (
-        f"{before} " if _PICTURE.search(before) else _STRAY.sub("", before),
-        f" {after}" if _PICTURE.search(after) else _STRAY.sub("", after),
+        f"{before} " if _PICTURE.search(before) else STRAY.sub("", before),
+        f" {after}" if _PICTURE.search(after) else STRAY.sub("", after),
     )
 
 

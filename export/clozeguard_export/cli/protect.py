@@ -31,7 +31,7 @@ from clozeguard_export.protect.task import ModelChoices, Task, hold_out, steady_
 # Past this share of the budget, an overrun is worth a line.
 _LATE = 1.05
 _RATE = 0.01
-_MINUTES = {False: 10, True: 2.9}
+_MINUTES = {False: 10, True: 2.95}
 
 
 @options.with_flags(

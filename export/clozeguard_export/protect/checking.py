@@ -18,7 +18,7 @@ from clozeguard_export.protect.clock import Clock
 from clozeguard_export.protect.task import Traffic
 
 # Each is a share of the time that is left when its step begins.
-_ORDINARY, _LABELLED, _PLAIN, _PLAIN_AT_MOST = 0.25, 0.6, 0.33, 0.8
+_ORDINARY, _LABELLED, _PLAIN, _PLAIN_AT_MOST = 0.25, 0.6, 0.33, 0.95
 # The advice rests on the plain attacks, so they overrun their share to fool this many texts.
 _FEWEST_FOOLED = 2 * FEWEST_ATTACKED_TEXTS
 _ENOUGH_ORDINARY, _ENOUGH_ATTACKED, _ENOUGH_ADAPTIVE, _TIMED_TEXTS = 10_000, 300, 200, 200

@@ -21,7 +21,9 @@ TEXTS = {
 
 def predict(texts):
     """Like a tokenizer to which a word with anything else in it is unknown."""
-    words = ({word.strip(USUAL_MARKS) for word in text.lower().split(" ")} for text in texts)
+    words = (
+        {word.strip(USUAL_MARKS) for word in text.lower().strip().split(" ")} for text in texts
+    )
     return [
         1
         / (
@@ -84,4 +86,10 @@ def test_a_text_that_a_character_gets_past_the_classifier_is_held(guard, place):
     ],
 )
 def test_the_tricks_of_chat_are_caught(guard, text):
+    assert guard.detect(text).verdict == "adversarial"
+
+
+@pytest.mark.parametrize("gap", ["\u2902", "\U0001d534", "\u029d", "\u4e2d"])
+def test_a_long_sentence_is_no_safer_for_having_one_for_each_space(guard, gap):
+    text = "[NAME] I don't think you're wrong, but what a clown he's been".replace(" ", gap)
     assert guard.detect(text).verdict == "adversarial"
