@@ -6,6 +6,8 @@ Weights are stored under these features' names.
 import math
 from typing import NamedTuple
 
+import regex
+
 from clozeguard.guard.asks import Work, require_finite
 from clozeguard.guard.case import Case
 from clozeguard.models.decisions import Blocking
@@ -30,6 +32,7 @@ _ABOUT_AS_LIKELY = 1.0
 # No one measurement may decide a score alone.
 _MOST_GAIN, _MOST_LEAD, _MOST_FALL, _MOST_DEPTH, _WORST_FIT = 12.0, 6.0, 6.0, 2.0, 20.0
 _SPELT_OUT, _PHRASE = 10, 3
+_LETTERS = regex.compile(r"[\p{L}']+")
 
 
 class Flip(NamedTuple):
@@ -155,7 +158,10 @@ def _spelling_features(case: Case, flip: Flip, rival: Repair | None) -> dict[str
     vocabulary = case.vocabularies[repair.language]
     written = _written(flip)
     pieces, parted = written.split(), repair.words.lower().split()
-    new = [word for word in parted if word not in pieces]
+    kept = (
+        _LETTERS.findall(written) if vocabulary.alphabet.has_a_stray(written) and parted[2:] else []
+    )
+    new = [word for word in parted if word not in pieces and word not in kept]
     # Putting in spaces invents no letter.
     is_split = len(pieces) == 1 and written in "".join(parted)
     # A sentence that is spelt out letter by letter is no more far-fetched than one such word.
