@@ -190,6 +190,7 @@ def open_engine(
             parameters=parameters,
             vocabularies=_vocabularies(bundle, parameters),
             exact=exact,
+            is_for_the_edge=bundle.manifest.edge,
         )
         components.classifier.shortcut = parameters.shortcut
         if parameters.swap_search:

@@ -10,7 +10,7 @@ from typing import Any
 
 import decancer_py
 import regex
-from glin_profanity import Filter, ObfuscationLevel
+from glin_profanity import Filter
 from symspellpy import SymSpell, Verbosity
 
 from clozeguard.progress import with_progress
@@ -20,7 +20,6 @@ Rival = Callable[[str], float]
 """How firmly it stops a text. As it comes, it stops those above 0."""
 
 _MOST_EDITS, _LISTED = 2, 100
-_WORD_LIST_LEVELS: tuple[ObfuscationLevel, ...] = ("standard", "strict")
 _WORD = regex.compile(r"[\w@$*']*\p{L}[\w@$*']*")
 
 
@@ -31,9 +30,9 @@ def rivals_for(strength: Callable[[str, str], float], blocks: bool) -> dict[str,
         name: partial(lambda fold, text: strength(text, fold(text)), fold)
         for name, fold in folds.items()
     }
-    for level in _WORD_LIST_LEVELS if blocks else ():
-        words = Filter({"languages": ["english"], "obfuscation": level, "word_boundaries": True})
-        rivals[f"word_list_{level}"] = partial(_with_word_list, words, strength)
+    if blocks:
+        words = Filter({"languages": ["english"], "obfuscation": "strict", "word_boundaries": True})
+        rivals["word_list"] = partial(_with_word_list, words, strength)
     return rivals
 
 

@@ -39,6 +39,8 @@ class Components:
     """For a function, whose threshold holds only while it answers as it did."""
     exact: bool = True
     """Without it, GradMLMD may skip refills."""
+    is_for_the_edge: bool = False
+    """Then a language that it was not set up for is read by its commoner words alone."""
     takes_shortcut: bool = True
     triages: bool = True
     """Without it every check is run, which shows what triage loses."""

@@ -189,13 +189,15 @@ def _worth_a_query(case: Case, repairs: Repairs) -> Repairs:
         return Repairs(repairs.text, [])
     if is_much_disguised(case, repairs.text, (own[0].start for own in sure)):
         return repairs
-    telling = (
-        own
-        for own in repairs.choices
-        if any(_may_get_blocked(case, each) for each in own)
-        or may_be_lost(case, repairs.text[own[0].start : own[0].end], own[0].language)
-    )
-    return Repairs(repairs.text, list(telling))
+
+    def tells(repair: Repair) -> bool:
+        written = repairs.text[repair.start : repair.end]
+        is_lost = repair.counts and may_be_lost(case, written, repair.language)
+        return is_lost or _may_get_blocked(case, repair)
+
+    # The other readings of such a stretch still speak for its writer.
+    marked = ([each._replace(counts=tells(each)) for each in own] for own in repairs.choices)
+    return Repairs(repairs.text, [own for own in marked if any(each.counts for each in own)])
 
 
 def _may_get_blocked(case: Case, repair: Repair) -> bool:

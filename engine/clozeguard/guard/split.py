@@ -64,8 +64,9 @@ def _with_further_languages(case: Case, deadline: Deadline) -> Identified:
     before = case.identified
     if not (others := list(filter(has_word_list, before.others))):
         return before
+    is_brief = case.components.is_for_the_edge
     for language in others:
-        case.vocabularies = with_language(case.vocabularies, language, deadline)
+        case.vocabularies = with_language(case.vocabularies, language, deadline, is_brief)
     after = identify(case.words, tuple(case.vocabularies), case.vocabularies)
     # A few foreign words must not end the search in the language of the rest.
     possible = before.possible | dict.fromkeys(others, 0.0) | after.possible

@@ -15,7 +15,7 @@ CREDIT = (
 )
 
 # Zipf frequencies. Below the first, lists are mostly misspellings and names.
-_RAREST, _COMMON = 2.0, 4.5
+RAREST, BRIEF, _COMMON = 2.0, 3.0, 4.5
 # Past this, Python's dictionaries double in size.
 _MOST_WORDS = 170_000
 _UNSPACED = ("ja", "zh")
@@ -28,7 +28,7 @@ _SELDOM_SHARP = 0.5
 Bands = list[tuple[float, str]]
 
 
-def bands_of(language: str, rarest: float = _RAREST, decimals: int = 2) -> Bands:
+def bands_of(language: str, rarest: float = RAREST, decimals: int = 2) -> Bands:
     """Each Zipf frequency, from the highest, with its words between spaces."""
     bands: dict[float, list[str]] = defaultdict(list)
     for zipf, word in sorted(_words(language, rarest), key=lambda each: -each[0])[:_MOST_WORDS]:
@@ -48,7 +48,7 @@ def _words(language: str, rarest: float) -> Iterator[tuple[float, str]]:
     script = get_language_info(code)["script"]
     letters = rf"[\p{{{_SCRIPTS.get(script, script)}}}--[\p{{N}}\p{{P}}\p{{S}}]]+"
     is_word = regex.compile(rf"{letters}(?:['\u200c]{letters})?", regex.V1).fullmatch
-    path = wordfreq.available_languages("small" if rarest >= _COMMON else "best")[code]
+    path = wordfreq.available_languages("small" if rarest >= BRIEF else "best")[code]
     # It has a band for each hundredth of a Zipf unit, from 9 down. This reader caches none.
     for place, band in enumerate(wordfreq.read_cBpack(path)[: round((9 - rarest) * 100) + 1]):
         for word in filter(is_word, band):

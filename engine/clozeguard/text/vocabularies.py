@@ -14,6 +14,8 @@ from clozeguard.text.word_lists import installed_words
 Vocabularies = dict[str, Vocabulary]
 """By language."""
 
+_Wanted = tuple[str, bool]
+
 _MOST_ON_DEMAND = 8
 
 
@@ -21,10 +23,12 @@ def installed_vocabularies(languages: Sequence[str]) -> Vocabularies:
     return together(list(map(_installed, languages)), OwnWords())
 
 
-def with_language(vocabularies: Vocabularies, language: str, deadline: Deadline) -> Vocabularies:
-    """One more, from the installed lists."""
+def with_language(
+    vocabularies: Vocabularies, language: str, deadline: Deadline, is_brief: bool = False
+) -> Vocabularies:
+    """One more, from the installed lists. A brief one takes a fifth of the time and memory."""
     return vocabularies | {
-        language: _ON_DEMAND.get(language, deadline).beside(*vocabularies.values())
+        language: _ON_DEMAND.get((language, is_brief), deadline).beside(*vocabularies.values())
     }
 
 
@@ -33,14 +37,14 @@ class _OnDemand:
 
     def __init__(self) -> None:
         self.after_fork()
-        self._built: OrderedDict[str, Vocabulary] = OrderedDict()
+        self._built: OrderedDict[_Wanted, Vocabulary] = OrderedDict()
         notice_forks(self)
 
     def after_fork(self) -> None:
         self._lock = threading.Lock()
-        self._building: tuple[str, Future[Vocabulary]] | None = None
+        self._building: tuple[_Wanted, Future[Vocabulary]] | None = None
 
-    def get(self, language: str, deadline: Deadline) -> Vocabulary:
+    def get(self, wanted: _Wanted, deadline: Deadline) -> Vocabulary:
         """One is built at a time, on a thread that goes on when a text's deadline passes."""
         while True:
             with self._lock:
@@ -49,17 +53,17 @@ class _OnDemand:
                     self._built[name] = done.result()
                     if len(self._built) > _MOST_ON_DEMAND:
                         self._built.popitem(last=False)
-                if language in self._built:
-                    self._built.move_to_end(language)
-                    return self._built[language]
-                _, building = self._building = self._building or (language, _build(language))
+                if wanted in self._built:
+                    self._built.move_to_end(wanted)
+                    return self._built[wanted]
+                _, building = self._building = self._building or (wanted, _build(*wanted))
             wait([building], deadline.seconds_left())
             deadline.check()
 
 
-def _build(language: str) -> Future[Vocabulary]:
+def _build(language: str, is_brief: bool) -> Future[Vocabulary]:
     builder = ThreadPoolExecutor(1, "clozeguard-words")
-    building = builder.submit(lambda: Vocabulary(installed_words(language), language))
+    building = builder.submit(lambda: Vocabulary(installed_words(language, is_brief), language))
     builder.shutdown(wait=False)
     return building
 

@@ -79,16 +79,20 @@ def has_word_list(language: str) -> bool:
     return language == ENGLISH or (language in common_words() and bool(find_spec("wordfreq")))
 
 
-def installed_words(language: str) -> Bands:
-    return installed_word_list().english if language == ENGLISH else language_list(language).words
+def installed_words(language: str, is_brief: bool = False) -> Bands:
+    if language == ENGLISH:
+        return installed_word_list().english
+    return language_list(language, is_brief).words
 
 
-def language_list(language: str) -> LanguageList:
+def language_list(language: str, is_brief: bool = False) -> LanguageList:
     try:
-        from clozeguard.text.from_wordfreq import CREDIT, bands_of
+        from clozeguard.text.from_wordfreq import BRIEF, CREDIT, RAREST, bands_of
     except ModuleNotFoundError as error:
         raise MissingExtraError(f"The word list for {language!r}", "languages") from error
-    return LanguageList(FORMAT_VERSION, CREDIT, language, bands_of(language))
+    return LanguageList(
+        FORMAT_VERSION, CREDIT, language, bands_of(language, BRIEF if is_brief else RAREST)
+    )
 
 
 def _installed(name: str) -> bytes:
