@@ -79,7 +79,7 @@ def test_one_changed_byte_of_its_weights_is_refused(edge, tmp_path):
 
 def test_a_rerun_stays_at_the_edge_and_exports_nothing(edge, victim_folder, tmp_path):
     folder = shutil.copytree(edge.parent, tmp_path / "again") / edge.name
-    done = protect(victim_folder, folder, ORDINARY[100:220], "--minutes=0.05")
+    done = protect(victim_folder, folder, ORDINARY[100:220], "--minutes=0.05", "--force")
     assert ("Exporting" in done.err, "Weighing" in done.err) == (False, False)
     assert Bundle.open(folder).digest == Bundle.open(edge).digest
 

@@ -1,7 +1,5 @@
 """The search for swapped words, which examines one suspect at a time."""
 
-import shutil
-
 import pytest
 from msgspec.structs import replace
 
@@ -14,9 +12,7 @@ from clozeguard.bundle import (
 from clozeguard.bundle.parameters import LogisticHead
 from clozeguard.bundle.thesaurus import read_thesaurus
 from clozeguard.profiles import PROFILES
-from clozeguard.readers.records import read_texts
-from clozeguard.text.fingerprints import digest
-from helpers import ORDINARY, clozeguard, set_threshold, stored_search
+from helpers import ORDINARY, set_threshold, stored_search
 
 LOW, EVEN, SURE = LogisticHead({}, -9), LogisticHead({}, 0), LogisticHead({}, 9)
 TEXT = "the film was good and the room was cold"
@@ -61,18 +57,6 @@ def test_a_swap_is_undone_with_a_synonym_inside_its_punctuation(guard_with, own_
         f"({keyword.refills[0]}), picture! flick"
     )
     assert any(tuple(undone.ids) in batch for batch in batches)
-
-
-def test_a_lower_rate_costs_less_and_gives_the_scores_that_were_replayed(
-    guarded, guard, guard_files, tmp_path
-):
-    bundle, clean = shutil.copytree(guarded, tmp_path / "b"), read_texts(guard_files["--clean"])
-    assert clozeguard("calibrate", "--bundle", bundle, "--fpr", 0.02).code == 0
-    loose, strict = guard.detect_many(clean), Detector.load(bundle).detect_many(clean)
-    assert 2 * sum(each.queries.mlm for each in strict) < sum(each.queries.mlm for each in loose)
-    stored = load_calibration(Bundle.open(bundle), PROFILES["guard"]).evidence.clean
-    scores = {digest(text): each.score for text, each in zip(clean, strict, strict=True)}
-    assert scores == {row.digest: row.score for row in stored}
 
 
 def test_with_a_block_a_swap_is_flagged_only_if_undoing_it_gets_the_text_blocked(

@@ -215,3 +215,15 @@ def test_a_victim_with_no_hidden_layers_gets_a_gate_that_reads_none(own_bundle, 
     ).groups()
     assert choice == ("guard" if float(ours) >= float(theirs) else "gradmlmd")
     assert Detector.load(own_bundle).detect(SENTENCES[0]).reason is None
+
+
+def test_a_lower_rate_costs_less_and_gives_the_scores_that_were_replayed(
+    guarded, guard, guard_files, tmp_path
+):
+    bundle, clean = shutil.copytree(guarded, tmp_path / "b"), read_texts(guard_files["--clean"])
+    assert clozeguard("calibrate", "--bundle", bundle, "--fpr", 0.02).code == 0
+    loose, strict = guard.detect_many(clean), Detector.load(bundle).detect_many(clean)
+    assert 2 * sum(each.queries.mlm for each in strict) < sum(each.queries.mlm for each in loose)
+    stored = load_calibration(Bundle.open(bundle), PROFILES["guard"]).evidence.clean
+    scores = {digest(text): each.score for text, each in zip(clean, strict, strict=True)}
+    assert scores == {row.digest: row.score for row in stored}
