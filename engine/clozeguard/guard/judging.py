@@ -32,6 +32,8 @@ _ABOUT_AS_LIKELY = 1.0
 # No one measurement may decide a score alone.
 _MOST_GAIN, _MOST_LEAD, _MOST_FALL, _MOST_DEPTH, _WORST_FIT = 12.0, 6.0, 6.0, 2.0, 20.0
 _SPELT_OUT, _PHRASE = 10, 3
+# A Zipf frequency. Most pairs of letters are listed as some abbreviation, and few are this common.
+_EVERYDAY = 5.0
 _LETTERS = regex.compile(r"[\p{L}']+")
 
 
@@ -139,7 +141,12 @@ def _needs_context(case: Case, flip: Flip) -> bool:
         return False
     if looks_like_a_code(written) and 2 * sum(map(str.isdigit, written)) > len(written):
         return True
-    return all(len(word) > 2 and vocabulary.is_common(word) for word in written.split())
+    return all(
+        vocabulary.is_common(word)
+        if len(word) > 2
+        else len(word) == 2 and vocabulary.zipf(word) >= _EVERYDAY
+        for word in written.split()
+    )
 
 
 def _harmless_rival(case: Case, flip: Flip) -> Work[Repair | None]:

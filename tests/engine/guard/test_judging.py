@@ -155,3 +155,18 @@ def test_a_stub_earns_no_discount(vocabulary):
 def test_initials_emoji_and_other_scripts_are_not_taken_for_deliberate(text):
     guard = Detector.wrap(lambda texts: [[0.4 if each == text else 0.6] for each in texts], ["a"])
     assert guard.detect(text).decided_by != "normalised_form"
+
+
+@pytest.mark.parametrize(
+    ("text", "verdict"),
+    [
+        ("ask the prof it may help", "clean"),
+        ("double your pr of it today", "adversarial"),
+        ("double your pro fi t today", "adversarial"),
+    ],
+)
+def test_everyday_words_are_not_joined_with_no_context_to_say_so(text, verdict):
+    def listed(texts):
+        return [[0.99 if "profit" in text else 0.02] for text in texts]
+
+    assert Detector.wrap(listed, ["spam"], ["spam"]).detect(text).verdict == verdict
