@@ -34,6 +34,8 @@ _MOST_GAIN, _MOST_LEAD, _MOST_FALL, _MOST_DEPTH, _WORST_FIT = 12.0, 6.0, 6.0, 2.
 _SPELT_OUT, _PHRASE = 10, 3
 # A Zipf frequency. Most pairs of letters are listed as some abbreviation, and few are this common.
 _EVERYDAY = 5.0
+# Nobody hides a word that is this common, whatever a classifier has against it.
+_EVERYONES = 6.0
 _LETTERS = regex.compile(r"[\p{L}']+")
 
 
@@ -117,7 +119,10 @@ def _tells_by_itself(case: Case, flip: Flip) -> Work[bool]:
     """Whether the plain word alone is firmly blocked, or much nearer to it than the writing is."""
     if not isinstance(case.rule, Blocking):
         return False
-    forms = without_edges(flip.repair.words), flip.repairs.text[flip.repair.start : flip.repair.end]
+    vocabulary, meant = case.vocabularies[flip.repair.language], without_edges(flip.repair.words)
+    if min(map(vocabulary.zipf, meant.lower().split()), default=0) >= _EVERYONES:
+        return False
+    forms = meant, flip.repairs.text[flip.repair.start : flip.repair.end]
     plain, written = map(case.rule.lead, (yield from case.classify(forms)))
     return plain > min(written + _TELLING, _TELLING)
 

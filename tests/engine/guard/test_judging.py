@@ -170,3 +170,13 @@ def test_everyday_words_are_not_joined_with_no_context_to_say_so(text, verdict):
         return [[0.99 if "profit" in text else 0.02] for text in texts]
 
     assert Detector.wrap(listed, ["spam"], ["spam"]).detect(text).verdict == verdict
+
+
+@pytest.mark.parametrize(("word", "verdict"), [("más", "clean"), ("parásito", "adversarial")])
+def test_a_garbled_word_that_everyone_uses_was_not_hidden(word, verdict):
+    def biased(texts):
+        return [[0.95 if word in text.split() else 0.01] for text in texts]
+
+    garbled = f"mi vecino es el {word} de la casa".encode().decode("latin-1")
+    guard = Detector.wrap(biased, ["rude"], ["rude"], languages=["es"])
+    assert guard.detect(garbled).verdict == verdict
