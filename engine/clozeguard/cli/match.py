@@ -65,7 +65,10 @@ def match(
             if ruling.scores
         ]
     if not pairs:
-        raise InputError(f"None of the texts of {file} could be checked. Is the bundle calibrated?")
+        raise InputError(
+            f"None of the texts of {file} could be checked. They are blank or in a language "
+            "that the guard cannot read, or the bundle is not calibrated."
+        )
     if len(pairs) < len(rows):
         warn(f"Left out {len(rows) - len(pairs)} texts that could not be checked.")
     old, new = np.array(pairs).T
