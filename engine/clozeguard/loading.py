@@ -131,7 +131,8 @@ def load(options: LoadOptions) -> Engine:
             hurried_threshold=calibration.hurried_threshold,
             sameness=_sameness(bundle, calibration),
         )
-    engine.warm_up()
+    if options.warms_up:
+        engine.warm_up()
     return engine
 
 

@@ -39,6 +39,8 @@ class LoadOptions:
     """For a function with no bundle. A bundle's calibration has its own."""
     policy: Policy = field(default_factory=Policy)
     shortcut: bool = True
+    warms_up: bool = True
+    """A caller that may have every answer cached need not pay for that."""
 
     def __post_init__(self) -> None:
         """Refuse what cannot work, before a bundle is built or read."""

@@ -89,7 +89,7 @@ def _guard(
     models: Models, texts: SortedTexts, hardware: Hardware, owned: ExitStack, notes: list[str]
 ) -> Method:
     options = LoadOptions(
-        models.bundle.folder, "guard", hardware=hardware, block=models.block or None
+        models.bundle.folder, "guard", hardware=hardware, block=models.block or None, warms_up=False
     )
     detector = owned.enter_context(Detector(options))
     guard = Guard(models.bundle, detector)

@@ -223,15 +223,19 @@ def service_overload(
 ) -> None:
     """Each client sends its next request as soon as it has a reply, even after a 429."""
     texts = _shuffled(input_file)[:limit]
+
+    def untimed(reply: str | bytes) -> object:
+        return json.loads(reply) | {"elapsed_ms": None}
+
     with Detector.load(bundle) as own:
-        expected = {text: json.loads(json.dumps(own.detect(text).to_dict())) for text in texts}
+        expected = {text: untimed(json.dumps(own.detect(text).to_dict())) for text in texts}
 
     def client(seed: int) -> list[tuple[int, bool, float]]:
         chance, replies = random.Random(seed), []
         with server.connect() as connection:
             while (started := time.monotonic()) < ends_at:
                 status, body = post(connection, "/detect", text := chance.choice(texts))
-                is_equal = status == 200 and json.loads(body) == expected[text]
+                is_equal = status == 200 and untimed(body) == expected[text]
                 replies.append((status, is_equal, (time.monotonic() - started) * 1000))
         return replies
 
