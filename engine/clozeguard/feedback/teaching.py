@@ -13,13 +13,13 @@ from clozeguard.guard.lessons import Lessons
 from clozeguard.loading import Engine
 from clozeguard.text.changes import changed_words, rewritten_words, with_replacements
 from clozeguard.text.tokens import Tokens
+from clozeguard.text.vocabulary import FUNCTION_WORD
 from clozeguard.text.words import Words, keys_of, without_edges
 
 # A text may have several causes for alarm, which show one at a time.
 _MOST_ROUNDS = 5
-# Zipf frequencies: from the first a word has a meaning of its own, and from the second it stands
-# beside every other.
-_ORDINARY, _FUNCTION_WORD = 3.0, 6.0
+# The Zipf frequency from which a word has a meaning of its own.
+_ORDINARY = 3.0
 
 Changes = list[tuple[str, str]]
 
@@ -109,7 +109,7 @@ class Teacher:
         if self._is_ordinary(written):
             found = Lessons([word_lesson("", Kind.READING, written)]).matches(Words(text))
             neighbours = (word for match in found for word in match.neighbours)
-            beside = {word for word in neighbours if self._zipf(word) < _FUNCTION_WORD}
+            beside = {word for word in neighbours if self._zipf(word) < FUNCTION_WORD}
         return self._lesson(Kind.READING, written, meant.lower(), beside)
 
     def _zipf(self, written: str) -> float:

@@ -21,6 +21,7 @@ from clozeguard.text.unicode import (
     with_straight_apostrophes,
     within_punctuation,
 )
+from clozeguard.text.vocabulary import FUNCTION_WORD
 from clozeguard.text.words import phrase_key, without_edges
 
 _MOST_RIVALS, _MOST_PIECES = 3, 8
@@ -34,8 +35,6 @@ _MOST_GAIN, _MOST_LEAD, _MOST_FALL, _MOST_DEPTH, _WORST_FIT = 12.0, 6.0, 6.0, 2.
 _SPELT_OUT, _PHRASE = 10, 3
 # A Zipf frequency. Most pairs of letters are listed as some abbreviation, and few are this common.
 _EVERYDAY = 5.0
-# Nobody hides a word that is this common, whatever a classifier has against it.
-_EVERYONES = 6.0
 _LETTERS = regex.compile(r"[\p{L}']+")
 
 
@@ -120,7 +119,8 @@ def _tells_by_itself(case: Case, flip: Flip) -> Work[bool]:
     if not isinstance(case.rule, Blocking):
         return False
     vocabulary, meant = case.vocabularies[flip.repair.language], without_edges(flip.repair.words)
-    if min(map(vocabulary.zipf, meant.lower().split()), default=0) >= _EVERYONES:
+    # Nobody hides a word that is this common, whatever a classifier has against it.
+    if min(map(vocabulary.zipf, meant.lower().split()), default=0) >= FUNCTION_WORD:
         return False
     forms = meant, flip.repairs.text[flip.repair.start : flip.repair.end]
     plain, written = map(case.rule.lead, (yield from case.classify(forms)))
@@ -147,9 +147,8 @@ def _needs_context(case: Case, flip: Flip) -> bool:
     if looks_like_a_code(written) and 2 * sum(map(str.isdigit, written)) > len(written):
         return True
     return all(
-        vocabulary.is_common(word)
-        if len(word) > 2
-        else len(word) == 2 and vocabulary.zipf(word) >= _EVERYDAY
+        (len(word) > 2 and vocabulary.is_common(word))
+        or (len(word) == 2 and vocabulary.zipf(word) >= _EVERYDAY)
         for word in written.split()
     )
 

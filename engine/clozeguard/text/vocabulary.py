@@ -24,6 +24,8 @@ from clozeguard.text.words import LONGEST_REMEMBERED, MOST_REMEMBERED
 
 # Zipf frequencies. Rarer words are left as they are, but nothing is read as them.
 _RAREST_READING, _RAREST_TRIGGER, _OWN_WORD = 2.2, 3.0, 4.0
+FUNCTION_WORD = 6.0
+"""The Zipf frequency from which a word stands beside every other."""
 # People disguise the words that get a text blocked far more often than others.
 _TRIGGER_DISCOUNT = 3.0
 _CHEAPEST_TRIGGER = 5.0
